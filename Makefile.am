@@ -1,0 +1,109 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir) $(patsubst -I%,-isystem %,$(DEPS_CFLAGS))
+AM_CFLAGS = -std=gnu11 $(WARNINGS)
+
+bin_PROGRAMS = heapsnap
+noinst_LIBRARIES = libheapsnap.a
+
+heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
+heapsnap_SOURCES = \
+	src/cli/command.c \
+	src/cli/main.c \
+	src/cli/message.c \
+	src/cli/record.c \
+	src/cli/record_options.c \
+	src/cli/summary.c
+
+libheapsnap_a_SOURCES = \
+	src/base/alloc.c \
+	src/base/error.c \
+	src/base/file.c \
+	src/base/gzip.c \
+	src/base/intern.c \
+	src/base/intmap.c \
+	src/base/outfile.c \
+	src/base/text.c \
+	src/base/units.c \
+	src/base/vec.c \
+	src/format/pprof.c \
+	src/gate/code.c \
+	src/gate/gate.c \
+	src/gate/place.c \
+	src/gate/region.c \
+	src/image/binary.c \
+	src/image/loader.c \
+	src/image/modules.c \
+	src/process/inject_x86_64.c \
+	src/process/maps.c \
+	src/process/pause.c \
+	src/process/process.c \
+	src/process/seccomp.c \
+	src/process/sigframe_x86_64.c \
+	src/profile/profile.c \
+	src/record/allocator.c \
+	src/record/attach.c \
+	src/record/calibrate_x86_64.c \
+	src/record/collector.c \
+	src/record/engine_gate.c \
+	src/record/engine_probe.c \
+	src/record/entrypoints.c \
+	src/record/estimate.c \
+	src/record/hazards.c \
+	src/record/intake.c \
+	src/record/ledger.c \
+	src/record/notes.c \
+	src/record/overhead.c \
+	src/record/pacer.c \
+	src/record/recorder.c \
+	src/record/result.c \
+	src/record/trend.c \
+	src/record/uprobe.c \
+	src/symbol/cfi.c \
+	src/symbol/debugfile.c \
+	src/symbol/demangle.c \
+	src/symbol/lines.c \
+	src/symbol/names.c \
+	src/symbol/symtab.c \
+	src/symbol/unwind.c \
+	src/x86/decode.c \
+	src/x86/flow.c \
+	src/x86/patch.c \
+	src/x86/syscall.c
+nodist_libheapsnap_a_SOURCES = generated/pprof.pb-c.c
+
+# What is generated, and embedded in the program.
+
+BUILT_SOURCES = generated/pprof.pb-c.c generated/record.bpf.o generated/gate.bin
+
+generated/pprof.pb-c.c: src/format/pprof.proto
+	@$(MKDIR_P) generated
+	$(AM_V_GEN)$(PROTOC) --proto_path=$(<D) --c_out=generated $<
+
+bpf_includes = $(wildcard $(srcdir)/bpf/*.h)
+bpf_flags = -target bpf -mcpu=v2 -O2 -g -std=gnu11 -Wall -Wextra $(filter -Werror,$(WARNINGS)) \
+	-idirafter /usr/include/$(MULTIARCH) $(filter -I%,$(DEPS_CFLAGS))
+
+generated/record.bpf.o: bpf/record.bpf.c $(bpf_includes)
+	@$(MKDIR_P) generated
+	$(AM_V_GEN)$(CLANG) $(bpf_flags) -c $< -o $@
+
+# The gate runs inside other programs, so CFLAGS do not apply: it must need no library, no
+# relocation and no vector register.
+gate_inputs = \
+	src/gate/target/stubs_x86_64.S \
+	src/gate/target/runtime_x86_64.c \
+	src/gate/target/table.c
+gate_flags = -O2 -std=gnu11 $(WARNINGS) -I$(srcdir)/src -I$(srcdir) -fpie -ffreestanding \
+	-mgeneral-regs-only -fno-omit-frame-pointer -fno-stack-protector -fno-jump-tables \
+	-fno-asynchronous-unwind-tables -fcf-protection=none -nostdlib -static -Wl,--build-id=none
+
+generated/gate.bin: src/gate/target/gate.lds $(gate_inputs) src/gate/target/table.h \
+		src/gate/layout.h $(bpf_includes)
+	@$(MKDIR_P) generated
+	$(AM_V_GEN)$(CC) $(gate_flags) -Wl,-T,$< $(filter %.S %.c,$^) -o generated/gate.elf
+	$(AM_V_at)$(OBJCOPY) -O binary -j .text generated/gate.elf $@
+
+src/gate/code.$(OBJEXT): generated/gate.bin
+src/record/collector.$(OBJEXT): generated/record.bpf.o
+
+clean-local:
+	rm -rf generated

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The probe engine: follows calls to the allocator from entry to return, and samples them.
+#pragma once
+
+#include "collect.h"
+
+/** A call whose end matters. */
+struct pending {
+    __u64 entry_sp, return_addr;
+    __u64 first_arg, size;
+    __u64 interval;
+    __u32 rank;
+    struct call_shape shape;
+    __u32 sampled, detached;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 16384);
+    __type(key, __u32);
+    __type(value, struct pending);
+} pending SEC(".maps");
+
+/** The rank of a block that is sampled, or -1. Global, so that it is verified only once. */
+__noinline int draw_rank(__u64 size, __u64 interval)
+{
+    struct collector_counters *own = get_counters();
+    if (!own)
+        return -1;
+    __u64 index = (__u64)bpf_get_smp_processor_id() << 48 | own->draws++;
+    __u32 uniform = sampling_random(state.seed, index) >> 32;
+
+    // The first test spares most blocks the logarithm.
+    if (size < sampling_threshold(uniform, interval))
+        return -1;
+    __u64 exponential = sampling_exponential(uniform);
+    if (size < sampling_threshold(exponential, interval))
+        return -1;
+    return (int)sampling_rank(size, exponential);
+}
+
+// While a call is under way, its return probe has replaced its return address.
+SHARED_INLINE int is_inside(const struct pending *outer, __u64 sp)
+{
+    __u64 return_addr;
+    return outer->shape.kind != CALL_NEW && sp <= outer->entry_sp &&
+           read_word(outer->entry_sp, &return_addr) == 0 && return_addr != outer->return_addr;
+}
+
+/** Tells whether the call needs a return probe. */
+SHARED_INLINE int begin_call(const struct pt_regs *regs, struct call_shape shape)
+{
+    if (shape.kind == CALL_FREE) {
+        deliver_free(EVENT_FREE, regs->rdi);
+        return 0;
+    }
+
+    __u32 tid = (__u32)bpf_get_current_pid_tgid();
+    const struct pending *outer = bpf_map_lookup_elem(&pending, &tid);
+    if (outer && is_inside(outer, regs->rsp))
+        return 0;
+    if (outer) // left by an exception or a longjmp
+        bpf_map_delete_elem(&pending, &tid);
+
+    __u64 args[CALL_ARGS] = {regs->rdi, regs->rsi, regs->rdx, regs->rcx};
+    struct pending call = {
+        .entry_sp = regs->rsp,
+        .first_arg = args[0],
+        .size = call_size(shape, args),
+        .interval = sampling_interval(&state.plan, state.samples),
+        .shape = shape,
+    };
+    int rank = draw_rank(call.size, call.interval);
+    if (rank >= 0) {
+        call.sampled = 1;
+        call.rank = rank;
+        __sync_fetch_and_add(&state.samples, 1);
+    } else if (shape.kind == CALL_MALLOC || shape.kind == CALL_NEW) {
+        return 0;
+    }
+
+    // The other kinds are followed even when not sampled, to keep inner calls from counting.
+    if (call_replaces_block(shape))
+        call.detached = deliver_free(EVENT_DETACH, call.first_arg);
+    read_word(call.entry_sp, &call.return_addr);
+    if (bpf_map_update_elem(&pending, &tid, &call, BPF_ANY) != 0 && call.sampled)
+        count_lost_alloc(call.size);
+    return shape.kind != CALL_NEW;
+}
+
+SHARED_INLINE __u64 thread_pointer(void)
+{
+    __u64 pointer = 0;
+    if (state.thread_pointer_offset)
+        bpf_probe_read_kernel(&pointer, sizeof(pointer),
+                              (void *)(bpf_get_current_task() + state.thread_pointer_offset));
+    return pointer;
+}
+
+/** @entry_sp tells which call ends: where the return address is, or was. */
+SHARED_INLINE void end_call(const struct pt_regs *regs, __u64 entry_sp)
+{
+    __u32 tid = (__u32)bpf_get_current_pid_tgid();
+    const struct pending *found = bpf_map_lookup_elem(&pending, &tid);
+    if (!found || found->entry_sp != entry_sp)
+        return;
+    struct pending call = *found;
+    bpf_map_delete_elem(&pending, &tid);
+
+    if (call.detached && call_kept_block(call.shape, call.size, regs->rax))
+        deliver_restore(call.first_arg);
+
+    __u64 block = call_block(call.shape, call.first_arg, call.size, regs->rax);
+    if (!call.sampled || !block)
+        return;
+    if (call.shape.kind == CALL_ALLOC_OUT && read_word(block, &block) != 0)
+        count_lost_alloc(call.size);
+    if (!block)
+        return;
+
+    struct sample sample = {
+        .size = call.size,
+        .interval = call.interval,
+        .rank = call.rank,
+        .thread_pointer = thread_pointer(),
+        .regs = {call.return_addr, entry_sp + 8, regs->rbp, regs->rbx, regs->r12, regs->r13,
+                 regs->r14, regs->r15},
+    };
+    deliver_alloc(block, &sample);
+}

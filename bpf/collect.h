@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The part of the BPF object that both engines share: the maps, and the delivery of events.
+#pragma once
+
+#include <asm/ptrace.h>
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "protocol.h"
+
+#define PAGE_BYTES 4096ULL
+#define SMALLEST_ROOM 512
+#define LARGEST_ROOM (2 * MAX_STACK_BYTES)
+#define LARGEST_STACK (256ULL << 20) // a top further away than this belongs to another stack
+
+const volatile struct collector_constants constants;
+struct collector_state state;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} events SEC(".maps");
+
+// The blocks whose allocation was delivered and that are not yet freed. It is right even when the
+// ring overflows, so heapsnap can always tell a block whose free was dropped from a leak.
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, __u64);
+    __type(value, __u8); // the rank
+} live SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct collector_counters);
+} counters SEC(".maps");
+
+SHARED_INLINE struct collector_counters *get_counters(void)
+{
+    __u32 zero = 0;
+    return bpf_map_lookup_elem(&counters, &zero);
+}
+
+// Atomic even so, because a probe can be preempted by another on its CPU.
+#define COUNT(field, amount)                                   \
+    do {                                                       \
+        struct collector_counters *counters_ = get_counters(); \
+        if (counters_)                                         \
+            __sync_fetch_and_add(&counters_->field, amount);   \
+    } while (0)
+
+/** What a program returns when it needs no return probe. */
+SHARED_INLINE int no_return_probe(void)
+{
+    return constants.sessions ? 1 : 0;
+}
+
+SHARED_INLINE long read_word(__u64 addr, __u64 *ret)
+{
+    return bpf_probe_read_user(ret, sizeof(*ret), (const void *)addr);
+}
+
+SHARED_INLINE struct event event_head(__u32 kind, __u64 address)
+{
+    return (struct event){kind, (__u32)bpf_get_current_pid_tgid(), address};
+}
+
+SHARED_INLINE __u64 ring_used(void)
+{
+    return bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+}
+
+// A wake-up costs the target more than the event does, so heapsnap polls until the ring fills up.
+SHARED_INLINE __u64 wakeup_flag(__u64 record_bytes)
+{
+    __u64 used = ring_used(), step = constants.ring_bytes / 16;
+    return used >= step && used % step <= record_bytes + 8 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+SHARED_INLINE long deliver_short(__u32 kind, __u64 address)
+{
+    struct event event = event_head(kind, address);
+    return bpf_ringbuf_output(&events, &event, sizeof(event), wakeup_flag(sizeof(event)));
+}
+
+/** For EVENT_FREE and EVENT_DETACH. Tells whether the block was a live sample. */
+SHARED_INLINE int deliver_free(__u32 kind, __u64 address)
+{
+    // Most blocks are not, and a lookup takes no lock.
+    if (!bpf_map_lookup_elem(&live, &address) || bpf_map_delete_elem(&live, &address) != 0)
+        return 0;
+    if (deliver_short(kind, address) != 0)
+        COUNT(lost_frees, 1);
+    return 1;
+}
+
+SHARED_INLINE long mark_live(__u64 address, __u8 rank)
+{
+    return bpf_map_update_elem(&live, &address, &rank, BPF_ANY);
+}
+
+SHARED_INLINE void deliver_restore(__u64 address)
+{
+    if (mark_live(address, SAMPLING_MAX_RANK) == 0 && deliver_short(EVENT_RESTORE, address) == 0)
+        return;
+    bpf_map_delete_elem(&live, &address);
+    COUNT(lost_allocs, 1);
+}
+
+// A thread's control block lies just above its stack; the main thread's is elsewhere.
+SHARED_INLINE __u64 stack_length(const struct sample *sample)
+{
+    __u64 sp = sample->regs.sp, length = LARGEST_STACK;
+    if (constants.main_stack_base - sp < length)
+        length = constants.main_stack_base - sp + 8;
+    if (sample->thread_pointer - sp < length)
+        length = sample->thread_pointer - sp;
+    return length < constants.max_stack_bytes ? length : constants.max_stack_bytes;
+}
+
+SHARED_INLINE void submit_alloc(struct alloc_event *event, __u64 record_bytes, __u64 address,
+                                const struct sample *sample, __u64 stack_addr, __u64 stack_bytes)
+{
+    event->head = event_head(EVENT_ALLOC, address);
+    event->sample = *sample;
+    event->stack_addr = stack_addr;
+    event->stack_bytes = stack_bytes;
+    bpf_ringbuf_submit(event, wakeup_flag(record_bytes));
+}
+
+// The ring takes only sizes that the verifier knows, hence the loops over powers of two.
+static __noinline long deliver_stack(__u64 address, const struct sample *sample, __u64 length)
+{
+    __u64 room = SMALLEST_ROOM;
+    while (length > room) {
+        room *= 2;
+        if (room > LARGEST_ROOM)
+            return -1;
+    }
+    struct alloc_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + room, 0);
+    if (!event)
+        return -1;
+    if (bpf_probe_read_user(event->stack, length, (const void *)sample->regs.sp) != 0) {
+        bpf_ringbuf_discard(event, BPF_RB_NO_WAKEUP);
+        return -1;
+    }
+    submit_alloc(event, sizeof(*event) + room, address, sample, sample->regs.sp, length);
+    return 0;
+}
+
+// One page that was never touched, in a large local array say, fails a whole read. Read alone it
+// comes out as zeros, which is what it holds.
+static __noinline long deliver_stack_by_pages(__u64 address, const struct sample *sample,
+                                              __u64 length)
+{
+    __u64 start = sample->regs.sp & -PAGE_BYTES, end = sample->regs.sp + length;
+    __u64 room = 4 * PAGE_BYTES;
+    while (end - start > room) {
+        room *= 2;
+        if (room > LARGEST_ROOM)
+            return -1;
+    }
+    struct alloc_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + room, 0);
+    if (!event)
+        return -1;
+
+    __u64 offset = 0;
+    for (; offset < room && start + offset < end; offset += PAGE_BYTES)
+        bpf_probe_read_user(event->stack + offset, PAGE_BYTES, (const void *)(start + offset));
+    submit_alloc(event, sizeof(*event) + room, address, sample, start, end - start);
+    return 0;
+}
+
+SHARED_INLINE void count_lost_alloc(__u64 size)
+{
+    COUNT(lost_allocs, 1);
+    COUNT(lost_alloc_bytes, size);
+}
+
+SHARED_INLINE void deliver_alloc(__u64 address, const struct sample *sample)
+{
+    __u64 started_ns = bpf_ktime_get_ns(), length = stack_length(sample);
+
+    // Stacks leave the last quarter of the ring to frees.
+    if (ring_used() > constants.ring_bytes / 4 * 3 || mark_live(address, sample->rank) != 0 ||
+        (deliver_stack(address, sample, length) != 0 &&
+         deliver_stack_by_pages(address, sample, length) != 0)) {
+        deliver_free(EVENT_FREE, address);
+        count_lost_alloc(sample->size);
+    }
+    COUNT(busy_ns, bpf_ktime_get_ns() - started_ns);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Poisson sampling by bytes, in integers, shared by the gate, the BPF programs and heapsnap.
+//
+// A block of S bytes draws E from the exponential distribution, and is sampled at interval I if
+// E * I < S, which happens with probability 1 - exp(-S / I). It would therefore have been sampled
+// at any interval up to S / E. The base-2 logarithm of that is its *rank*. Dropping the samples
+// below rank R leaves just what sampling at 2^R would have given: about half of the small blocks
+// go at each step, and the large ones stay.
+#pragma once
+
+#include <linux/types.h>
+
+#define SHARED_INLINE static inline __attribute__((always_inline))
+
+#define SAMPLING_MAX_RANK 30
+#define SAMPLING_MAX_INTERVAL (1ULL << SAMPLING_MAX_RANK)
+#define SAMPLING_WIDEN_EVERY 64 // samples over budget, for each fourfold widening
+
+/** What heapsnap asks of the sampler. */
+struct sampling_plan {
+    __u64 interval;   // mean bytes between samples; 0 takes every block
+    __u64 floor_rank; // samples below this rank have been dropped
+    __u64 budget_end; // past this count of samples, the sampler widens the interval by itself
+};
+
+SHARED_INLINE __u64 sampling_interval(const volatile struct sampling_plan *plan, __u64 samples)
+{
+    __u64 interval = plan->interval, floor_rank = plan->floor_rank & 31;
+    __u64 budget_end = plan->budget_end;
+
+    if (floor_rank && interval < 1ULL << floor_rank)
+        interval = 1ULL << floor_rank;
+    if (samples > budget_end) {
+        __u64 shift = 2 + 2 * ((samples - budget_end) / SAMPLING_WIDEN_EVERY);
+        interval = (interval < 64 ? 64 : interval) << (shift < 30 ? shift : 30);
+    }
+    return interval < SAMPLING_MAX_INTERVAL ? interval : SAMPLING_MAX_INTERVAL;
+}
+
+/** Random number @index of the stream @seed (the SplitMix64 generator). */
+SHARED_INLINE __u64 sampling_random(__u64 seed, __u64 index)
+{
+    __u64 z = seed + index * 0x9e3779b97f4a7c15ULL;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
+    z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
+    return z ^ z >> 31;
+}
+
+/** floor(log2(@value)), and 0 for 0. Without branches, which multiply the verifier's work. */
+SHARED_INLINE __u64 sampling_log2(__u64 value)
+{
+    __u64 result = 0;
+    for (__u64 step = 32; step; step /= 2) {
+        __u64 shift = step & -((0 - (value >> step)) >> 63);
+        value >>= shift;
+        result += shift;
+    }
+    return result;
+}
+
+/** -ln(1 - @uniform / 2^32), with 32 bits after the point. It is never less than @uniform. */
+SHARED_INLINE __u64 sampling_exponential(__u32 uniform)
+{
+    const __u64 ln2 = 0xb17217f8;
+    __u64 rest = (1ULL << 32) - uniform;
+    __u64 log = sampling_log2(rest);
+    __u64 mantissa = rest << 31 >> log;
+
+    // Each squaring of the mantissa gives one more bit of its logarithm.
+    for (int bit = 0; bit < 32; bit++) {
+        mantissa = mantissa * mantissa >> 31;
+        __u64 carry = mantissa >> 32;
+        mantissa >>= carry;
+        log = log << 1 | carry;
+    }
+    __u64 minus_log = (32ULL << 32) - log;
+    __u64 result = (minus_log >> 32) * ln2 + ((minus_log & 0xffffffff) * ln2 >> 32);
+    return result > uniform ? result : uniform;
+}
+
+/** The size from which a block that drew @exponential is sampled at @interval. */
+SHARED_INLINE __u64 sampling_threshold(__u64 exponential, __u64 interval)
+{
+    if (!interval)
+        return 0;
+    return (exponential >> 32) * interval + ((exponential & 0xffffffff) * interval >> 32) + 1;
+}
+
+/** The reverse, for a sampler that counts a threshold down: the draw that is left when a block
+ *  meets @threshold. @random supplies the fraction of a byte that the threshold does not keep. */
+SHARED_INLINE __u64 sampling_remainder(__u64 threshold, __u64 interval, __u64 random)
+{
+    __u64 scaled = (threshold - 1) << 16 | (random & 0xffff);
+    return (scaled / interval << 16) + (scaled % interval << 16) / interval;
+}
+
+SHARED_INLINE __u32 sampling_rank(__u64 size, __u64 exponential)
+{
+    if (size >> 32 || !exponential)
+        return SAMPLING_MAX_RANK;
+    __u64 rank = sampling_log2((size << 32) / exponential);
+    return rank < SAMPLING_MAX_RANK ? (__u32)rank : SAMPLING_MAX_RANK;
+}

@@ -1,0 +1,43 @@
+AC_PREREQ([2.69])
+AC_INIT([heapsnap], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AS_CASE([$host], [x86_64-*linux*], [], [AC_MSG_ERROR([heapsnap runs on x86-64 Linux only])])
+
+AC_PROG_CC
+AC_PROG_RANLIB
+AM_PROG_AR
+PKG_PROG_PKG_CONFIG
+
+AC_DEFUN([NEED_PROGRAM], [
+  AC_ARG_VAR([$1], [$3])
+  AC_CHECK_PROGS([$1], [$2])
+  AS_IF([test -z "$$1"], [AC_MSG_ERROR([$2 is missing; contrib/install-packages installs it])])
+])
+NEED_PROGRAM([CLANG], [clang], [compiler for the BPF programs])
+NEED_PROGRAM([OBJCOPY], [objcopy], [extracts the code of the gate])
+NEED_PROGRAM([PROTOC], [protoc-c], [protocol buffer compiler for C])
+
+PKG_CHECK_MODULES([DEPS], [libbpf >= 1.0 libdw libelf capstone libprotobuf-c libxxhash zlib])
+AC_CHECK_HEADER([libiberty/demangle.h], [],
+  [AC_MSG_ERROR([libiberty is missing; contrib/install-packages installs it])],
+  [#define HAVE_DECL_BASENAME 1])
+AC_SEARCH_LIBS([rust_demangle_callback], [iberty], [], [AC_MSG_ERROR([libiberty is too old])])
+AC_SEARCH_LIBS([expm1], [m])
+AC_SEARCH_LIBS([pthread_create], [pthread])
+
+# clang does not look for asm/ptrace.h in the host's folders when it compiles for BPF.
+AC_SUBST([MULTIARCH], [$($CC -print-multiarch 2>/dev/null)])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

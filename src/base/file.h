@@ -1,0 +1,36 @@
+// Whole reads and writes on file descriptors.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/** For AUTO() on a descriptor. A negative one is left alone, and errno is kept. */
+void closep(const int *fd);
+
+/** Reads the file at @path, relative to @dir_fd, as a string that the caller frees. */
+MUST_CHECK struct error *file_read_text(int dir_fd, const char *path, char **ret);
+
+/** Whether all @bytes could be read, or written, at @offset. */
+MUST_CHECK bool file_read_at(int fd, uint64_t offset, void *buffer, size_t bytes);
+MUST_CHECK bool file_write_at(int fd, uint64_t offset, const void *buffer, size_t bytes);
+
+/** Returns 0 or an errno. */
+MUST_CHECK int file_write_all(int fd, const void *buffer, size_t bytes);
+
+/** A path that names the open file @fd. */
+struct fd_path {
+    char text[32];
+};
+struct fd_path file_fd_path(int fd);
+
+/** Opens for reading the file behind the O_PATH descriptor @path_fd, which it closes.
+ *  Returns -1 unless it is a regular file: opening a FIFO or a device can hang or do harm. */
+int file_reopen_regular(int path_fd);
+
+/** Opens a regular file for reading as if @root_fd were the root, so that no link leads out of it.
+ *  Returns -1 on failure. */
+int file_open_in_root(int root_fd, const char *path);
+
+/** What follows the last slash. */
+const char *file_base_name(const char *path);

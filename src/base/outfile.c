@@ -1,0 +1,122 @@
+#include "base/outfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+struct outfile {
+    char *path;       // as the user gave it
+    char *final_path; // links resolved; NULL when written in place
+    char *temp_path;
+    bool temp_exists;
+    bool is_stdout;
+    int fd;
+};
+
+static bool same_as_stdout(const struct stat *info)
+{
+    struct stat out;
+    return !S_ISCHR(info->st_mode) && fstat(STDOUT_FILENO, &out) == 0 &&
+           out.st_dev == info->st_dev && out.st_ino == info->st_ino;
+}
+
+static int open_temporary(struct outfile *file, mode_t mode)
+{
+    AUTO(freep) char *copy = xstrdup(file->final_path);
+    const char *folder = dirname(copy);
+    file->temp_path = xasprintf("%s/.heapsnap.%d.%" PRIx64, folder, getpid(), clock_now_ns());
+
+    // A file without a name leaves nothing behind if heapsnap is killed.
+    int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (fd < 0) {
+        fd = open(file->temp_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+        file->temp_exists = fd >= 0;
+    }
+    return fd;
+}
+
+static int open_destination(struct outfile *file, mode_t mode)
+{
+    const char *path = file->path;
+    struct stat info;
+    bool exists = stat(path, &info) == 0;
+    int stat_errno = errno;
+
+    file->is_stdout = strcmp(path, "-") == 0 || (exists && same_as_stdout(&info));
+    if (file->is_stdout)
+        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (exists && !S_ISREG(info.st_mode))
+        return open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    if (!exists && (stat_errno != ENOENT || !*file_base_name(path))) {
+        errno = stat_errno;
+        return -1;
+    }
+    file->final_path = exists ? realpath(path, NULL) : xstrdup(path);
+    return file->final_path ? open_temporary(file, mode) : -1;
+}
+
+struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret)
+{
+    AUTO(outfile_closep) struct outfile *file = xzalloc(sizeof(*file));
+    file->path = xstrdup(path);
+    file->fd = open_destination(file, mode);
+    if (file->fd < 0)
+        return error_os(errno, "cannot write '%s'", path);
+
+    // Finds a full disk now. Not every file system can reserve room, so only that failure counts.
+    if (file->final_path && fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, 1) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT))
+        return error_os(errno, "cannot write '%s'", path);
+
+    *ret = TAKE(file);
+    return NULL;
+}
+
+struct error *outfile_write(struct outfile *file, const void *data, size_t bytes)
+{
+    int errnum = file_write_all(file->fd, data, bytes);
+    return errnum ? error_os(errnum, "cannot write '%s'", file->path) : NULL;
+}
+
+struct error *outfile_commit(struct outfile *file)
+{
+    if (!file->final_path)
+        return NULL;
+    if (fsync(file->fd) != 0 && errno != EINVAL)
+        return error_os(errno, "cannot write '%s'", file->path);
+
+    if (!file->temp_exists)
+        file->temp_exists = linkat(AT_FDCWD, file_fd_path(file->fd).text, AT_FDCWD, file->temp_path,
+                                   AT_SYMLINK_FOLLOW) == 0;
+    if (!file->temp_exists || rename(file->temp_path, file->final_path) != 0)
+        return error_os(errno, "cannot write '%s'", file->path);
+    file->temp_exists = false;
+    return NULL;
+}
+
+bool outfile_is_stdout(const struct outfile *file)
+{
+    return file->is_stdout;
+}
+
+void outfile_close(struct outfile *file)
+{
+    if (!file)
+        return;
+    if (file->temp_exists)
+        unlink(file->temp_path);
+    closep(&file->fd);
+    free(file->path);
+    free(file->final_path);
+    free(file->temp_path);
+    free(file);
+}

@@ -1,0 +1,23 @@
+// An output file that appears whole or not at all. It is opened early, so that a path that cannot
+// be written fails before any work is done, and gets its name only when committed.
+// "-" (standard output), devices and pipes are written in place.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct outfile;
+
+MUST_CHECK struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret);
+MUST_CHECK struct error *outfile_write(struct outfile *file, const void *data, size_t bytes);
+
+/** Flushes the file to disk and puts it in place of whatever had its name. */
+MUST_CHECK struct error *outfile_commit(struct outfile *file);
+
+/** Whether the bytes go where standard output goes. */
+bool outfile_is_stdout(const struct outfile *file);
+
+/** Discards the file unless it was committed. */
+void outfile_close(struct outfile *file);
+DEFINE_CLEANUP(struct outfile *, outfile_close)

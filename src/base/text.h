@@ -1,0 +1,18 @@
+// Makes text from a target fit to show.
+#pragma once
+
+#include <stdbool.h>
+
+/** What any file system and any shell takes in a name. */
+#define TEXT_PORTABLE_CHARS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+
+/** A copy of @text, which the caller frees, that is valid UTF-8 on one line. Bytes of control
+ *  characters, of direction overrides and of invalid sequences are written as \xNN. */
+char *text_sanitize(const char *text);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/** @path as one word that a shell passes on unchanged, and no command takes for a flag.
+ *  The caller frees it. */
+char *text_quote_for_shell(const char *path);

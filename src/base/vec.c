@@ -1,0 +1,25 @@
+#include "base/vec.h"
+
+void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes)
+{
+    if (items && needed <= *capacity)
+        return items;
+    *capacity = MAX(needed, *capacity * 2);
+    return xreallocarray(items, *capacity, item_bytes);
+}
+
+void string_list_add(string_list *list, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    VEC_PUSH(list, xvasprintf(format, args));
+    va_end(args);
+}
+
+void string_list_free(string_list *list)
+{
+    VEC_FOREACH (text, list)
+        free(*text);
+    free(list->items);
+    *list = (string_list){0};
+}

@@ -1,0 +1,81 @@
+#include "cli/command.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "base/vec.h"
+#include "cli/message.h"
+
+#define FIRST_LONG_ONLY 256
+
+void command_print_help(const struct command *command, FILE *out)
+{
+    fprintf(out, "Usage: heapsnap %s\n\n%s.\n\nOptions:\n", command->synopsis, command->summary);
+    for (const struct command_option *option = command->options; option->name; option++) {
+        AUTO(freep)
+        char *flag =
+            xasprintf("--%s %s", option->name, option->value_name ? option->value_name : "");
+        if (option->letter)
+            fprintf(out, "  -%c, %-24s%s\n", option->letter, flag, option->help);
+        else
+            fprintf(out, "      %-24s%s\n", flag, option->help);
+    }
+    fprintf(out, "  -h, %-24s%s\n", "--help", "show this");
+}
+
+static int key_of(const struct command *command, const struct command_option *option)
+{
+    return option->letter ? option->letter : FIRST_LONG_ONLY + (int)(option - command->options);
+}
+
+// An abbreviation would stop working as soon as a new option began the same way.
+static bool is_abbreviated(const char *argument, const char *name)
+{
+    return strncmp(argument, "--", 2) == 0 && strcspn(argument + 2, "=") != strlen(name);
+}
+
+static struct error *apply(const struct command *command, int key, const char *argument,
+                           void *settings)
+{
+    if (key == ':')
+        return error_new(ERR_USAGE, "%s needs a value", argument);
+    for (const struct command_option *option = command->options; option->name; option++) {
+        if (key == key_of(command, option) && !is_abbreviated(argument, option->name))
+            return error_wrap(option->set(settings, optarg), "--%s", option->name);
+    }
+    return error_new(ERR_USAGE, "unknown option '%s'", argument);
+}
+
+bool command_parse(const struct command *command, int argc, char **argv, void *settings,
+                   int *ret_status)
+{
+    AUTO(vec_freep) VEC(struct option) long_options = {0};
+    char letters[64] = "+:h";
+    for (const struct command_option *option = command->options; option->name; option++) {
+        VEC_PUSH(&long_options, {option->name, option->value_name ? required_argument : no_argument,
+                                 NULL, key_of(command, option)});
+        if (option->letter)
+            snprintf(letters + strlen(letters), 3, "%c%s", option->letter,
+                     option->value_name ? ":" : "");
+    }
+    VEC_PUSH(&long_options, {"help", no_argument, NULL, 'h'});
+    VEC_PUSH(&long_options, {0});
+
+    struct error *err = NULL;
+    while (!err && optind < argc) {
+        const char *argument = argv[optind];
+        int key = getopt_long(argc, argv, letters, long_options.items, NULL);
+        if (key == 'h') {
+            command_print_help(command, stdout);
+            *ret_status = EXIT_OK;
+            return false;
+        }
+        if (key < 0)
+            err = error_new(ERR_USAGE, "unexpected argument '%s'", argument);
+        else
+            err = apply(command, key, argument, settings);
+    }
+    if (err)
+        *ret_status = message_failure(err);
+    return !err;
+}

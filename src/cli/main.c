@@ -1,0 +1,68 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/message.h"
+#include "config.h"
+
+// The first is the default.
+static const struct command *const commands[] = {&cmd_record};
+
+static void prepare_process(void)
+{
+    // Otherwise a file that we open could become standard output: the target's memory, say.
+    for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) {
+        fd = open("/dev/null", O_RDWR);
+        if (fd > STDERR_FILENO)
+            close(fd);
+    }
+
+    // A failed write is reported, after the target has been let go. ptrace needs SIGCHLD.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+
+    // Every library of the target is held open.
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        command_print_help(commands[0], stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts(PACKAGE_STRING);
+        return EXIT_OK;
+    }
+    if (argv[1][0] == '-')
+        return commands[0]->run(argc, argv);
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(argv[1], commands[i]->name) == 0)
+            return commands[i]->run(argc - 1, argv + 1);
+    }
+    if (!argv[1][strspn(argv[1], "0123456789")])
+        return message_failure(error_new(ERR_USAGE, "to record a process, use -p %s", argv[1]));
+    return message_failure(error_new(ERR_USAGE, "unknown command '%s'", argv[1]));
+}
+
+int main(int argc, char **argv)
+{
+    prepare_process();
+    int status = dispatch(argc, argv);
+
+    // A reader that has gone, or a terminal that has hung up, is no failure of ours.
+    if (fflush(stdout) != 0 && errno != EPIPE && errno != EIO)
+        return message_failure(error_os(errno, "cannot write to standard output"));
+    return status;
+}

@@ -1,0 +1,63 @@
+#include "cli/message.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+#define ERASE_LINE "\r\033[K"
+
+static bool progress_shown;
+
+void message_clear_progress(void)
+{
+    if (progress_shown)
+        fputs(ERASE_LINE, stderr);
+    progress_shown = false;
+}
+
+void message(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO(freep) char *text = xvasprintf(format, args);
+    va_end(args);
+
+    AUTO(freep) char *clean = text_sanitize(text);
+    message_clear_progress();
+    fprintf(stderr, "heapsnap: %s\n", clean);
+}
+
+int message_failure(struct error *error)
+{
+    bool usage = error->code == ERR_USAGE;
+    message("%s%s", error->message, usage ? "; see heapsnap --help" : "");
+    error_free(error);
+    return usage ? EXIT_USAGE : EXIT_FAILED;
+}
+
+// A job in the background would write over the shell's prompt.
+static bool owns_terminal(void)
+{
+    const char *terminal = getenv("TERM");
+    return tcgetpgrp(STDERR_FILENO) == getpgrp() && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+void message_progress(const char *format, ...)
+{
+    if (!owns_terminal())
+        return;
+    va_list args;
+    va_start(args, format);
+    AUTO(freep) char *text = xvasprintf(format, args);
+    va_end(args);
+
+    // A line that wraps could not be erased.
+    struct winsize size = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    fprintf(stderr, ERASE_LINE "%.*s", (size.ws_col ? size.ws_col : 80) - 1, text);
+    progress_shown = true;
+}

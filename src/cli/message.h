@@ -1,0 +1,14 @@
+// Lines on standard error. Whatever they quote from a target is made harmless first.
+#pragma once
+
+#include "base/error.h"
+
+/** Prints "heapsnap: " and the text. */
+PRINTF(1) void message(const char *format, ...);
+
+/** Prints and frees @error, and returns the exit status that goes with it. */
+int message_failure(struct error *error);
+
+/** Replaces the progress line, if standard error is a terminal. The next message wipes it. */
+PRINTF(1) void message_progress(const char *format, ...);
+void message_clear_progress(void);

@@ -1,0 +1,140 @@
+#include "cli/record_options.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+#define MIN_STACK_BYTES KIB
+
+#define SETTINGS ((struct record_settings *)context)
+
+static struct error *set_pid(void *context, const char *value)
+{
+    uint64_t pid;
+    if (error_failed(units_parse_count(value, INT_MAX, &pid)) || !pid)
+        return error_new(ERR_USAGE, "'%s' is not a process id", value);
+    if (SETTINGS->pid)
+        return error_new(ERR_USAGE, "only one process can be recorded at a time");
+    SETTINGS->pid = (pid_t)pid;
+    return NULL;
+}
+
+static struct error *set_duration(void *context, const char *value)
+{
+    TRY(units_parse_time(value, &SETTINGS->record.duration_ns));
+    if (!SETTINGS->record.duration_ns)
+        return error_new(ERR_USAGE, "only what is allocated during the recording is seen, so it "
+                                    "must be longer than 0");
+    return NULL;
+}
+
+static struct error *set_output(void *context, const char *value)
+{
+    static const char *const other_formats[] = {".txt", ".json", ".csv", ".html", ".svg",
+                                                ".pdf", ".png",  ".dot", ".xlsx", ".folded"};
+    const char *extension = strrchr(value, '.');
+    for (size_t i = 0; extension && i < ARRAY_SIZE(other_formats); i++) {
+        if (strcasecmp(extension, other_formats[i]) == 0)
+            return error_new(ERR_USAGE, "a recording is a pprof file, not %s; name it NAME.pb.gz",
+                             extension);
+    }
+    SETTINGS->output = value;
+    return *value ? NULL : error_new(ERR_USAGE, "the name is empty");
+}
+
+static struct error *set_sample(void *context, const char *value)
+{
+    uint64_t *interval = &SETTINGS->record.interval;
+    if (strcmp(value, "auto") == 0)
+        *interval = RECORD_SAMPLE_AUTO;
+    else if (strcmp(value, "all") == 0)
+        *interval = 0;
+    else if (error_failed(units_parse_size(value, interval)) || !*interval ||
+             *interval > SAMPLING_MAX_INTERVAL)
+        return error_new(ERR_USAGE, "'%s' is not auto, all, or a size from 1 to 1GiB", value);
+    return NULL;
+}
+
+static struct error *set_engine(void *context, const char *value)
+{
+    if (strcmp(value, "auto") == 0)
+        SETTINGS->record.engine = NULL;
+    else if (strcmp(value, engine_gate.name) == 0)
+        SETTINGS->record.engine = &engine_gate;
+    else if (strcmp(value, engine_probe.name) == 0)
+        SETTINGS->record.engine = &engine_probe;
+    else
+        return error_new(ERR_USAGE, "'%s' is not auto, gate or probe", value);
+    return NULL;
+}
+
+static struct error *set_max_overhead(void *context, const char *value)
+{
+    SETTINGS->max_overhead_given = true;
+    TRY(units_parse_percent(value, &SETTINGS->record.max_overhead));
+    if (SETTINGS->record.max_overhead <= 0)
+        return error_new(ERR_USAGE, "it must be more than 0; 100 sets no limit");
+    return NULL;
+}
+
+static struct error *set_stack_bytes(void *context, const char *value)
+{
+    uint64_t *bytes = &SETTINGS->record.stack_bytes;
+    TRY(units_parse_size(value, bytes));
+    if (*bytes < MIN_STACK_BYTES || *bytes > MAX_STACK_BYTES)
+        return error_new(ERR_USAGE, "'%s' is not from 1k to 1MB", value);
+    return NULL;
+}
+
+static struct error *set_type(void *context __attribute__((unused)), const char *value)
+{
+    if (strcmp(value, "heap") != 0)
+        return error_new(ERR_USAGE, "'%s' cannot be recorded; the one type is heap", value);
+    return NULL;
+}
+
+static struct error *set_top(void *context, const char *value)
+{
+    return units_parse_count(value, UINT32_MAX, &SETTINGS->top);
+}
+
+static struct error *set_seed(void *context, const char *value)
+{
+    return units_parse_count(value, UINT64_MAX, &SETTINGS->record.seed);
+}
+
+const struct command_option record_option_table[] = {
+    {"pid", 'p', "PID", "the process to record", set_pid},
+    {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration},
+    {"output", 'o', "FILE", "default: heapsnap.NAME.PID.TIMESTAMP.pb.gz", set_output},
+    {"sample", 0, "auto|all|SIZE", "mean bytes between samples; default: auto", set_sample},
+    {"engine", 0, "auto|gate|probe", "default: the gate where it is safe, else probes", set_engine},
+    {"max-overhead", 0, "PERCENT", "stop past this cost; default: 25, none for probe",
+     set_max_overhead},
+    {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes},
+    {"type", 0, "heap", "what to record", set_type},
+    {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", set_top},
+    {"seed", 0, "N", "for the sampler; default: random", set_seed},
+    {0},
+};
+
+struct record_settings record_settings_default(void)
+{
+    struct record_settings settings = {
+        .top = 5,
+        .record = {.interval = RECORD_SAMPLE_AUTO, .stack_bytes = 64 * KIB},
+    };
+    if (getrandom(&settings.record.seed, sizeof(settings.record.seed), GRND_NONBLOCK) < 0)
+        settings.record.seed = clock_now_ns();
+    return settings;
+}
+
+struct error *record_settings_finish(struct record_settings *settings)
+{
+    if (!settings->max_overhead_given)
+        settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
+    return settings->pid ? NULL : error_new(ERR_USAGE, "say which process to record, with -p PID");
+}

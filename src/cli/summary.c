@@ -1,0 +1,276 @@
+#include "cli/summary.h"
+
+#include <langinfo.h>
+#include <locale.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "record/notes.h"
+
+#define INNER_FRAMES 18 // of a long stack, these and the outer ones are shown
+#define OUTER_FRAMES 6
+#define NAME_COLUMNS 44
+#define MAX_NAME_BYTES 140
+#define SPARK_COLUMNS 16
+
+struct ranked {
+    const struct profile_sample *sample;
+    const struct result_stack *facts;
+};
+
+typedef VEC(struct ranked) ranking;
+
+/** One line of a stack. */
+struct row {
+    const struct profile_function *function;
+    int line;
+    bool inlined;
+    const char *module;
+};
+
+typedef VEC(struct row) rows;
+
+static double value(const struct ranked *stack, enum heap_value which)
+{
+    return (double)stack->sample->values[which];
+}
+
+static int compare_ranked(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    int order = COMPARE(value(b, HEAP_LIVE_BYTES), value(a, HEAP_LIVE_BYTES));
+    return order ? order : COMPARE(a->sample, b->sample);
+}
+
+static double freed_share(const struct ranked *stack)
+{
+    return 1 - value(stack, HEAP_LIVE_BYTES) / fmax(value(stack, HEAP_ALLOC_BYTES), 1);
+}
+
+// A recording cannot prove a leak, but can point at what keeps growing.
+static const struct ranked *find_suspect(const ranking *stacks)
+{
+    const struct ranked *best = NULL;
+    double best_score = 0;
+    VEC_FOREACH (stack, stacks) {
+        enum trend trend = stack->facts->trend;
+        if (trend != TREND_STEADY && trend != TREND_RISING)
+            continue;
+        // A cache that is filling up frees much of what it allocates, and a leak often nothing.
+        double kept = 1 - freed_share(stack);
+        double score = value(stack, HEAP_LIVE_BYTES) * fmax(kept * kept, 0.01);
+        if (score > best_score) {
+            best = stack;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static void collect_rows(const struct profile *profile, const struct profile_sample *sample,
+                         rows *out)
+{
+    for (size_t frame = 0; frame < sample->frame_count; frame++) {
+        const struct profile_location *location =
+            &profile->locations.items[profile->frames.items[sample->first_frame + frame]];
+        const char *module = "";
+        if (location->mapping != PROFILE_NO_MAPPING)
+            module = profile_text(profile, profile->mappings.items[location->mapping].path);
+        for (size_t i = 0; i < location->line_count; i++) {
+            const struct profile_line *line = &profile->lines.items[location->first_line + i];
+            VEC_PUSH(out, {profile_function(profile, line->function), line->line,
+                           i + 1 < location->line_count, file_base_name(module)});
+        }
+    }
+
+    // What runs before main() is the same in every program.
+    for (size_t i = out->count; i-- > 0;) {
+        if (strcmp(profile_text(profile, out->items[i].function->name), "main") == 0) {
+            out->count = i + 1;
+            break;
+        }
+    }
+}
+
+// The file and line, else the module, unless the name gives that already.
+static char *row_place(const struct profile *profile, const struct row *row)
+{
+    const char *file = file_base_name(profile_text(profile, row->function->file));
+    if (*file && row->line)
+        return xasprintf("%s:%d%s", file, row->line, row->inlined ? ", inlined" : "");
+    const char *name = profile_text(profile, row->function->name);
+    bool unnamed = text_starts_with(name, row->module) && name[strlen(row->module)] == '+';
+    return xstrdup(unnamed ? "" : row->module);
+}
+
+static void print_row(FILE *out, const struct profile *profile, const struct row *row, int columns)
+{
+    const char *name = profile_text(profile, row->function->name);
+    int length = (int)strnlen(name, MAX_NAME_BYTES);
+    while ((name[length] & 0xc0) == 0x80)
+        length--;
+    fprintf(out, "%.*s%s", length, name, name[length] ? "..." : "");
+
+    AUTO(freep) char *place = row_place(profile, row);
+    if (*place && columns)
+        fprintf(out, "%*s  %s", MAX(columns - length, 0), "", place);
+    else if (*place)
+        fprintf(out, " (%s)", place);
+}
+
+static void print_frames(FILE *out, const struct profile *profile, const struct ranked *stack)
+{
+    AUTO(vec_freep) rows all = {0};
+    collect_rows(profile, stack->sample, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        if (i == INNER_FRAMES && all.count > INNER_FRAMES + OUTER_FRAMES + 1) {
+            fprintf(out, "      ... %zu more\n", all.count - INNER_FRAMES - OUTER_FRAMES);
+            i = all.count - OUTER_FRAMES;
+        }
+        fputs("      ", out);
+        print_row(out, profile, &all.items[i], NAME_COLUMNS);
+        fputc('\n', out);
+    }
+}
+
+static bool takes_utf8(void)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
+    bool utf8 = locale && strcmp(nl_langinfo_l(CODESET, locale), "UTF-8") == 0;
+    if (locale)
+        freelocale(locale);
+    return utf8;
+}
+
+static void print_spark(FILE *out, const struct result_stack *facts)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    float peak = 0;
+    for (size_t i = 0; i < facts->history_count; i++)
+        peak = fmaxf(peak, facts->history[i]);
+    if (facts->trend == TREND_UNKNOWN || peak <= 0 || !takes_utf8())
+        return;
+
+    size_t columns = MIN(facts->history_count, SPARK_COLUMNS);
+    fputs("  ", out);
+    for (size_t column = 1; column <= columns; column++) {
+        float level = facts->history[column * facts->history_count / columns - 1] / peak;
+        fputs(bars[lroundf(level * 7)], out);
+    }
+}
+
+// An exact figure is given to the byte.
+static void print_amount(FILE *out, double bytes, double margin, double blocks)
+{
+    bool exact = margin < 0.5;
+    fputs(units_size(bytes).text, out);
+    if (!exact)
+        fprintf(out, " +/- %s", units_size(margin).text);
+    else if (bytes >= KIB)
+        fprintf(out, " (%s bytes)", units_count(bytes).text);
+    fprintf(out, " in %s%s block%s", exact ? "" : "about ", units_count(blocks).text,
+            llround(blocks) == 1 ? "" : "s");
+}
+
+static void print_stack(FILE *out, const struct profile *profile, const struct ranked *stack,
+                        size_t number)
+{
+    fprintf(out, "\n#%-2zu ", number);
+    print_amount(out, value(stack, HEAP_LIVE_BYTES), stack->facts->margin_bytes,
+                 value(stack, HEAP_LIVE_BLOCKS));
+    fprintf(out, "\n    %s; ", trend_describe(stack->facts->trend));
+
+    double freed = freed_share(stack);
+    if (freed <= 0)
+        fputs("none freed", out);
+    else
+        fprintf(out, "%.0f %% of %s freed", fmin(fmax(freed * 100, 1), 99),
+                units_size(value(stack, HEAP_ALLOC_BYTES)).text);
+    print_spark(out, stack->facts);
+    fputc('\n', out);
+    print_frames(out, profile, stack);
+}
+
+static void print_headline(FILE *out, const struct recorder *recorder, const struct result *result)
+{
+    const struct ledger_account *total = &recorder->intake.ledger.total;
+    fprintf(out, "%s (PID %d), recorded for %s\n", recorder->process->name, recorder->process->pid,
+            units_time(recorder->elapsed_ns).text);
+    if (!recorder->intake.samples) {
+        fputs("Nothing was recorded.\n", out);
+    } else if (llround(total->live_blocks) == 0) {
+        fprintf(out, "It allocated %s, and freed all that was sampled.\n",
+                units_size(total->alloc_bytes).text);
+    } else {
+        fprintf(out, "It allocated %s, and still holds ", units_size(total->alloc_bytes).text);
+        print_amount(out, total->live_bytes, result->margin_bytes, total->live_blocks);
+        fputs(".\n", out);
+    }
+}
+
+static void print_suspect(FILE *out, const struct profile *profile, const struct ranked *suspect,
+                          size_t number)
+{
+    AUTO(vec_freep) rows all = {0};
+    collect_rows(profile, suspect->sample, &all);
+    fprintf(out, "Likeliest leak: #%zu, ", number);
+    print_row(out, profile, all.items, 0);
+    fputs(".\n", out);
+}
+
+static void print_stacks(FILE *out, const struct result *result, size_t top)
+{
+    AUTO(vec_freep) ranking stacks = {0};
+    for (size_t i = 0; i < result->stacks.count; i++) {
+        if (result->profile->samples.items[i].values[HEAP_LIVE_BLOCKS] > 0)
+            VEC_PUSH(&stacks, {&result->profile->samples.items[i], &result->stacks.items[i]});
+    }
+    VEC_SORT(&stacks, compare_ranked);
+
+    const struct ranked *suspect = find_suspect(&stacks);
+    if (suspect)
+        print_suspect(out, result->profile, suspect, (size_t)(suspect - stacks.items) + 1);
+
+    size_t rest_count = 0;
+    double rest_bytes = 0;
+    for (size_t i = 0; i < stacks.count; i++) {
+        if (!top || i < top || &stacks.items[i] == suspect) {
+            print_stack(out, result->profile, &stacks.items[i], i + 1);
+        } else {
+            rest_count++;
+            rest_bytes += value(&stacks.items[i], HEAP_LIVE_BYTES);
+        }
+    }
+    if (rest_count)
+        fprintf(out, "\n%s more stack%s %s.\n", units_count((double)rest_count).text,
+                rest_count == 1 ? " holds" : "s hold", units_size(rest_bytes).text);
+}
+
+static void print_note(FILE *out, const char *topic, const char *text)
+{
+    AUTO(freep) char *clean = text_sanitize(text);
+    fprintf(out, "%-10s%s\n", topic, clean);
+}
+
+void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
+                   size_t top, const char *path)
+{
+    print_headline(out, recorder, result);
+    print_stacks(out, result, top);
+    fputc('\n', out);
+
+    AUTO(notes_free) notes list = {0};
+    notes_collect(recorder, &list);
+    VEC_FOREACH (note, &list)
+        print_note(out, note->topic, note->text);
+    if (!path)
+        return;
+
+    AUTO(freep) char *quoted = text_quote_for_shell(path);
+    AUTO(freep) char *command = xasprintf("go tool pprof -http=localhost:8080 %s", quoted);
+    print_note(out, "Profile", path);
+    print_note(out, "Explore", command);
+}

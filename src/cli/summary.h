@@ -1,0 +1,10 @@
+// The text that ends a recording: short, plain, and fit to paste into a ticket.
+#pragma once
+
+#include <stdio.h>
+
+#include "record/result.h"
+
+/** Shows the @top stacks that hold the most (0 for all). @path is NULL if no file was saved. */
+void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
+                   size_t top, const char *path);

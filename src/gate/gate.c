@@ -1,0 +1,328 @@
+#include "gate/gate.h"
+
+#include <elf.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "gate/place.h"
+#include "gate/region.h"
+#include "process/inject.h"
+#include "process/sigframe.h"
+
+#define DATA_ADDR(gate, field) ((gate)->addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
+
+struct gate {
+    const struct process *process;
+    gate_entries entries;
+    union gate_code code;
+    uint64_t addr;
+    uint64_t stub_addr;
+    int fd; // the locked memfd; -1 until the gate is mapped
+    uint8_t generation;
+    uint64_t *longest_pause_ns;
+};
+
+enum entry_state {
+    ENTRY_ORIGINAL,
+    ENTRY_GATED,
+    ENTRY_FOREIGN
+};
+
+static const uint8_t *original_bytes(const struct gate_entry *entry)
+{
+    return entry->patch.original + (entry->patch.site - entry->addr);
+}
+
+static struct error *read_state(const struct gate *gate, const struct gate_entry *entry,
+                                enum entry_state *ret)
+{
+    uint8_t found[sizeof(entry->patch.original)];
+    size_t bytes = entry->patch.end - entry->addr, site = entry->patch.site - entry->addr;
+    TRY(process_read(gate->process, entry->addr, found, bytes));
+
+    if (memcmp(found + site, entry->jump, X86_JUMP_BYTES) == 0)
+        *ret = ENTRY_GATED;
+    else
+        *ret = memcmp(found, entry->patch.original, bytes) == 0 ? ENTRY_ORIGINAL : ENTRY_FOREIGN;
+    return NULL;
+}
+
+// Saving another tool's breakpoint as an original byte would kill the process when it is put back.
+static struct error *check_entries(const struct gate *gate)
+{
+    VEC_FOREACH (entry, &gate->entries) {
+        enum entry_state state;
+        TRY(read_state(gate, entry, &state));
+        if (state == ENTRY_FOREIGN || (state == ENTRY_GATED && gate->fd < 0))
+            return error_new(ERR_UNSAFE,
+                             "the first bytes of %s differ from the file's, as under another "
+                             "tool's probe or hook",
+                             entry->name);
+    }
+    return NULL;
+}
+
+// The bytes between the end of a module's code and the end of its page belong to nothing.
+static uint64_t find_stub_room(const struct modules *modules, const struct module *module)
+{
+    const struct binary *binary = module->binary;
+    const GElf_Phdr *segment = binary_code_segment(binary, binary->code_end - PAGE_BYTES);
+    if (!segment || *binary->path != '/')
+        return 0;
+    uint64_t addr = ALIGN_UP(segment->p_vaddr + segment->p_memsz, 16);
+    if (addr + INJECT_STUB_BYTES > binary->code_end)
+        return 0;
+    VEC_FOREACH (other, &binary->segments) {
+        if (other->p_type == PT_LOAD && other->p_vaddr > segment->p_vaddr &&
+            other->p_vaddr < binary->code_end)
+            return 0;
+    }
+
+    uint8_t in_file[INJECT_STUB_BYTES], found[INJECT_STUB_BYTES];
+    if (!file_read_at(binary->fd, addr - segment->p_vaddr + segment->p_offset, in_file,
+                      sizeof(in_file)) ||
+        error_failed(process_read(modules->process, module->bias + addr, found, sizeof(found))))
+        return 0;
+    bool unused = memcmp(found, in_file, sizeof(found)) == 0 ||
+                  memcmp(found, inject_stub, sizeof(found)) == 0;
+    return unused ? module->bias + addr : 0;
+}
+
+// Only in modules that are never unloaded: the allocator's, the program and the loader.
+static struct error *choose_stub(struct gate *gate, const struct modules *modules)
+{
+    uint64_t inside[] = {gate->entries.items[0].addr, process_auxv(gate->process, AT_ENTRY)};
+    for (size_t i = 0; i < ARRAY_SIZE(inside) && !gate->stub_addr; i++) {
+        const struct module *module = modules_find(modules, inside[i]);
+        gate->stub_addr = module ? find_stub_room(modules, module) : 0;
+    }
+    uint64_t loader_bias = process_auxv(gate->process, AT_BASE);
+    VEC_FOREACH (module, &modules->loaded) {
+        if (!gate->stub_addr && module->bias == loader_bias)
+            gate->stub_addr = find_stub_room(modules, module);
+    }
+    return gate->stub_addr ? NULL : error_new(ERR_UNSAFE, "its code has no bytes to spare");
+}
+
+struct error *gate_check_unused(const struct process *process)
+{
+    AUTO(maps_free) struct maps maps = {0};
+    TRY(maps_read(process, &maps));
+    VEC_FOREACH (mapping, &maps.list) {
+        AUTO(closep) int fd = -1;
+        struct error *err =
+            region_is_gate(&maps, mapping) ? region_lock(process, mapping->start, &fd) : NULL;
+        if (err && err->code == ERR_BUSY)
+            return err;
+        error_free(err);
+    }
+    return NULL;
+}
+
+// Leaves gate->fd at -1 if there is none to take over.
+static struct error *adopt_region(struct gate *gate, const struct maps *maps)
+{
+    VEC_FOREACH (mapping, &maps->list) {
+        if (!region_is_gate(maps, mapping) ||
+            error_failed(gate_code_build(&gate->entries, mapping->start, &gate->code)))
+            continue;
+        AUTO(closep) int fd = -1;
+        TRY(region_lock(gate->process, mapping->start, &fd));
+        if (region_can_hold(fd, &gate->code)) {
+            gate->addr = mapping->start;
+            gate->fd = TAKE_FD(fd);
+            break;
+        }
+    }
+    return NULL;
+}
+
+static struct error *choose_region(struct gate *gate, const struct maps *maps)
+{
+    struct rlimit stack = {RLIM_INFINITY, RLIM_INFINITY};
+    prlimit(gate->process->pid, RLIMIT_STACK, NULL, &stack);
+    struct place_request request = {
+        .low = UINT64_MAX,
+        .bytes = GATE_BYTES,
+        .heap_base = gate->process->heap_base,
+        .stack_limit = stack.rlim_cur,
+    };
+    VEC_FOREACH (entry, &gate->entries) {
+        request.low = MIN(request.low, entry->addr);
+        request.high = MAX(request.high, entry->patch.end);
+    }
+    gate->addr = place_find(maps, &request);
+    if (!gate->addr)
+        return error_new(ERR_UNSAFE, "it has no free address space near its allocator");
+    return gate_code_build(&gate->entries, gate->addr, &gate->code);
+}
+
+static uint64_t redirect(const struct gate *gate, uint64_t pc)
+{
+    VEC_FOREACH (entry, &gate->entries) {
+        uint64_t moved = x86_patch_redirect(&entry->patch, pc);
+        if (moved)
+            return moved;
+    }
+    return 0;
+}
+
+// A thread that is inside the bytes to be replaced, or will return there from a signal handler,
+// goes on in the gate's copy of them instead.
+static struct error *move_threads_out(const struct gate *gate, struct pause *pause)
+{
+    VEC_FOREACH (thread, &pause->threads) {
+        uint64_t moved = redirect(gate, thread->regs.rip);
+        if (moved) {
+            thread->regs.rip = moved;
+            TRY(pause_store_registers(thread));
+        }
+    }
+    AUTO(vec_freep) sigframe_list frames = {0};
+    sigframe_find_all(pause, &frames);
+    VEC_FOREACH (frame, &frames) {
+        uint64_t moved = redirect(gate, frame->pc);
+        if (moved)
+            TRY(process_write(gate->process, frame->pc_addr, &moved, sizeof(moved)));
+    }
+    return NULL;
+}
+
+static struct error *restore_entries(const struct gate *gate)
+{
+    VEC_FOREACH (entry, &gate->entries) {
+        enum entry_state state;
+        TRY(read_state(gate, entry, &state));
+        if (state == ENTRY_GATED)
+            TRY(process_write(gate->process, entry->patch.site, original_bytes(entry),
+                              X86_JUMP_BYTES));
+    }
+    return NULL;
+}
+
+static struct error *plant_paused(struct pause *pause, void *context)
+{
+    struct gate *gate = context;
+    if (gate->fd >= 0) {
+        TRY(check_entries(gate));
+        TRY(region_wipe(pause, gate->stub_addr, gate->addr));
+    } else {
+        // Only now is a gap sure to stay free.
+        TRY(maps_read(gate->process, &pause->maps));
+        TRY(choose_region(gate, &pause->maps));
+        TRY(check_entries(gate));
+        TRY(region_map(pause, gate->stub_addr, gate->addr));
+        TRY(region_lock(gate->process, gate->addr, &gate->fd));
+    }
+    TRY(region_fill(gate->fd, &gate->code));
+    TRY(move_threads_out(gate, pause));
+
+    VEC_FOREACH (entry, &gate->entries) {
+        struct error *err =
+            process_write(gate->process, entry->patch.site, entry->jump, X86_JUMP_BYTES);
+        if (err) {
+            error_free(restore_entries(gate));
+            return err;
+        }
+    }
+    return NULL;
+}
+
+static void gate_free(struct gate *gate)
+{
+    if (!gate)
+        return;
+    closep(&gate->fd);
+    free(gate->entries.items);
+    free(gate);
+}
+DEFINE_CLEANUP(struct gate *, gate_free)
+
+struct error *gate_plant(const struct modules *modules, gate_entries *entries,
+                         uint64_t *longest_pause_ns, struct gate **ret)
+{
+    AUTO(gate_freep) struct gate *gate = xzalloc(sizeof(*gate));
+    gate->process = modules->process;
+    gate->entries = TAKE_LEAVING(*entries, (gate_entries){0});
+    gate->fd = -1;
+    gate->longest_pause_ns = longest_pause_ns;
+
+    // Whatever can be found wrong without a pause is found before it.
+    AUTO(maps_free) struct maps maps = {0};
+    TRY(maps_read(gate->process, &maps));
+    TRY(adopt_region(gate, &maps));
+    if (gate->fd < 0)
+        TRY(choose_region(gate, &maps));
+    TRY(check_entries(gate));
+    TRY(choose_stub(gate, modules));
+
+    TRY(pause_run(gate->process, plant_paused, gate, longest_pause_ns));
+    *ret = TAKE(gate);
+    return NULL;
+}
+
+int gate_file(const struct gate *gate, uint64_t *ret_nop_offset)
+{
+    *ret_nop_offset = gate->code.header.nop_offset;
+    return gate->fd;
+}
+
+uint64_t gate_address(const struct gate *gate)
+{
+    return gate->addr;
+}
+
+// It is one byte, so that no thread sees half of a change.
+static struct error *write_generation(struct gate *gate, uint8_t generation)
+{
+    gate->generation = generation;
+    return process_write(gate->process, DATA_ADDR(gate, generation) + GATE_GENERATION_SHIFT / 8,
+                         &generation, sizeof(generation));
+}
+
+struct error *gate_arm(struct gate *gate, uint64_t seed)
+{
+    uint8_t nop;
+    TRY(process_read(gate->process, gate->addr + gate->code.header.nop_offset, &nop, sizeof(nop)));
+    if (nop != X86_INT3)
+        return error_new(ERR_UNSAFE, "the kernel did not put the uprobe on the gate");
+    return process_write(gate->process, DATA_ADDR(gate, seed), &seed, sizeof(seed));
+}
+
+struct error *gate_steer(struct gate *gate, const struct sampling_plan *plan, bool redraw)
+{
+    TRY(process_write(gate->process, DATA_ADDR(gate, plan), plan, sizeof(*plan)));
+    return redraw ? write_generation(gate, gate->generation % UINT8_MAX + 1) : NULL;
+}
+
+struct error *gate_read_counters(const struct gate *gate, struct gate_counters *ret)
+{
+    uint64_t generation;
+    TRY(process_read(gate->process, DATA_ADDR(gate, counters), ret, sizeof(*ret)));
+    TRY(process_read(gate->process, DATA_ADDR(gate, generation), &generation, sizeof(generation)));
+    return generation ? NULL : error_new(ERR_UNSAFE, "the kernel took the uprobe off the gate");
+}
+
+static struct error *remove_paused(struct pause *pause, void *context)
+{
+    struct gate *gate = context;
+    TRY(restore_entries(gate));
+
+    // The process may have tightened its seccomp filter since. It then merely keeps the memory.
+    error_free(region_wipe(pause, gate->stub_addr, gate->addr));
+    return NULL;
+}
+
+struct error *gate_remove(struct gate *gate)
+{
+    struct error *err = write_generation(gate, 0);
+    if (!err)
+        err = pause_run(gate->process, remove_paused, gate, gate->longest_pause_ns);
+    gate_free(gate);
+
+    // A process that is gone has no gate left.
+    if (err && err->code == ERR_GONE)
+        error_free(TAKE(err));
+    return err;
+}

@@ -1,0 +1,93 @@
+// The gate as it lies in a target: GATE_CODE_BYTES of code, then struct gate_data.
+// Shared by the gate's own C and assembly, and by the code that plants it.
+#pragma once
+
+#define GATE_CODE_BYTES 16384
+#define GATE_MAGIC 0x3170616e73706568
+
+// Each entry point gets a stub of its kind. Stubs are numbered in this order.
+#define GATE_COUNTDOWN_STUBS 6 // malloc and operator new: most calls run on at once
+#define GATE_FILTER_STUBS 14   // the frees: so do these
+#define GATE_THROUGH_STUBS 16  // the rest, which are always called through the gate
+#define GATE_STUBS (GATE_COUNTDOWN_STUBS + GATE_FILTER_STUBS + GATE_THROUGH_STUBS)
+#define GATE_RESUME_BYTES 64
+
+#define GATE_SLOT_BITS 12
+#define GATE_SLOT_HASH 0x9e3779b97f4a7c15
+#define GATE_FILTER_BITS 18
+
+// Offsets in struct gate_data.
+#define GATE_SLOTS_OFFSET 4096
+#define GATE_FILTER_OFFSET (GATE_SLOTS_OFFSET + (64 << GATE_SLOT_BITS))
+
+#ifndef __ASSEMBLER__
+
+#include <stddef.h>
+
+#include "bpf/protocol.h"
+
+/** Offsets are from the start of the code. */
+struct gate_stub {
+    __u32 after_push_offset; // enter here if the function has pushed a register
+    __u32 entry_offset;
+    __u32 resume_offset; // GATE_RESUME_BYTES for the function's displaced instructions
+    struct call_shape shape;
+};
+
+/** The start of the code. */
+struct gate_header {
+    __u64 magic;
+    __u32 nop_offset; // where the uprobe goes
+    __u32 padding;
+    struct gate_stub stubs[GATE_STUBS]; // the first is malloc's
+};
+
+/** A thread's own cache line. */
+struct gate_slot {
+    __u64 tag;       // the owner's thread pointer plus the generation
+    __u64 countdown; // a block of this size or more is sampled
+    __u64 interval;  // that the countdown was drawn under
+    __u64 draws;
+} __attribute__((aligned(64)));
+
+#define GATE_BUCKET_CELLS 7
+
+struct gate_bucket {
+    __u64 cells[GATE_BUCKET_CELLS]; // an address, with its rank in the top bits
+    __u64 passed;                   // entries that found it full and lie further on
+};
+
+#define GATE_BUCKETS ((1 << 10) + (1 << 13) + (1 << 16) + (1 << 18))
+
+/** The addresses of the live samples. */
+struct gate_table {
+    __u8 filter[1 << GATE_FILTER_BITS]; // how many of them have each hash
+    struct gate_bucket buckets[GATE_BUCKETS];
+};
+
+#define GATE_GENERATION_SHIFT 56
+
+/** What the gate reports back. */
+struct gate_counters {
+    __u64 samples;
+    __u64 streams;    // of random numbers, handed to slots
+    __u64 table_full; // samples given up for want of room
+    __u64 collided;   // set when a thread finds its slot taken
+};
+
+/** All zeros means off, which is what a forked child gets. */
+struct gate_data {
+    __u64 generation; // in the top byte; changing it frees every slot
+    __u64 seed;
+    struct sampling_plan plan;
+    struct gate_counters counters __attribute__((aligned(128)));
+    struct gate_slot slots[1 << GATE_SLOT_BITS] __attribute__((aligned(4096)));
+    struct gate_table table;
+};
+
+_Static_assert(offsetof(struct gate_data, slots) == GATE_SLOTS_OFFSET, "used by the stubs");
+_Static_assert(offsetof(struct gate_data, table.filter) == GATE_FILTER_OFFSET, "used by the stubs");
+
+#define GATE_BYTES (GATE_CODE_BYTES + sizeof(struct gate_data))
+
+#endif

@@ -1,0 +1,148 @@
+#include "gate/region.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "process/inject.h"
+
+#define MEMFD_NAME "heapsnap-gate"
+#define DATA_BYTES sizeof(struct gate_data)
+
+bool region_is_gate(const struct maps *maps, const struct mapping *mapping)
+{
+    if (strcmp(mapping->path, "/memfd:" MEMFD_NAME " (deleted)") != 0 ||
+        mapping->end - mapping->start != GATE_CODE_BYTES)
+        return false;
+    const struct mapping *data = maps_find(maps, mapping->end);
+    return data && data->writable && !data->inode && data->end - mapping->end >= DATA_BYTES;
+}
+
+// The name proves nothing, and heapsnap is about to write to the file as root.
+static bool is_memfd(int fd)
+{
+    AUTO(closep) int own_fd = memfd_create(MEMFD_NAME, MFD_CLOEXEC);
+    struct stat info, own;
+    return fstat(fd, &info) == 0 && fstat(own_fd, &own) == 0 && S_ISREG(info.st_mode) &&
+           info.st_dev == own.st_dev;
+}
+
+struct error *region_lock(const struct process *process, uint64_t addr, int *ret_fd)
+{
+    AUTO(closep) int path_fd = maps_open_path(process, addr, addr + GATE_CODE_BYTES);
+    if (path_fd >= 0 && !is_memfd(path_fd))
+        return error_new(ERR_UNSAFE, "the mapping at 0x%" PRIx64 " is not a gate", addr);
+
+    AUTO(closep) int fd = path_fd < 0 ? -1 : open(file_fd_path(path_fd).text, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return error_os(errno, "cannot open the gate in /proc/%d/map_files", process->pid);
+
+    // Forked children share the file, so each process has a byte of its own to lock.
+    struct flock lock = {.l_type = F_WRLCK, .l_start = process->pid, .l_len = 1};
+    if (fcntl(fd, F_OFD_SETLK, &lock) != 0)
+        return error_new(ERR_BUSY,
+                         "another heapsnap is recording %s (PID %d); stop it, or wait for it",
+                         process->name, process->pid);
+    *ret_fd = TAKE_FD(fd);
+    return NULL;
+}
+
+static bool is_blank(int fd)
+{
+    uint64_t magic;
+    return !file_read_at(fd, 0, &magic, sizeof(magic)) || magic == 0;
+}
+
+bool region_can_hold(int fd, const union gate_code *code)
+{
+    union gate_code found;
+    return is_blank(fd) || (file_read_at(fd, 0, found.bytes, sizeof(found.bytes)) &&
+                            memcmp(found.bytes, code->bytes, sizeof(found.bytes)) == 0);
+}
+
+struct error *region_fill(int fd, const union gate_code *code)
+{
+    // The magic number goes last, so that a write cut short leaves the file blank.
+    size_t head = sizeof(code->header.magic);
+    if (is_blank(fd) && (!file_write_at(fd, head, code->bytes + head, sizeof(code->bytes) - head) ||
+                         !file_write_at(fd, 0, code->bytes, head)))
+        return error_os(errno, "cannot write the gate");
+    return NULL;
+}
+
+static struct error *check_result(const struct inject_call *call)
+{
+    if (call->result >= 0)
+        return NULL;
+    return error_new(ERR_UNSAFE, "%s fails in it: %s", call->name, strerror((int)-call->result));
+}
+
+#define CALL(call, ...) ((struct inject_call){#call, SYS_##call, {__VA_ARGS__}, 0})
+
+// Under mlockall(MCL_FUTURE) the data is locked as it is mapped.
+static struct error *locks_memory(const struct pause *pause, bool *ret)
+{
+    struct process_status status;
+    TRY(process_read_status(pause->process, pause->threads.items[0].tid, &status));
+    *ret = status.locked_bytes > 0;
+    return NULL;
+}
+
+struct error *region_map(struct pause *pause, uint64_t stub_addr, uint64_t addr)
+{
+    // Later calls get the address as the first call's result, so that they fail if it did, and
+    // never touch a mapping of the program's own.
+    enum {
+        RESERVE,
+        WIPE_ON_FORK,
+        CREATE,
+        MAP_CODE,
+        REQUIRED
+    };
+    const struct inject_arg start = INJECT_RESULT_OF(RESERVE), bytes = INJECT_NUMBER(GATE_BYTES);
+    struct inject_call calls[] = {
+        CALL(mmap, INJECT_NUMBER(addr), bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
+             INJECT_NUMBER(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE),
+             INJECT_NUMBER(-1)),
+        CALL(madvise, start, bytes, INJECT_NUMBER(MADV_WIPEONFORK)),
+        CALL(memfd_create, INJECT_COPY_OF(MEMFD_NAME), INJECT_NUMBER(MFD_CLOEXEC)),
+        CALL(mmap, start, INJECT_NUMBER(GATE_CODE_BYTES), INJECT_NUMBER(PROT_READ | PROT_EXEC),
+             INJECT_NUMBER(MAP_PRIVATE | MAP_FIXED), INJECT_RESULT_OF(CREATE)),
+        CALL(close, INJECT_RESULT_OF(CREATE)),
+        CALL(madvise, start, bytes, INJECT_NUMBER(MADV_NOHUGEPAGE)),
+    };
+    TRY(inject_run(pause, stub_addr, calls, ARRAY_SIZE(calls)));
+
+    struct error *err = NULL;
+    for (size_t i = 0; i < REQUIRED && !err; i++)
+        err = check_result(&calls[i]);
+    if (err && calls[RESERVE].result > 0) {
+        struct inject_call undo = CALL(munmap, INJECT_NUMBER(calls[RESERVE].result), bytes);
+        error_free(inject_run(pause, stub_addr, &undo, 1));
+    }
+    if (err)
+        return err;
+
+    bool locked;
+    TRY(locks_memory(pause, &locked));
+    return locked ? region_wipe(pause, stub_addr, addr) : NULL;
+}
+
+struct error *region_wipe(struct pause *pause, uint64_t stub_addr, uint64_t addr)
+{
+    const struct inject_arg start = INJECT_NUMBER(addr + GATE_CODE_BYTES);
+    const struct inject_arg bytes = INJECT_NUMBER(DATA_BYTES);
+    struct inject_call calls[] = {
+        CALL(munlock, start, bytes),
+        CALL(madvise, start, bytes, INJECT_NUMBER(MADV_DONTNEED)),
+    };
+    bool locked;
+    TRY(locks_memory(pause, &locked));
+    TRY(inject_run(pause, stub_addr, locked ? calls : calls + 1, locked ? 2 : 1));
+    return check_result(&calls[1]);
+}

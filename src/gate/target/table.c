@@ -1,0 +1,110 @@
+// An address has a fixed sequence of buckets: one in each of three small levels, then a run in a
+// large one. It goes into the first that has room, so that the target's memory is touched only as
+// samples pile up. A search ends at the first bucket that nothing has passed.
+#include "gate/target/table.h"
+
+#define RANK_SHIFT 58
+#define ADDRESS_MASK ((1ULL << RANK_SHIFT) - 1)
+#define LAST_LEVEL 3
+#define MAX_PROBES 32
+#define FILTER_STUCK 255 // a counter that gets here is never lowered again
+
+static __u8 *filter_of(struct gate_table *table, __u64 address)
+{
+    // Neighbouring blocks share a cache line.
+    __u64 index = (address + (address >> GATE_FILTER_BITS)) >> 4;
+    return &table->filter[index & ((1 << GATE_FILTER_BITS) - 1)];
+}
+
+static struct gate_bucket *bucket_of(struct gate_table *table, __u64 address, unsigned probe)
+{
+    static const __u8 level_bits[LAST_LEVEL + 1] = {10, 13, 16, 18};
+
+    unsigned level = probe < LAST_LEVEL ? probe : LAST_LEVEL;
+    struct gate_bucket *first = table->buckets;
+    for (unsigned i = 0; i < level; i++)
+        first += 1U << level_bits[i];
+
+    __u64 hash = address * 0x9e3779b97f4a7c15ULL;
+    hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
+    __u64 index = (hash >> (64 - level_bits[level])) + (probe - level);
+    return first + (index & ((1U << level_bits[level]) - 1));
+}
+
+#define LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
+#define EXCHANGE(pointer, expected, value) \
+    __atomic_compare_exchange_n(pointer, expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)
+
+// Counters stop at zero, because heapsnap wipes the table without waiting for threads to leave it.
+static void adjust_filter(struct gate_table *table, __u64 address, int change)
+{
+    __u8 *counter = filter_of(table, address);
+    __u8 old = LOAD(counter);
+    while (old != FILTER_STUCK && old + change >= 0 && !EXCHANGE(counter, &old, old + change))
+        ;
+}
+
+static void unpass(struct gate_table *table, __u64 address, const struct gate_bucket *reached)
+{
+    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
+        struct gate_bucket *bucket = bucket_of(table, address, probe);
+        if (bucket == reached)
+            break;
+        __u64 old = LOAD(&bucket->passed);
+        while (old && !EXCHANGE(&bucket->passed, &old, old - 1))
+            ;
+    }
+}
+
+// Undoes the traces of an entry that has been taken out of @bucket.
+static void forget(struct gate_table *table, __u64 entry, const struct gate_bucket *bucket)
+{
+    unpass(table, entry & ADDRESS_MASK, bucket);
+    adjust_filter(table, entry & ADDRESS_MASK, -1);
+}
+
+bool gate_table_remove(struct gate_table *table, __u64 address, __u64 *ret_rank)
+{
+    if (!address || !LOAD(filter_of(table, address)))
+        return false;
+
+    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
+        struct gate_bucket *bucket = bucket_of(table, address, probe);
+        for (__u64 *cell = bucket->cells; cell < bucket->cells + GATE_BUCKET_CELLS; cell++) {
+            __u64 entry = LOAD(cell);
+            if ((entry & ADDRESS_MASK) != address || !EXCHANGE(cell, &entry, 0))
+                continue;
+            forget(table, entry, bucket);
+            *ret_rank = entry >> RANK_SHIFT;
+            return true;
+        }
+        if (!LOAD(&bucket->passed))
+            break;
+    }
+    return false;
+}
+
+bool gate_table_insert(struct gate_table *table, __u64 address, __u64 rank, __u64 floor_rank)
+{
+    // An inner call may have put it there.
+    __u64 old_rank;
+    gate_table_remove(table, address, &old_rank);
+
+    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
+        struct gate_bucket *bucket = bucket_of(table, address, probe);
+        for (__u64 *cell = bucket->cells; cell < bucket->cells + GATE_BUCKET_CELLS; cell++) {
+            __u64 entry = LOAD(cell);
+            if (entry && entry >> RANK_SHIFT >= floor_rank)
+                continue;
+            if (!EXCHANGE(cell, &entry, address | rank << RANK_SHIFT))
+                continue;
+            adjust_filter(table, address, 1);
+            if (entry)
+                forget(table, entry, bucket);
+            return true;
+        }
+        __atomic_fetch_add(&bucket->passed, 1, __ATOMIC_ACQ_REL);
+    }
+    unpass(table, address, NULL);
+    return false;
+}

@@ -1,0 +1,185 @@
+#include "image/binary.h"
+
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+
+#define MAX_SEGMENTS 256
+#define MAX_CODE_BYTES GIB
+
+static bool is_code(const GElf_Phdr *segment)
+{
+    return segment->p_type == PT_LOAD && segment->p_flags & PF_X;
+}
+
+void binary_format_build_id(const void *id, ssize_t bytes, char *ret)
+{
+    *ret = '\0';
+    for (ssize_t i = 0; i < bytes && bytes <= BINARY_MAX_BUILD_ID_BYTES; i++)
+        snprintf(ret + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+}
+
+static void read_headers(struct binary *binary)
+{
+    GElf_Phdr segment;
+    for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(binary->elf, i, &segment); i++) {
+        VEC_PUSH(&binary->segments, segment);
+        if (!is_code(&segment))
+            continue;
+        if (!binary->code_end) {
+            binary->code_start = ALIGN_DOWN(segment.p_vaddr, PAGE_BYTES);
+            binary->code_offset = ALIGN_DOWN(segment.p_offset, PAGE_BYTES);
+        }
+        binary->code_end = ALIGN_UP(segment.p_vaddr + segment.p_memsz, PAGE_BYTES);
+    }
+
+    const void *id = NULL;
+    ssize_t id_bytes = dwelf_elf_gnu_build_id(binary->elf, &id);
+    binary_format_build_id(id, id_bytes, binary->build_id);
+}
+
+struct binary *binary_open(int fd, const char *path)
+{
+    struct binary *binary = xzalloc(sizeof(*binary));
+    binary->fd = fd;
+    binary->path = xstrdup(path);
+    binary->name = file_base_name(binary->path);
+
+    GElf_Ehdr header;
+    elf_version(EV_CURRENT);
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
+    if (elf && gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64 &&
+        gelf_getclass(elf) == ELFCLASS64) {
+        binary->elf = elf;
+        read_headers(binary);
+    } else {
+        elf_end(elf);
+    }
+    return binary;
+}
+
+void binary_close(struct binary *binary)
+{
+    if (!binary)
+        return;
+    binary_drop_code(binary);
+    elf_end(binary->elf);
+    closep(&binary->fd);
+    free(binary->segments.items);
+    free(binary->path);
+    free(binary);
+}
+
+const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)
+{
+    VEC_FOREACH (segment, &binary->segments) {
+        if (segment->p_type == type)
+            return segment;
+    }
+    return NULL;
+}
+
+const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t addr)
+{
+    VEC_FOREACH (segment, &binary->segments) {
+        if (is_code(segment) && addr - segment->p_vaddr < segment->p_filesz)
+            return segment;
+    }
+    return NULL;
+}
+
+uint64_t binary_file_offset(const struct binary *binary, uint64_t addr)
+{
+    const GElf_Phdr *segment = binary_code_segment(binary, addr);
+    return segment ? addr - segment->p_vaddr + segment->p_offset : 0;
+}
+
+const struct x86_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias)
+{
+    const GElf_Phdr *segment = binary_code_segment(binary, addr);
+    if (!segment || segment->p_filesz > MAX_CODE_BYTES)
+        return NULL;
+    if (binary->code.bytes && binary->code.addr == segment->p_vaddr + bias)
+        return &binary->code;
+
+    binary_drop_code(binary);
+    AUTO(freep) uint8_t *bytes = xzalloc(segment->p_filesz);
+    if (!file_read_at(binary->fd, segment->p_offset, bytes, segment->p_filesz))
+        return NULL;
+    binary->code = (struct x86_code){TAKE(bytes), segment->p_filesz, segment->p_vaddr + bias};
+    return &binary->code;
+}
+
+void binary_drop_code(struct binary *binary)
+{
+    free((void *)binary->code.bytes);
+    binary->code = (struct x86_code){0};
+}
+
+// The next section of @type after @section, which is NULL at first.
+static Elf_Scn *next_section(Elf *elf, Elf_Scn *section, uint32_t type, GElf_Shdr *header)
+{
+    while (elf && (section = elf_nextscn(elf, section))) {
+        if (gelf_getshdr(section, header) && header->sh_type == type)
+            return section;
+    }
+    return NULL;
+}
+
+void binary_find_symbols(const struct binary *binary, uint32_t table, unsigned type,
+                         bool (*wanted)(const char *name), binary_symbols *symbols)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(next_section(binary->elf, NULL, table, &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) != type || symbol.st_shndx == SHN_UNDEF)
+            continue;
+        const char *name = elf_strptr(binary->elf, header.sh_link, symbol.st_name);
+        if (name && wanted(name))
+            VEC_PUSH(symbols, {name, symbol.st_value, symbol.st_size});
+    }
+}
+
+void binary_find_imports(const struct binary *binary, bool (*wanted)(const char *name),
+                         binary_symbols *slots)
+{
+    Elf *elf = binary->elf;
+    GElf_Shdr symbols_header, header;
+    Elf_Data *symbols = elf_getdata(next_section(elf, NULL, SHT_DYNSYM, &symbols_header), NULL);
+
+    for (Elf_Scn *section = NULL;
+         symbols && (section = next_section(elf, section, SHT_RELA, &header));) {
+        Elf_Data *data = elf_getdata(section, NULL);
+        GElf_Rela relocation;
+        for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
+            uint64_t type = GELF_R_TYPE(relocation.r_info);
+            GElf_Sym symbol;
+            if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
+                !gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
+                continue;
+            const char *name = elf_strptr(elf, symbols_header.sh_link, symbol.st_name);
+            if (name && wanted(name))
+                VEC_PUSH(slots, {name, relocation.r_offset, sizeof(uint64_t)});
+        }
+    }
+}
+
+bool binary_has_section(const struct binary *binary, const char *name)
+{
+    size_t names_index;
+    if (!binary->elf || elf_getshdrstrndx(binary->elf, &names_index) != 0)
+        return false;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        GElf_Shdr header;
+        const char *found = gelf_getshdr(section, &header)
+                                ? elf_strptr(binary->elf, names_index, header.sh_name)
+                                : NULL;
+        if (found && strcmp(found, name) == 0)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,65 @@
+// A file of code: a program or a shared library. Addresses here are the file's own, before the
+// load bias is added. The contents are untrusted, and are read rather than mapped, so that the
+// file may shrink under us.
+#pragma once
+
+#include <gelf.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/vec.h"
+#include "x86/decode.h"
+
+#define BINARY_MAX_BUILD_ID_BYTES 64
+
+struct binary {
+    uint32_t index;                                   // among the binaries of its `struct modules`
+    char *path;                                       // as the process sees it
+    const char *name;                                 // the last part of the path
+    int fd;                                           // -1 if the file could not be opened
+    Elf *elf;                                         // NULL unless it is an x86-64 ELF file
+    char build_id[2 * BINARY_MAX_BUILD_ID_BYTES + 1]; // in hex; may be empty
+    VEC(GElf_Phdr) segments;
+    uint64_t code_start, code_end, code_offset; // spanning its executable segments
+    uint64_t first_bias;                        // where it was first seen loaded
+    struct x86_code code;                       // cached by binary_code()
+};
+
+struct binary_symbol {
+    const char *name; // lives as long as the binary
+    uint64_t addr, size;
+};
+
+typedef VEC(struct binary_symbol) binary_symbols;
+
+/** Takes over @fd, which may be -1. Whatever cannot be read is left empty. */
+struct binary *binary_open(int fd, const char *path);
+void binary_close(struct binary *binary);
+DEFINE_CLEANUP(struct binary *, binary_close)
+
+/** The first segment of @type, or NULL. */
+const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type);
+
+/** The executable segment that holds @addr, or NULL. */
+const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t addr);
+
+/** Where in the file the code at @addr lies, or 0. */
+uint64_t binary_file_offset(const struct binary *binary, uint64_t addr);
+
+/** The file's bytes of the executable segment that holds @addr, placed at @bias; or NULL.
+ *  They live until binary_drop_code(), or a call for another segment. */
+const struct x86_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias);
+void binary_drop_code(struct binary *binary);
+
+/** Adds the symbols of @type (STT_FUNC...) that @table (SHT_DYNSYM...) defines and that @wanted. */
+void binary_find_symbols(const struct binary *binary, uint32_t table, unsigned type,
+                         bool (*wanted)(const char *name), binary_symbols *symbols);
+
+/** Adds the slots of the global offset table that hold the functions that @wanted. */
+void binary_find_imports(const struct binary *binary, bool (*wanted)(const char *name),
+                         binary_symbols *slots);
+
+bool binary_has_section(const struct binary *binary, const char *name);
+
+/** Writes @id as binary->build_id has it. A negative or absurd length gives an empty string. */
+void binary_format_build_id(const void *id, ssize_t bytes, char *ret);

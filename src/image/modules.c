@@ -1,0 +1,220 @@
+#include "image/modules.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define DELETED_SUFFIX " (deleted)"
+#define MAX_VDSO_BYTES MIB
+
+// Takes over @fd. A file that is open already is not opened twice.
+static struct binary *adopt(struct modules *modules, int fd, const char *path)
+{
+    AUTO(closep) int owned = fd;
+    struct stat info;
+    uint32_t index;
+    if (fd >= 0 && fstat(fd, &info) == 0 && strcmp(path, "[vdso]") != 0) {
+        uint64_t identity[] = {info.st_dev, info.st_ino, (uint64_t)info.st_size,
+                               (uint64_t)info.st_mtim.tv_sec, (uint64_t)info.st_mtim.tv_nsec};
+        index = intern_add(&modules->identities, identity, sizeof(identity));
+    } else {
+        index = intern_add(&modules->identities, path, strlen(path));
+    }
+
+    if (index == modules->binaries.count) {
+        size_t suffix_bytes = text_ends_with(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0;
+        AUTO(freep) char *plain_path = xstrndup(path, strlen(path) - suffix_bytes);
+        VEC_PUSH(&modules->binaries, binary_open(TAKE_FD(owned), plain_path))->index = index;
+    }
+    return modules->binaries.items[index];
+}
+
+static struct module place(struct binary *binary, uint64_t bias)
+{
+    const GElf_Phdr *dynamic = binary_segment(binary, PT_DYNAMIC);
+    return (struct module){
+        .start = bias + binary->code_start,
+        .end = bias + binary->code_end,
+        .bias = bias,
+        .dynamic_addr = dynamic ? bias + dynamic->p_vaddr : 0,
+        .binary = binary,
+    };
+}
+
+// A binary that cannot be read is known by its name and by offsets in the file.
+static struct module place_unread(struct binary *binary, uint64_t start, uint64_t end,
+                                  uint64_t file_offset)
+{
+    return (struct module){start, end, start - file_offset, 0, false, binary};
+}
+
+static int compare_modules(const void *a, const void *b)
+{
+    return COMPARE(((const struct module *)a)->start, ((const struct module *)b)->start);
+}
+
+static void insert(struct modules *modules, struct module module)
+{
+    if (module.start >= module.end)
+        return;
+    size_t kept = 0;
+    VEC_FOREACH (other, &modules->loaded) {
+        if (other->end <= module.start || other->start >= module.end)
+            modules->loaded.items[kept++] = *other;
+    }
+    modules->loaded.count = kept;
+    if (!module.binary->first_bias)
+        module.binary->first_bias = module.bias;
+    VEC_PUSH(&modules->loaded, module);
+    VEC_SORT(&modules->loaded, compare_modules);
+}
+
+static int copy_vdso(const struct process *process, const struct mapping *mapping)
+{
+    size_t bytes = MIN(mapping->end - mapping->start, MAX_VDSO_BYTES);
+    AUTO(freep) void *image = xzalloc(bytes);
+    AUTO(closep) int fd = memfd_create("vdso", MFD_CLOEXEC);
+    if (error_failed(process_read(process, mapping->start, image, bytes)) ||
+        !file_write_at(fd, 0, image, bytes))
+        return -1;
+    return TAKE_FD(fd);
+}
+
+static struct module module_of(struct modules *modules, const struct mapping *mapping)
+{
+    int fd = mapping->inode ? maps_open_file(modules->process, mapping)
+                            : copy_vdso(modules->process, mapping);
+    struct binary *binary = adopt(modules, fd, mapping->path);
+    VEC_FOREACH (segment, &binary->segments) {
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            mapping->file_offset >= ALIGN_DOWN(segment->p_offset, PAGE_BYTES) &&
+            mapping->file_offset < segment->p_offset + segment->p_filesz)
+            return place(binary, mapping->start - mapping->file_offset + segment->p_offset -
+                                     segment->p_vaddr);
+    }
+    return place_unread(binary, mapping->start, mapping->end, mapping->file_offset);
+}
+
+struct error *modules_scan(struct modules *modules, bool replace)
+{
+    AUTO(maps_free) struct maps maps = {0};
+    TRY(maps_read(modules->process, &maps));
+    if (replace)
+        modules->loaded.count = 0;
+
+    VEC_FOREACH (mapping, &maps.list) {
+        if (mapping->executable && (mapping->inode || strcmp(mapping->path, "[vdso]") == 0) &&
+            !modules_find(modules, mapping->start) && !modules_find(modules, mapping->end - 1))
+            insert(modules, module_of(modules, mapping));
+    }
+    return NULL;
+}
+
+// Takes over @fd, and adds the module if that is the file that the loader mapped.
+static bool load_if_same(struct modules *modules, const struct loaded_object *object, int fd,
+                         const char *path)
+{
+    AUTO(closep) int owned = fd;
+    AUTO(freep) uint8_t *header = xzalloc(object->header_bytes);
+    if (!file_read_at(fd, 0, header, object->header_bytes))
+        return false;
+    if (memcmp(object->header, ELFMAG, SELFMAG) == 0 &&
+        memcmp(object->header, header, object->header_bytes) != 0)
+        return false;
+
+    struct module module = place(adopt(modules, TAKE_FD(owned), path), object->bias);
+    if (module.dynamic_addr != object->dynamic_addr)
+        return false;
+    insert(modules, module);
+    return true;
+}
+
+void modules_load(struct modules *modules, const struct loaded_object *object)
+{
+    const struct process *process = modules->process;
+    AUTO(maps_free) struct maps maps = {0};
+    const struct mapping *mapping =
+        error_failed(maps_read(process, &maps)) ? NULL : maps_find(&maps, object->dynamic_addr);
+
+    // The mapping is the better witness, unless there is no header to tell it from a successor.
+    bool has_header = memcmp(object->header, ELFMAG, SELFMAG) == 0;
+    if (has_header && mapping &&
+        load_if_same(modules, object, maps_open_file(process, mapping), mapping->path))
+        return;
+    if (load_if_same(modules, object, process_open_file(process, object->path), object->path))
+        return;
+    if (mapping && load_if_same(modules, object, maps_open_file(process, mapping), mapping->path))
+        return;
+
+    // Code lies before the dynamic section.
+    struct module module =
+        place_unread(adopt(modules, -1, object->path), object->bias, object->dynamic_addr, 0);
+    module.dynamic_addr = object->dynamic_addr;
+    if (object->bias && object->dynamic_addr)
+        insert(modules, module);
+}
+
+void modules_keep_listed(struct modules *modules, const uint64_t *dynamic_addrs, size_t count)
+{
+    size_t kept = 0;
+    VEC_FOREACH (module, &modules->loaded) {
+        bool listed = false;
+        for (size_t i = 0; i < count && !listed; i++)
+            listed = module->dynamic_addr && dynamic_addrs[i] == module->dynamic_addr;
+        if (module->listed && !listed)
+            continue;
+        module->listed = listed;
+        modules->loaded.items[kept++] = *module;
+    }
+    modules->loaded.count = kept;
+}
+
+const struct module *modules_find(const struct modules *modules, uint64_t addr)
+{
+    size_t low = 0, high = modules->loaded.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        const struct module *module = &modules->loaded.items[middle];
+        if (addr < module->start)
+            high = middle;
+        else if (addr >= module->end)
+            low = middle + 1;
+        else
+            return module;
+    }
+    return NULL;
+}
+
+const struct module *modules_find_object(const struct modules *modules, uint64_t dynamic_addr)
+{
+    VEC_FOREACH (module, &modules->loaded) {
+        if (dynamic_addr && module->dynamic_addr == dynamic_addr)
+            return module;
+    }
+    return NULL;
+}
+
+struct error *modules_open(const struct process *process, struct modules **ret)
+{
+    AUTO(modules_closep) struct modules *modules = xzalloc(sizeof(*modules));
+    modules->process = process;
+    modules->anonymous = adopt(modules, -1, "[anonymous]");
+    TRY(modules_scan(modules, true));
+    *ret = TAKE(modules);
+    return NULL;
+}
+
+void modules_close(struct modules *modules)
+{
+    if (!modules)
+        return;
+    VEC_FOREACH (binary, &modules->binaries)
+        binary_close(*binary);
+    free(modules->binaries.items);
+    free(modules->loaded.items);
+    intern_free(&modules->identities);
+    free(modules);
+}

@@ -1,0 +1,215 @@
+#include "process/pause.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/intmap.h"
+#include "x86/syscall.h"
+
+// The threads that have stopped wait this long, at worst, for one that cannot.
+#define STOP_DEADLINE_NS (500 * NS_PER_MS)
+
+struct job {
+    struct pause pause;
+    pause_work *work;
+    void *context;
+    uint64_t started_ns, length_ns;
+    struct error *error;
+};
+
+static bool is_dead(const struct process *process, pid_t tid, struct process_status *status)
+{
+    return error_failed(process_read_status(process, tid, status)) || status->state == 'Z' ||
+           status->state == 'X';
+}
+
+struct error *pause_wait(const struct pause *pause, pid_t tid, uint64_t deadline_ns,
+                         int *ret_status)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+
+    for (;;) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0)
+            break;
+        if (info.si_pid && info.si_code == CLD_TRAPPED) {
+            *ret_status = info.si_status;
+            return NULL;
+        }
+        if (info.si_pid) {
+            // An exec in another thread waits until this one is reaped.
+            if (tid != pause->process->pid)
+                waitpid(tid, NULL, WNOHANG | __WALL);
+            break;
+        }
+
+        // A main thread that exits before the others is never reported, so look for ourselves.
+        struct timespec slice = {.tv_nsec = 2 * NS_PER_MS};
+        struct process_status status;
+        if (sigtimedwait(&child, NULL, &slice) >= 0)
+            continue;
+        if (is_dead(pause->process, tid, &status))
+            break;
+        if (clock_now_ns() > deadline_ns)
+            return error_new(ERR_UNSAFE, "thread %d does not stop (its state is %c)", tid,
+                             status.state);
+    }
+    return error_new(ERR_GONE, "thread %d has exited", tid);
+}
+
+struct error *pause_store_registers(const struct paused_thread *thread)
+{
+    if (ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->regs) != 0)
+        return error_os(errno, "cannot set the registers of thread %d", thread->tid);
+    return NULL;
+}
+
+// Leaves *@seized false for a thread that has just exited.
+static struct error *seize(const struct process *process, pid_t tid, bool *seized)
+{
+    // Without TRACESYSGOOD, a thread left in a system call stop by our death would get SIGTRAP.
+    *seized = ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) == 0;
+    int errnum = errno;
+    struct process_status status;
+    if (*seized || is_dead(process, tid, &status))
+        return NULL;
+    if (status.tracer_pid)
+        return error_new(ERR_UNSAFE, "it already has a tracer, PID %d", status.tracer_pid);
+    return error_wrap(error_os(errnum, "ptrace"),
+                      "cannot stop it (see /proc/sys/kernel/yama/ptrace_scope)");
+}
+
+static struct error *seize_new_threads(const struct process *process, struct intmap *seen,
+                                       tid_list *fresh, bool *ret_found)
+{
+    AUTO(vec_freep) tid_list tids = {0};
+    TRY(process_list_threads(process, &tids));
+
+    *ret_found = false;
+    VEC_FOREACH (tid, &tids) {
+        bool added, seized;
+        intmap_insert(seen, (uint64_t)*tid, &added);
+        if (!added)
+            continue;
+        *ret_found = true;
+        TRY(seize(process, *tid, &seized));
+        if (seized)
+            VEC_PUSH(fresh, *tid);
+    }
+    return NULL;
+}
+
+static struct error *collect(struct pause *pause, pid_t tid, uint64_t deadline_ns)
+{
+    for (;;) {
+        int status;
+        TRY(pause_wait(pause, tid, deadline_ns, &status));
+        if (status >> 8 == PTRACE_EVENT_STOP)
+            break;
+        // A real signal came first. Deliver it; the thread stops again before its handler runs.
+        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+        ptrace(PTRACE_CONT, tid, NULL, (long)status);
+    }
+
+    struct paused_thread thread = {.tid = tid};
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &thread.regs) != 0)
+        return error_new(ERR_GONE, "thread %d has exited", tid);
+    bool changed = x86_syscall_hide_interruption(&thread.regs);
+    VEC_PUSH(&pause->threads, thread);
+    return changed ? pause_store_registers(&thread) : NULL;
+}
+
+// Every thread is collected even after a failure, or those left over would see EINTR.
+static struct error *stop_threads(struct pause *pause, const tid_list *tids, uint64_t deadline_ns)
+{
+    VEC_FOREACH (tid, tids)
+        ptrace(PTRACE_INTERRUPT, *tid, NULL, NULL);
+
+    struct error *first = NULL;
+    VEC_FOREACH (tid, tids) {
+        struct error *err = collect(pause, *tid, deadline_ns);
+        if (err && err->code != ERR_GONE && !first)
+            first = err;
+        else
+            error_free(err);
+    }
+    return first;
+}
+
+static struct error *stop_all(struct job *job)
+{
+    struct pause *pause = &job->pause;
+    AUTO(intmap_clear) struct intmap seen = INTMAP_OF(char);
+
+    // Only a pass that finds nothing new proves that no thread is still making others.
+    for (bool found = true; found;) {
+        AUTO(vec_freep) tid_list fresh = {0};
+        TRY(seize_new_threads(pause->process, &seen, &fresh, &found));
+        if (!job->started_ns)
+            job->started_ns = clock_now_ns();
+        else if (found && clock_now_ns() > job->started_ns + STOP_DEADLINE_NS)
+            return error_new(ERR_UNSAFE, "it makes threads faster than they can be stopped");
+        TRY(stop_threads(pause, &fresh, job->started_ns + STOP_DEADLINE_NS));
+    }
+
+    if (!pause->threads.count || process_memory_gone(pause->process))
+        return error_new(ERR_GONE, "process %d has exited or started another program",
+                         pause->process->pid);
+    VEC_FOREACH (thread, &pause->threads) {
+        if (!maps_find(&pause->maps, thread->regs.rsp))
+            return maps_read(pause->process, &pause->maps);
+    }
+    return NULL;
+}
+
+// A thread that never stopped cannot be detached. The kernel lets it go when this thread ends.
+static void *trace(void *argument)
+{
+    struct job *job = argument;
+
+    // On a busy machine, waiting for a CPU would be most of the pause. This may be refused.
+    struct sched_param priority = {.sched_priority = 1};
+    pthread_setschedparam(pthread_self(), SCHED_FIFO, &priority);
+
+    job->error = stop_all(job);
+    if (!job->error)
+        job->error = job->work(&job->pause, job->context);
+    VEC_FOREACH (thread, &job->pause.threads)
+        ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+    if (job->started_ns)
+        job->length_ns = clock_now_ns() - job->started_ns;
+    return NULL;
+}
+
+struct error *pause_run(const struct process *process, pause_work *work, void *context,
+                        uint64_t *longest_ns)
+{
+    struct job job = {.pause.process = process, .work = work, .context = context};
+    job.error = maps_read(process, &job.pause.maps);
+
+    // Ctrl+Z in the middle would leave the target stopped.
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    if (!job.error) {
+        pthread_t tracer;
+        int errnum = pthread_create(&tracer, NULL, trace, &job);
+        if (errnum)
+            job.error = error_os(errnum, "cannot start a thread");
+        else
+            pthread_join(tracer, NULL);
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+
+    *longest_ns = MAX(*longest_ns, job.length_ns);
+    maps_free(&job.pause.maps);
+    free(job.pause.threads.items);
+    return job.error;
+}

@@ -1,0 +1,36 @@
+// Stops every thread of a process with ptrace, for as short a time as possible, in a way that it
+// does not notice: signals are passed on, interrupted system calls go on, and a process that job
+// control had stopped stays stopped.
+#pragma once
+
+#include <sys/user.h>
+
+#include "process/maps.h"
+
+struct paused_thread {
+    pid_t tid;
+    struct user_regs_struct regs; // what it resumes with
+};
+
+struct pause {
+    const struct process *process;
+    VEC(struct paused_thread) threads;
+    struct maps maps; // covers every thread's stack pointer, but may predate the pause
+};
+
+typedef struct error *pause_work(struct pause *pause, void *context);
+
+/** Runs @work while the threads are stopped, and lets them go whatever happens. @work runs on a
+ *  thread of its own, with all signals blocked. *@longest_ns is raised to the length of the pause.
+ *  Fails with ERR_UNSAFE if the process has another tracer or a thread does not stop in time. */
+MUST_CHECK struct error *pause_run(const struct process *process, pause_work *work, void *context,
+                                   uint64_t *longest_ns);
+
+/** Gives @thread the registers in thread->regs. */
+MUST_CHECK struct error *pause_store_registers(const struct paused_thread *thread);
+
+/** Waits for the next stop of @tid, leaving it to be reported again, so that a signal held in it
+ *  is delivered if heapsnap dies. *@ret_status is the signal, with the ptrace event above it.
+ *  Fails with ERR_GONE if the thread exits, ERR_UNSAFE at @deadline_ns. */
+MUST_CHECK struct error *pause_wait(const struct pause *pause, pid_t tid, uint64_t deadline_ns,
+                                    int *ret_status);

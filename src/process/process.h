@@ -1,0 +1,78 @@
+// A running process, held by handles that a reused PID cannot redirect.
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+struct process {
+    pid_t pid;
+    char *name;          // its command name, sanitized
+    int pid_fd;          // readable once it has exited
+    int dir_fd;          // /proc/PID
+    int mem_fd;          // the memory of the program that it ran when opened
+    int root_fd;         // its root folder
+    uint64_t stack_base; // the main thread's stack pointer at exec
+    uint64_t heap_base;  // where brk started
+    clockid_t cpu_clock;
+};
+
+typedef VEC(pid_t) tid_list;
+
+/** What /proc/PID/status says of a process or a thread. */
+struct process_status {
+    char state;
+    pid_t group_id;
+    pid_t tracer_pid;
+    int seccomp_mode;
+    bool shadow_stack;
+    uint64_t rss_bytes;
+    uint64_t locked_bytes;
+};
+
+/** Fails, with the remedy, for a PID that is absent, forbidden, a thread, a kernel thread or a
+ *  zombie. */
+MUST_CHECK struct error *process_open(pid_t pid, struct process **ret);
+void process_close(struct process *process);
+DEFINE_CLEANUP(struct process *, process_close)
+
+/** Adds its threads to @tids. Fails with ERR_GONE. */
+MUST_CHECK struct error *process_list_threads(const struct process *process, tid_list *tids);
+
+/** Reads the status of thread @tid, which may be the PID. */
+MUST_CHECK struct error *process_read_status(const struct process *process, pid_t tid,
+                                             struct process_status *ret);
+
+/** The main thread's status, with the tracer, seccomp mode and shadow stack of any thread. */
+MUST_CHECK struct error *process_read_status_of_all(const struct process *process,
+                                                    struct process_status *ret);
+
+struct process_status process_parse_status(const char *text);
+
+/** Fail with ERR_FAULT for an unmapped address and ERR_GONE after exit or exec.
+ *  Writing ignores page protection, so it can change code. */
+MUST_CHECK struct error *process_read(const struct process *process, uint64_t addr, void *buffer,
+                                      size_t bytes);
+MUST_CHECK struct error *process_write(const struct process *process, uint64_t addr,
+                                       const void *buffer, size_t bytes);
+
+/** Whether the memory that was opened is gone, by exit or by exec. */
+bool process_memory_gone(const struct process *process);
+
+/** Whether it has any memory: after an exec it does, and from early in its exit it does not. */
+bool process_has_memory(const struct process *process);
+
+/** Whether the process has exited, or does within @wait_ms. */
+bool process_exited(const struct process *process, int wait_ms);
+
+bool process_has_children(const struct process *process);
+
+/** The value of an entry of its auxiliary vector, or 0. */
+uint64_t process_auxv(const struct process *process, uint64_t type);
+
+/** Opens a regular file for reading as the process would see it, never leaving its root.
+ *  Returns -1 on failure. */
+int process_open_file(const struct process *process, const char *path);

@@ -1,0 +1,44 @@
+// An engine makes a process's calls to its allocator reach the collector, sampled to a plan.
+#pragma once
+
+#include "record/allocator.h"
+#include "record/collector.h"
+
+/** All of it is borrowed for as long as the engine runs. */
+struct engine_setup {
+    const struct modules *modules;
+    const struct allocator *allocator;
+    struct collector *collector;
+    uint64_t seed;
+    uint64_t *longest_pause_ns;
+    string_list *warnings;
+};
+
+struct engine_status {
+    uint64_t samples;      // drawn so far, as the plan's budget counts them
+    uint64_t lost_samples; // for want of room to remember them
+    bool saw_calls;
+};
+
+struct engine {
+    // A sample with a frame in this range comes from a call that the allocator made to itself.
+    uint64_t outer_call_start, outer_call_end;
+};
+
+struct engine_ops {
+    const char *name;
+    double untrapped_ns; // added to an allocation and its free, besides any traps
+
+    /** Fails with ERR_UNSAFE where this engine must not be used. After a failure, the caller
+     *  detaches the collector. */
+    struct error *(*start)(const struct engine_setup *setup, struct engine **ret);
+
+    /** The first plan switches the engine on. */
+    struct error *(*steer)(struct engine *engine, const struct sampling_plan *plan);
+    struct error *(*poll)(struct engine *engine, struct engine_status *ret);
+
+    /** Undoes its changes to the process, and frees @engine even if that fails. */
+    struct error *(*stop)(struct engine *engine);
+};
+
+extern const struct engine_ops engine_gate, engine_probe;

@@ -1,0 +1,61 @@
+#include "record/hazards.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SYSCALL_URETPROBE 335
+
+static void exit_quietly(int signal __attribute__((unused)))
+{
+    _exit(0);
+}
+
+// Whether the return probes' system call is answered with ENOSYS. Where it exists and is let
+// through, calling it from anywhere else raises SIGILL, so a child makes the attempt.
+static bool uretprobe_call_refused(bool filtered)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYSCALL_URETPROBE, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {ARRAY_SIZE(code), code};
+
+    pid_t child = fork();
+    if (child == 0) {
+        signal(SIGILL, exit_quietly);
+        if (filtered && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+                         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0))
+            _exit(1);
+        _exit(syscall(SYSCALL_URETPROBE) < 0 && errno == ENOSYS);
+    }
+    int status;
+    return child < 0 || waitpid(child, &status, 0) != child || status != 0;
+}
+
+struct hazards hazards_find(void)
+{
+    // Shadow stacks were taught about return probes when the system call came.
+    bool has_call = !uretprobe_call_refused(false);
+    return (struct hazards){
+        .trips_seccomp = has_call && uretprobe_call_refused(true),
+        .trips_shadow_stack = !has_call,
+    };
+}
+
+struct error *hazards_check(struct hazards hazards, const struct process_status *status)
+{
+    if (hazards.trips_seccomp && status->seccomp_mode)
+        return error_new(ERR_UNSAFE, "it runs under seccomp, which this kernel's return probes "
+                                     "can trip (Linux 6.14 mends that)");
+    if (hazards.trips_shadow_stack && status->shadow_stack)
+        return error_new(ERR_UNSAFE, "it runs with a shadow stack, which this kernel's return "
+                                     "probes break (Linux 6.11 mends that)");
+    return NULL;
+}

@@ -1,0 +1,195 @@
+#include "record/intake.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "record/estimate.h"
+
+// Code that no module covers, as a JIT's, prompts a look at the mappings. That gets this share of
+// the time at most.
+#define SCAN_REST_FACTOR 100
+
+void intake_init(struct intake *intake, struct modules *modules, size_t max_live)
+{
+    *intake = (struct intake){
+        .modules = modules,
+        .unwinder = unwinder_new(modules),
+        .max_live = max_live,
+    };
+    ledger_init(&intake->ledger);
+}
+
+void intake_free(struct intake *intake)
+{
+    unwinder_free(intake->unwinder);
+    ledger_free(&intake->ledger);
+}
+
+static struct registers registers_of(const struct caller_regs *caller)
+{
+    struct registers regs = {0};
+    registers_set(&regs, REGISTER_PC, caller->ip);
+    registers_set(&regs, REGISTER_SP, caller->sp);
+    registers_set(&regs, REGISTER_BP, caller->bp);
+    registers_set(&regs, REGISTER_BX, caller->bx);
+    registers_set(&regs, REGISTER_R12, caller->r12);
+    registers_set(&regs, REGISTER_R13, caller->r13);
+    registers_set(&regs, REGISTER_R14, caller->r14);
+    registers_set(&regs, REGISTER_R15, caller->r15);
+    return regs;
+}
+
+// Whether the allocator called itself, with nothing of the program's in between.
+static bool is_inner_call(const struct intake *intake, const struct backtrace *trace)
+{
+    if (trace->end != UNWIND_OUTSIDE)
+        return false;
+    uint64_t last = unwinder_frame(intake->unwinder, trace->frames[trace->count - 1])->addr;
+    if (last < intake->engine.outer_call_start || last >= intake->engine.outer_call_end)
+        return false;
+    for (size_t i = 0; i + 1 < trace->count; i++) {
+        const struct frame *frame = unwinder_frame(intake->unwinder, trace->frames[i]);
+        if (!allocator_lives_in(intake->allocator, frame->binary) || frame->rule.signal_frame)
+            return false;
+    }
+    return true;
+}
+
+bool intake_scan_modules(struct intake *intake)
+{
+    uint64_t started_ns = clock_now_ns();
+    if (started_ns < intake->next_scan_ns)
+        return false;
+    bool failed = error_failed(modules_scan(intake->modules, !intake->follows_loader));
+    intake->next_scan_ns = started_ns + (clock_now_ns() - started_ns) * SCAN_REST_FACTOR;
+    return !failed;
+}
+
+static void count_sample(struct intake *intake, uint64_t interval)
+{
+    size_t class = interval ? 1 + sampling_log2(interval) : 0;
+    intake->samples++;
+    intake->samples_by_interval[class]++;
+    intake->interval_sums[class] += (double)interval;
+    intake->widest_interval = MAX(intake->widest_interval, interval);
+}
+
+// The number of the sample's stack, or LEDGER_NO_STACK for that of an inner call.
+static uint32_t unwind(struct intake *intake, const struct alloc_event *event)
+{
+    struct stack_window stack = {event->stack_addr, event->stack_bytes, event->stack};
+    struct registers regs = registers_of(&event->sample.regs);
+    struct backtrace trace;
+    unwinder_walk(intake->unwinder, regs, &stack, &trace);
+    if (is_inner_call(intake, &trace))
+        return LEDGER_NO_STACK;
+    if (trace.end == UNWIND_OUTSIDE && intake_scan_modules(intake))
+        unwinder_walk(intake->unwinder, regs, &stack, &trace);
+    intake->samples_by_end[trace.end]++;
+
+    uint32_t words[UNWIND_MAX_FRAMES + 1];
+    memcpy(words, trace.frames, trace.count * sizeof(*words));
+    words[trace.count] = trace.end;
+    return ledger_stack(&intake->ledger, words, trace.count + 1);
+}
+
+static bool forget(void *context, uint64_t address)
+{
+    struct intake *intake = context;
+    collector_forget(intake->collector, address, intake->ledger.floor_rank);
+    return false;
+}
+
+static void take_alloc(struct intake *intake, const struct alloc_event *event)
+{
+    struct ledger_sample entry = {
+        .address = event->head.address,
+        .size = event->sample.size,
+        .interval = MIN(event->sample.interval, SAMPLING_MAX_INTERVAL),
+        .rank = (uint32_t)event->sample.rank,
+        .stack = unwind(intake, event),
+    };
+    if (entry.stack != LEDGER_NO_STACK)
+        count_sample(intake, entry.interval);
+    if (intake->pacer)
+        pacer_observe(intake->pacer, entry.size,
+                      estimate_weight((double)entry.size, entry.interval));
+
+    if (!ledger_alloc(&intake->ledger, &entry))
+        forget(intake, entry.address);
+    if (intake->ledger.blocks.count > intake->max_live)
+        intake_thin(intake);
+}
+
+static void take_load(struct intake *intake, const struct load_event *event)
+{
+    AUTO(freep) char *path = xstrndup(event->name, sizeof(event->name));
+    modules_load(intake->modules,
+                 &(struct loaded_object){event->head.address, event->dynamic_addr, path,
+                                         event->header, sizeof(event->header)});
+}
+
+static void take_objects(struct intake *intake, const struct objects_event *event)
+{
+    if (event->head.address < MAX_OBJECTS)
+        modules_keep_listed(intake->modules, (const uint64_t *)event->dynamic_addrs,
+                            event->head.address);
+    else
+        intake->follows_loader = false;
+}
+
+void intake_event(void *context, const struct event *event, size_t bytes)
+{
+    struct intake *intake = context;
+    intake->event_bytes += bytes;
+
+    switch (event->kind) {
+    case EVENT_ALLOC:
+        take_alloc(intake, (const struct alloc_event *)event);
+        break;
+    case EVENT_FREE:
+        ledger_release(&intake->ledger, event->address);
+        break;
+    case EVENT_DETACH:
+        ledger_detach(&intake->ledger, event->tid, event->address);
+        break;
+    case EVENT_RESTORE:
+        ledger_restore(&intake->ledger, event->tid, event->address);
+        break;
+    case EVENT_LOAD:
+        take_load(intake, (const struct load_event *)event);
+        break;
+    case EVENT_OBJECTS:
+        take_objects(intake, (const struct objects_event *)event);
+        break;
+    default:
+        break;
+    }
+}
+
+void intake_thin(struct intake *intake)
+{
+    struct ledger *ledger = &intake->ledger;
+    ledger_thin(ledger, ledger->blocks.count / 4 * 3, forget, intake);
+}
+
+static bool is_live(void *collector, uint64_t address)
+{
+    return collector_is_live(collector, address);
+}
+
+void intake_reconcile(struct intake *intake)
+{
+    ledger_settle(&intake->ledger, is_live, intake->collector);
+}
+
+uint64_t intake_usual_interval(const struct intake *intake)
+{
+    size_t usual = 0;
+    for (size_t class = 0; class < ARRAY_SIZE(intake->samples_by_interval); class ++) {
+        if (intake->samples_by_interval[class] > intake->samples_by_interval[usual])
+            usual = class;
+    }
+    return (uint64_t)(intake->interval_sums[usual] /
+                      (double)MAX(intake->samples_by_interval[usual], 1));
+}

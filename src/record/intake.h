@@ -1,0 +1,49 @@
+// Turns the collector's events into entries in the ledger: unwinds each sample, drops those of
+// inner calls, and follows the loader.
+#pragma once
+
+#include "record/engine.h"
+#include "record/ledger.h"
+#include "record/pacer.h"
+#include "symbol/unwind.h"
+
+/** A stack in the ledger is its frames, innermost first, and then its `enum unwind_end`. */
+struct intake {
+    // Borrowed.
+    struct modules *modules;
+    const struct allocator *allocator;
+    struct collector *collector;
+    struct pacer *pacer;
+
+    struct engine engine; // a copy, since the last events are read after it has stopped
+    struct unwinder *unwinder;
+    struct ledger ledger;
+    size_t max_live;
+    bool follows_loader; // load events can be relied on
+    uint64_t next_scan_ns;
+
+    uint64_t samples, event_bytes;
+    uint64_t samples_by_end[UNWIND_TOO_DEEP + 1];
+    uint64_t samples_by_interval[SAMPLING_MAX_RANK + 2]; // exact, then by powers of two
+    double interval_sums[SAMPLING_MAX_RANK + 2];
+    uint64_t widest_interval;
+};
+
+/** The borrowed members and the engine are set by the caller, before the first event. */
+void intake_init(struct intake *intake, struct modules *modules, size_t max_live);
+void intake_free(struct intake *intake);
+
+/** A collector_handler whose context is a `struct intake`. */
+void intake_event(void *context, const struct event *event, size_t bytes);
+
+/** Looks at the mappings afresh, unless that was done too lately. Tells whether it did. */
+bool intake_scan_modules(struct intake *intake);
+
+/** Drops at least a quarter of the live samples. */
+void intake_thin(struct intake *intake);
+
+/** Checks the ledger against the kernel's list of live samples. */
+void intake_reconcile(struct intake *intake);
+
+/** The interval at which most samples were drawn. */
+uint64_t intake_usual_interval(const struct intake *intake);

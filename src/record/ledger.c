@@ -1,0 +1,189 @@
+#include "record/ledger.h"
+
+#include "base/clock.h"
+#include "bpf/sampling.h"
+#include "record/estimate.h"
+
+#define FIRST_STEP_NS (100 * NS_PER_MS)
+#define MAX_DETACHED 65536 // threads come and go, so now and then all are forgotten
+
+struct block {
+    uint64_t size;
+    uint32_t interval;
+    uint32_t stack : 26;
+    uint32_t rank : 6;
+};
+
+struct detached {
+    uint64_t address;
+    struct block block;
+};
+
+struct sweep {
+    struct ledger *ledger;
+    ledger_visitor *visit;
+    void *context;
+};
+
+void ledger_init(struct ledger *ledger)
+{
+    *ledger = (struct ledger){
+        .blocks = INTMAP_OF(struct block),
+        .detached = INTMAP_OF(struct detached),
+        .history_step_ns = FIRST_STEP_NS,
+    };
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    intern_free(&ledger->stack_ids);
+    free(ledger->stacks.items);
+    intmap_clear(&ledger->blocks);
+    intmap_clear(&ledger->detached);
+}
+
+uint32_t ledger_stack(struct ledger *ledger, const uint32_t *words, size_t count)
+{
+    size_t bytes = count * sizeof(*words);
+    if (ledger->stacks.count >= LEDGER_MAX_STACKS &&
+        intern_find(&ledger->stack_ids, words, bytes) == INTERN_NONE)
+        bytes = 0;
+    uint32_t id = intern_add(&ledger->stack_ids, words, bytes);
+    if (id == ledger->stacks.count)
+        VEC_PUSH(&ledger->stacks, {.account = {0}});
+    return id;
+}
+
+// Adds a block to the live figures, or with a @sign of -1 takes it off.
+static void book(struct ledger *ledger, const struct block *block, double sign)
+{
+    if (block->stack == LEDGER_NO_STACK)
+        return;
+    uint64_t floor = ledger->floor_rank ? 1ULL << ledger->floor_rank : 0;
+    double size = (double)block->size, weight = estimate_weight(size, MAX(block->interval, floor));
+
+    struct ledger_account *accounts[] = {&ledger->total,
+                                         &ledger->stacks.items[block->stack].account};
+    for (size_t i = 0; i < ARRAY_SIZE(accounts); i++) {
+        accounts[i]->live_blocks += sign * weight;
+        accounts[i]->live_bytes += sign * weight * size;
+        accounts[i]->live_variance += sign * weight * (weight - 1) * size * size;
+    }
+}
+
+static bool keep_block(struct ledger *ledger, uint64_t address, struct block block)
+{
+    // An address that is handed out again must have been freed.
+    ledger_release(ledger, address);
+    if (block.rank < ledger->floor_rank)
+        return false;
+    *(struct block *)intmap_insert(&ledger->blocks, address, NULL) = block;
+    book(ledger, &block, 1);
+    return true;
+}
+
+static void add_allocation(struct ledger_account *account, double weight, uint64_t size)
+{
+    account->alloc_blocks += weight;
+    account->alloc_bytes += weight * (double)size;
+}
+
+bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample)
+{
+    struct block block = {sample->size, (uint32_t)MIN(sample->interval, SAMPLING_MAX_INTERVAL),
+                          sample->stack, MIN(sample->rank, SAMPLING_MAX_RANK)};
+    if (block.stack != LEDGER_NO_STACK) {
+        double weight = estimate_weight((double)block.size, block.interval);
+        add_allocation(&ledger->total, weight, block.size);
+        add_allocation(&ledger->stacks.items[block.stack].account, weight, block.size);
+    }
+    return sample->address && keep_block(ledger, sample->address, block);
+}
+
+void ledger_release(struct ledger *ledger, uint64_t address)
+{
+    struct block *block = intmap_find(&ledger->blocks, address);
+    if (block) {
+        book(ledger, block, -1);
+        intmap_remove(&ledger->blocks, block);
+    }
+}
+
+void ledger_detach(struct ledger *ledger, uint32_t tid, uint64_t address)
+{
+    if (ledger->detached.count >= MAX_DETACHED)
+        intmap_clear(&ledger->detached);
+
+    struct detached *last = intmap_insert(&ledger->detached, tid + 1ULL, NULL);
+    const struct block *block = intmap_find(&ledger->blocks, address);
+    *last = block ? (struct detached){address, *block} : (struct detached){0};
+    ledger_release(ledger, address);
+}
+
+bool ledger_restore(struct ledger *ledger, uint32_t tid, uint64_t address)
+{
+    struct detached *last = intmap_find(&ledger->detached, tid + 1ULL);
+    if (!last || !address || last->address != address)
+        return false;
+    last->address = 0;
+    return keep_block(ledger, address, last->block);
+}
+
+static bool is_above_floor(void *context, uint64_t address, void *value)
+{
+    const struct sweep *sweep = context;
+    bool above = ((const struct block *)value)->rank >= sweep->ledger->floor_rank;
+    if (!above)
+        sweep->visit(sweep->context, address);
+    return above;
+}
+
+void ledger_thin(struct ledger *ledger, size_t keep, ledger_visitor *dropped, void *context)
+{
+    size_t by_rank[SAMPLING_MAX_RANK + 1] = {0}, position = 0, left = ledger->blocks.count;
+    for (const struct block *block; (block = intmap_next(&ledger->blocks, &position));)
+        by_rank[block->rank]++;
+    while (left > keep && ledger->floor_rank < SAMPLING_MAX_RANK)
+        left -= by_rank[ledger->floor_rank++];
+
+    intmap_filter(&ledger->blocks, is_above_floor, &(struct sweep){ledger, dropped, context});
+    ledger_settle(ledger, NULL, NULL);
+}
+
+static bool book_if_live(void *context, uint64_t address, void *value)
+{
+    const struct sweep *sweep = context;
+    if (sweep->visit && !sweep->visit(sweep->context, address))
+        return false;
+    book(sweep->ledger, value, 1);
+    return true;
+}
+
+static void clear_live(struct ledger_account *account)
+{
+    account->live_blocks = account->live_bytes = account->live_variance = 0;
+}
+
+void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context)
+{
+    clear_live(&ledger->total);
+    VEC_FOREACH (stack, &ledger->stacks)
+        clear_live(&stack->account);
+    intmap_filter(&ledger->blocks, book_if_live, &(struct sweep){ledger, live, context});
+}
+
+void ledger_note_time(struct ledger *ledger, uint64_t elapsed_ns)
+{
+    while (elapsed_ns >= (ledger->history_count + 1) * ledger->history_step_ns) {
+        size_t count = ++ledger->history_count;
+        VEC_FOREACH (stack, &ledger->stacks) {
+            stack->history[count - 1] = (float)MAX(stack->account.live_bytes, 0);
+            for (size_t i = 0; count == LEDGER_HISTORY && i < count / 2; i++)
+                stack->history[i] = stack->history[2 * i + 1];
+        }
+        if (count == LEDGER_HISTORY) {
+            ledger->history_count /= 2;
+            ledger->history_step_ns *= 2;
+        }
+    }
+}

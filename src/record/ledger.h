@@ -1,0 +1,67 @@
+// The books of a recording: which samples are live, and what each stack has allocated and holds.
+// Its memory follows live samples and distinct stacks, never events.
+#pragma once
+
+#include "base/intern.h"
+
+#define LEDGER_MAX_STACKS (1U << 18)     // further ones are all booked to the empty stack
+#define LEDGER_NO_STACK ((1U << 26) - 1) // for a sample that takes room, but counts for nothing
+#define LEDGER_HISTORY 32
+
+/** All are estimates for the whole process: samples are weighted as they come in. */
+struct ledger_account {
+    double alloc_blocks, alloc_bytes;
+    double live_blocks, live_bytes;
+    double live_variance;
+};
+
+struct ledger_stack {
+    struct ledger_account account;
+    float history[LEDGER_HISTORY]; // live bytes, at even steps
+};
+
+struct ledger {
+    struct intern stack_ids;
+    VEC(struct ledger_stack) stacks;
+    struct ledger_account total;
+    struct intmap blocks;   // by address
+    struct intmap detached; // by thread
+    uint32_t floor_rank;
+    size_t history_count;
+    uint64_t history_step_ns;
+};
+
+struct ledger_sample {
+    uint64_t address, size, interval;
+    uint32_t rank;
+    uint32_t stack;
+};
+
+/** Is told of each block that the ledger drops, or asked whether it is still live. */
+typedef bool ledger_visitor(void *context, uint64_t address);
+
+void ledger_init(struct ledger *ledger);
+void ledger_free(struct ledger *ledger);
+
+/** The number of the stack made of these words. */
+uint32_t ledger_stack(struct ledger *ledger, const uint32_t *words, size_t count);
+
+/** Returns false if the sample ranks below the floor, and so is counted but not kept. */
+bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample);
+
+/** A block that the ledger does not know is ignored. */
+void ledger_release(struct ledger *ledger, uint64_t address);
+
+/** A release that thread @tid may take back with ledger_restore(). That returns false if the
+ *  block is not live after all. */
+void ledger_detach(struct ledger *ledger, uint32_t tid, uint64_t address);
+bool ledger_restore(struct ledger *ledger, uint32_t tid, uint64_t address);
+
+/** Raises the floor until at most @keep samples are left. The rest weigh more from then on. */
+void ledger_thin(struct ledger *ledger, size_t keep, ledger_visitor *dropped, void *context);
+
+/** Releases the blocks that are not @live, and adds up the others afresh. @live may be NULL. */
+void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context);
+
+/** Extends each stack's history up to @elapsed_ns. The steps double whenever it is full. */
+void ledger_note_time(struct ledger *ledger, uint64_t elapsed_ns);

@@ -1,0 +1,161 @@
+#include "record/notes.h"
+
+#include <math.h>
+
+#include "base/units.h"
+
+static PRINTF(3) void add(notes *list, const char *topic, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    VEC_PUSH(list, {topic, xvasprintf(format, args)});
+    va_end(args);
+}
+
+static void add_memory(const struct recorder *recorder, notes *list)
+{
+    double first = (double)recorder->first_rss_bytes, last = (double)recorder->last_rss_bytes;
+    add(list, "RSS", "%s%s (%s to %s), beside +%s recorded", last < first ? "-" : "+",
+        units_size(fabs(last - first)).text, units_size(first).text, units_size(last).text,
+        units_size(recorder->intake.ledger.total.live_bytes).text);
+}
+
+static void add_sampling(const struct recorder *recorder, notes *list)
+{
+    const struct intake *intake = &recorder->intake;
+    const char *mode = recorder->options.interval == RECORD_SAMPLE_AUTO ? " (auto)" : "";
+    struct units_text samples = units_count((double)intake->samples);
+    uint64_t usual = intake_usual_interval(intake);
+    if (!intake->samples && !*mode)
+        usual = recorder->options.interval;
+
+    if (usual)
+        add(list, "Sampling", "one sample in %s%s; %s samples; error bars are at 99 %%",
+            units_size((double)usual).text, mode, samples.text);
+    else if (intake->widest_interval)
+        add(list, "Sampling",
+            "every allocation%s, but one sample in up to %s when busy; %s samples; error bars "
+            "are at 99 %%",
+            mode, units_size((double)intake->widest_interval).text, samples.text);
+    else
+        add(list, "Sampling", "every allocation%s; %s samples", mode, samples.text);
+
+    if (intake->ledger.floor_rank)
+        add(list, "Thinned", "more than %s samples were live, so live figures rest on one in %s",
+            units_count((double)intake->max_live).text,
+            units_size(ldexp(1, (int)intake->ledger.floor_rank)).text);
+}
+
+static void add_cost(const struct recorder *recorder, notes *list)
+{
+    AUTO(freep)
+    char *pause =
+        recorder->longest_pause_ns
+            ? xasprintf("paused for %s at most", units_time(recorder->longest_pause_ns).text)
+            : xstrdup("never paused");
+    add(list, "Cost", "about %s of %s; %s",
+        units_percent(overhead_overall(&recorder->overhead)).text,
+        recorder->cpu_ns > recorder->elapsed_ns ? "its CPU time" : "one core", pause);
+}
+
+static void add_losses(const struct recorder *recorder, notes *list)
+{
+    const struct collector_counters *counters = &recorder->counters;
+    const uint64_t *ends = recorder->intake.samples_by_end;
+    uint64_t lost = counters->lost_allocs + recorder->status.lost_samples;
+    uint64_t unknown_code = ends[UNWIND_OUTSIDE] + ends[UNWIND_NO_RULE];
+    size_t before = list->count;
+
+    if (lost)
+        add(list, "Lost",
+            "%s samples (%s) that came too fast, so the figures are too low; use a wider --sample",
+            units_count((double)lost).text, units_size((double)counters->lost_alloc_bytes).text);
+    if (counters->lost_frees)
+        add(list, "Lost", "%s frees that came too fast; their blocks are still counted as freed",
+            units_count((double)counters->lost_frees).text);
+    if (counters->lost_loads)
+        add(list, "Lost", "%s reports of library loads, so frames in those may be misnamed",
+            units_count((double)counters->lost_loads).text);
+    if (ends[UNWIND_NO_STACK])
+        add(list, "Lost",
+            "the outer frames of %s samples, on a signal stack or past --stack-bytes %s",
+            units_count((double)ends[UNWIND_NO_STACK]).text,
+            units_size((double)recorder->options.stack_bytes).text);
+    if (unknown_code)
+        add(list, "Lost", "the outer frames of %s samples, in code without unwind tables",
+            units_count((double)unknown_code).text);
+    if (ends[UNWIND_TOO_DEEP])
+        add(list, "Lost", "the outer frames of %s samples more than %d frames deep",
+            units_count((double)ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
+    if (recorder->intake.ledger.stacks.count > LEDGER_MAX_STACKS)
+        add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
+            units_count(LEDGER_MAX_STACKS).text);
+    if (list->count == before)
+        add(list, "Lost", "nothing");
+}
+
+char *notes_early_end(const struct recorder *recorder)
+{
+    switch (recorder->end) {
+    case RECORD_TARGET_EXITED:
+        return xstrdup("the process exited");
+    case RECORD_TARGET_EXECED:
+        return xstrdup("the process started another program; run heapsnap again to record that");
+    case RECORD_TOO_COSTLY:
+        return xasprintf("the cost passed --max-overhead %g %%; raise that%s",
+                         recorder->options.max_overhead * 100,
+                         recorder->engine_ops == &engine_probe ? ", or record at a quieter time"
+                                                               : ", or use a wider --sample");
+    case RECORD_FAILED:
+        return xstrdup(recorder->failure->message);
+    default:
+        return NULL;
+    }
+}
+
+char *notes_why_empty(const struct recorder *recorder)
+{
+    const struct process *process = recorder->process;
+    if (recorder->intake.samples)
+        return NULL;
+    if (recorder->status.saw_calls)
+        return xstrdup("it called its allocator, but no block was sampled; record for longer, or "
+                       "use --sample all");
+
+    struct process_status status = {0};
+    error_free(process_read_status(process, process->pid, &status));
+    const char *advice = "it is idle, or uses pools or mappings of its own; record for longer, "
+                         "under the load that makes it grow";
+    if (status.state == 'T')
+        advice = "it is stopped; let it go on with kill -CONT";
+    else if (binary_has_section(recorder->loader.program.binary, ".go.buildinfo"))
+        advice = "it is a Go program, with a heap of its own; use its /debug/pprof/heap";
+    else if (process_has_children(process))
+        advice = "it has child processes, which may do the work; record one of those (pgrep -P)";
+    return xasprintf("no calls to its allocator (%s) were seen: %s", recorder->allocator.name,
+                     advice);
+}
+
+void notes_collect(const struct recorder *recorder, notes *list)
+{
+    add_memory(recorder, list);
+    add(list, "Engine", "%s, on %s", recorder->engine_ops->name, recorder->allocator.name);
+    add_sampling(recorder, list);
+    add_cost(recorder, list);
+    add_losses(recorder, list);
+
+    char *text = notes_early_end(recorder);
+    if (text)
+        VEC_PUSH(list, {"Ended", text});
+    if ((text = notes_why_empty(recorder)))
+        VEC_PUSH(list, {"Empty", text});
+    VEC_FOREACH (warning, &recorder->warnings)
+        add(list, "Warning", "%s", *warning);
+}
+
+void notes_free(notes *list)
+{
+    VEC_FOREACH (note, list)
+        free(note->text);
+    free(list->items);
+}

@@ -1,0 +1,22 @@
+// What a reader must know to judge a recording, in words: how it was made, what it cost and what
+// it lost. The same notes close the summary and stand in the profile as comments.
+#pragma once
+
+#include "record/recorder.h"
+
+struct note {
+    const char *topic;
+    char *text;
+};
+
+typedef VEC(struct note) notes;
+
+/** @recorder has stopped. */
+void notes_collect(const struct recorder *recorder, notes *list);
+void notes_free(notes *list);
+
+/** Why the recording ended before its time, or NULL. The caller frees it. */
+char *notes_early_end(const struct recorder *recorder);
+
+/** Why there are no samples, and what to try; or NULL if there are some. The caller frees it. */
+char *notes_why_empty(const struct recorder *recorder);

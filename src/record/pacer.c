@@ -1,0 +1,101 @@
+#include "record/pacer.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "record/estimate.h"
+
+// The promise is 1 %. The rest allows for the caches that a trap leaves cold, which no clock sees.
+#define TARGET_SHARE 0.008
+#define OWN_SHARE 0.02 // of a core, for heapsnap itself
+
+#define FIRST_CREDIT 4096
+#define MAX_CREDIT_SECONDS 5.0
+#define SPEND_SECONDS 2.0  // over which credit is spent under steady load
+#define MEMORY_SECONDS 0.3 // over which what was allocated fades
+#define SLACK_SECONDS 0.25 // the budget outlasts a late update by this much
+#define COST_MEMORY_SAMPLES 2000.0
+#define FINEST_INTERVAL 16
+#define INTERVAL_STEP 1.25
+
+void pacer_init(struct pacer *pacer, uint64_t ring_capacity, struct sampling_plan *plan)
+{
+    *pacer = (struct pacer){
+        .ring_capacity = ring_capacity,
+        .credit = FIRST_CREDIT,
+        .sample_ns = 2000,
+        .own_ns = 2000,
+        .event_bytes = 4096,
+    };
+    pacer_update(pacer, &(struct pacer_reading){0}, plan);
+}
+
+void pacer_observe(struct pacer *pacer, uint64_t size, double weight)
+{
+    size_t class = MIN(size ? 64 - (size_t)__builtin_clzll(size) : 0, PACER_SIZE_CLASSES - 1);
+    pacer->blocks[class] += weight;
+    pacer->bytes[class] += weight * (double)size;
+}
+
+static double samples_per_second(const struct pacer *pacer, uint64_t interval)
+{
+    double samples = 0;
+    for (size_t class = 0; class < PACER_SIZE_CLASSES; class ++) {
+        double blocks = pacer->blocks[class];
+        if (blocks > 1e-6 && (class || !interval))
+            samples += blocks / estimate_weight(pacer->bytes[class] / blocks, interval);
+    }
+    return samples ? samples / pacer->seconds : 0;
+}
+
+static void learn(double *mean, double total, double samples)
+{
+    *mean = (*mean * COST_MEMORY_SAMPLES + total) / (COST_MEMORY_SAMPLES + samples);
+}
+
+static uint64_t choose_interval(const struct pacer *pacer, double allowed_per_second)
+{
+    uint64_t interval = 0;
+    while (interval < SAMPLING_MAX_INTERVAL &&
+           samples_per_second(pacer, interval) > allowed_per_second)
+        interval = interval ? (uint64_t)((double)interval * INTERVAL_STEP) : FINEST_INTERVAL;
+    return MIN(interval, SAMPLING_MAX_INTERVAL);
+}
+
+void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct sampling_plan *plan)
+{
+    const struct pacer_reading *last = &pacer->last;
+    double seconds = clock_seconds(now->elapsed_ns - last->elapsed_ns);
+    double samples = (double)(now->samples - MIN(now->samples, last->samples));
+    if (samples > 0) {
+        learn(&pacer->sample_ns, now->sampling_ns - last->sampling_ns, samples);
+        learn(&pacer->own_ns, (double)(now->own_cpu_ns - last->own_cpu_ns), samples);
+        learn(&pacer->event_bytes, (double)(now->ring_bytes - last->ring_bytes), samples);
+    }
+
+    double cpu_seconds = clock_seconds(now->target_cpu_ns - last->target_cpu_ns);
+    double cores = seconds > 0 ? fmax(cpu_seconds / seconds, 1) : 1;
+    double income =
+        NS_PER_S * fmin(TARGET_SHARE * cores / pacer->sample_ns, OWN_SHARE / pacer->own_ns);
+    if (seconds > 0)
+        pacer->credit =
+            fmin(pacer->credit + income * seconds - samples, income * MAX_CREDIT_SECONDS);
+
+    pacer->seconds += seconds;
+    plan->interval =
+        choose_interval(pacer, fmax(income + pacer->credit / SPEND_SECONDS, income / 4));
+
+    // However long heapsnap is kept from the CPU, the budget must fit in the ring.
+    double budget = fmax(pacer->credit, 0) + income * SLACK_SECONDS;
+    plan->budget_end = now->samples + (uint64_t)fmin(budget, (double)pacer->ring_capacity / 2 /
+                                                                 pacer->event_bytes);
+
+    double fade = exp(-seconds / MEMORY_SECONDS);
+    pacer->seconds *= fade;
+    for (size_t class = 0; class < PACER_SIZE_CLASSES; class ++) {
+        pacer->blocks[class] *= fade;
+        pacer->bytes[class] *= fade;
+    }
+    pacer->last = *now;
+}

@@ -1,0 +1,36 @@
+// Chooses the sampling interval for `--sample auto`: the finest that the process can afford.
+// Time that is not spent builds up as credit, so a quiet daemon's bursts are recorded exactly too.
+#pragma once
+
+#include <stdint.h>
+
+#include "bpf/sampling.h"
+
+#define PACER_SIZE_CLASSES 48
+
+/** Running totals, from the start of the recording. */
+struct pacer_reading {
+    uint64_t elapsed_ns;
+    uint64_t target_cpu_ns;
+    uint64_t samples;
+    double sampling_ns;  // that the samples and their frees have cost the process
+    uint64_t own_cpu_ns; // that heapsnap has spent on them
+    uint64_t ring_bytes; // that they have taken
+};
+
+struct pacer {
+    uint64_t ring_capacity;
+    struct pacer_reading last;
+    double credit; // samples
+    // What the process has allocated lately, by powers of two. All three fade together.
+    double blocks[PACER_SIZE_CLASSES], bytes[PACER_SIZE_CLASSES], seconds;
+    double sample_ns, own_ns, event_bytes; // for one sample, lately
+};
+
+/** Also sets the interval and the budget of @plan. */
+void pacer_init(struct pacer *pacer, uint64_t ring_capacity, struct sampling_plan *plan);
+
+void pacer_observe(struct pacer *pacer, uint64_t size, double weight);
+
+/** Sets the interval and the budget of @plan for what comes next. */
+void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct sampling_plan *plan);

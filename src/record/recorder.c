@@ -1,0 +1,216 @@
+#include "record/recorder.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "record/attach.h"
+
+#define TICK_NS (100 * NS_PER_MS)
+#define DRAIN_SLICE_NS (20 * NS_PER_MS)
+#define RECONCILE_REST_FACTOR 10
+
+// The kernel's list holds the ledger's samples, and those still in the ring.
+static const struct limits {
+    uint64_t ring_bytes;
+    uint32_t ledger_samples, kernel_samples;
+} sampled_limits = {16 * MIB, 190000, 1 << 18}, exact_limits = {64 * MIB, 1200000, 1400000};
+
+struct error *recorder_start(const struct process *process, const struct record_options *options,
+                             struct recorder **ret)
+{
+    AUTO(recorder_freep) struct recorder *recorder = xzalloc(sizeof(*recorder));
+    recorder->process = process;
+    recorder->options = *options;
+    const struct limits *limits = options->interval ? &sampled_limits : &exact_limits;
+
+    TRY(modules_open(process, &recorder->modules));
+    struct intake *intake = &recorder->intake;
+    intake_init(intake, recorder->modules, limits->ledger_samples);
+    recorder->plan =
+        (struct sampling_plan){.interval = options->interval, .budget_end = UINT64_MAX};
+    if (options->interval == RECORD_SAMPLE_AUTO) {
+        intake->pacer = &recorder->pacer;
+        pacer_init(intake->pacer, limits->ring_bytes, &recorder->plan);
+    }
+
+    TRY(attach_all(recorder, &(struct collector_options){limits->ring_bytes, limits->kernel_samples,
+                                                         options->stack_bytes}));
+    intake->allocator = &recorder->allocator;
+    intake->engine = *recorder->engine;
+    intake->collector = recorder->collector;
+
+    struct process_status status;
+    TRY(process_read_status(process, process->pid, &status));
+    recorder->first_rss_bytes = recorder->last_rss_bytes = status.rss_bytes;
+    recorder->started_cpu_ns = clock_read_ns(process->cpu_clock);
+    recorder->started_wall_ns = clock_read_ns(CLOCK_REALTIME);
+    recorder->started_ns = clock_now_ns();
+    collector_state(recorder->collector)->enabled = 1;
+    TRY(recorder->engine_ops->steer(recorder->engine, &recorder->plan));
+
+    *ret = TAKE(recorder);
+    return NULL;
+}
+
+static double trap_ns(const struct recorder *recorder)
+{
+    const struct trap_costs *costs = collector_trap_costs(recorder->collector);
+    const struct collector_counters *counters = &recorder->counters;
+    return (double)counters->emulated_traps * costs->emulated_ns +
+           (double)counters->stepped_traps * costs->stepped_ns +
+           (double)counters->return_traps * costs->return_ns;
+}
+
+static void read_clocks(struct recorder *recorder)
+{
+    uint64_t cpu_ns = clock_read_ns(recorder->process->cpu_clock);
+    if (cpu_ns > recorder->started_cpu_ns + recorder->cpu_ns)
+        recorder->cpu_ns = cpu_ns - recorder->started_cpu_ns;
+    recorder->elapsed_ns = clock_now_ns() - recorder->started_ns;
+}
+
+static void account(struct recorder *recorder)
+{
+    recorder->counters = collector_counters(recorder->collector);
+    double added_ns =
+        trap_ns(recorder) + (double)recorder->counters.busy_ns +
+        recorder->intake.ledger.total.alloc_blocks * recorder->engine_ops->untrapped_ns;
+    overhead_add(&recorder->overhead,
+                 (struct overhead_point){recorder->elapsed_ns, recorder->cpu_ns, added_ns});
+}
+
+static struct error *steer(struct recorder *recorder)
+{
+    struct intake *intake = &recorder->intake;
+    uint64_t lost_before = recorder->status.lost_samples;
+    TRY(recorder->engine_ops->poll(recorder->engine, &recorder->status));
+    if (recorder->status.lost_samples > lost_before)
+        intake_thin(intake);
+    recorder->plan.floor_rank = intake->ledger.floor_rank;
+
+    if (intake->pacer) {
+        // Each sample takes two traps more, however many the other calls take.
+        double two_traps_ns = 2 * collector_trap_costs(recorder->collector)->emulated_ns;
+        struct pacer_reading reading = {
+            .elapsed_ns = recorder->elapsed_ns,
+            .target_cpu_ns = recorder->cpu_ns,
+            .samples = recorder->status.samples,
+            .sampling_ns = (double)recorder->counters.busy_ns +
+                           (double)recorder->status.samples * two_traps_ns,
+            .own_cpu_ns = recorder->own_cpu_ns,
+            .ring_bytes = intake->event_bytes,
+        };
+        pacer_update(intake->pacer, &reading, &recorder->plan);
+    }
+    return recorder->engine_ops->steer(recorder->engine, &recorder->plan);
+}
+
+static void read_rss(struct recorder *recorder)
+{
+    struct process_status status;
+    if (!error_failed(process_read_status(recorder->process, recorder->process->pid, &status)) &&
+        status.rss_bytes && !process_memory_gone(recorder->process))
+        recorder->last_rss_bytes = status.rss_bytes;
+}
+
+static void tick(struct recorder *recorder)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (recorder->counters.lost_frees > recorder->reconciled_frees &&
+        now_ns >= recorder->next_reconcile_ns) {
+        recorder->reconciled_frees = recorder->counters.lost_frees;
+        intake_reconcile(&recorder->intake);
+        recorder->next_reconcile_ns = now_ns + (clock_now_ns() - now_ns) * RECONCILE_REST_FACTOR;
+    }
+    if (recorder->counters.lost_loads)
+        recorder->intake.follows_loader = false;
+    if (!recorder->intake.follows_loader)
+        intake_scan_modules(&recorder->intake);
+
+    read_rss(recorder);
+    ledger_note_time(&recorder->intake.ledger, recorder->elapsed_ns);
+    recorder->next_tick_ns = ALIGN_DOWN(recorder->elapsed_ns, TICK_NS) + TICK_NS;
+}
+
+static enum record_end find_end(struct recorder *recorder, bool interrupted)
+{
+    const struct process *process = recorder->process;
+    const struct record_options *options = &recorder->options;
+    if (process_memory_gone(process) || process_exited(process, 0))
+        return process_has_memory(process) ? RECORD_TARGET_EXECED : RECORD_TARGET_EXITED;
+    if (recorder->failure)
+        return RECORD_FAILED;
+    if (interrupted)
+        return RECORD_INTERRUPTED;
+    if (options->duration_ns && recorder->elapsed_ns >= options->duration_ns)
+        return RECORD_TIME_UP;
+    return overhead_recent(&recorder->overhead) > options->max_overhead ? RECORD_TOO_COSTLY
+                                                                        : RECORD_RUNNING;
+}
+
+void recorder_step(struct recorder *recorder, int interrupt_fd)
+{
+    uint64_t until_ns = recorder->next_tick_ns, elapsed_ns = clock_now_ns() - recorder->started_ns;
+    if (recorder->options.duration_ns)
+        until_ns = MIN(until_ns, recorder->options.duration_ns);
+    struct pollfd fds[] = {
+        {.fd = interrupt_fd, .events = POLLIN},
+        {.fd = collector_fd(recorder->collector), .events = POLLIN},
+        {.fd = recorder->process->pid_fd, .events = POLLIN},
+    };
+    struct timespec timeout = {.tv_nsec = (long)(until_ns - MIN(until_ns, elapsed_ns))};
+    ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
+
+    uint64_t own_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    collector_drain(recorder->collector, clock_now_ns() + DRAIN_SLICE_NS);
+    recorder->own_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_before_ns;
+
+    read_clocks(recorder);
+    account(recorder);
+    recorder->failure = steer(recorder);
+    if (recorder->elapsed_ns >= recorder->next_tick_ns)
+        tick(recorder);
+    recorder->end = find_end(recorder, fds[0].revents != 0);
+}
+
+static void stop_engine(struct recorder *recorder)
+{
+    AUTO(error_freep) struct error *err = recorder->engine_ops->stop(TAKE(recorder->engine));
+    if (err)
+        string_list_add(&recorder->warnings, "%s", err->message);
+    collector_detach(recorder->collector);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+    // Allocations and frees stop at the same instant, before anything is taken down.
+    collector_state(recorder->collector)->enabled = 0;
+    read_clocks(recorder);
+    error_free(recorder->engine_ops->poll(recorder->engine, &recorder->status));
+    stop_engine(recorder);
+    read_rss(recorder);
+
+    collector_drain(recorder->collector, UINT64_MAX);
+    account(recorder);
+    struct ledger *ledger = &recorder->intake.ledger;
+    if (recorder->counters.lost_frees || ledger->floor_rank)
+        intake_reconcile(&recorder->intake);
+    else
+        ledger_settle(ledger, NULL, NULL);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    if (recorder->engine)
+        stop_engine(recorder);
+    collector_close(recorder->collector);
+    intake_free(&recorder->intake);
+    allocator_free(&recorder->allocator);
+    loader_free(&recorder->loader);
+    modules_close(recorder->modules);
+    error_free(recorder->failure);
+    string_list_free(&recorder->warnings);
+    free(recorder);
+}

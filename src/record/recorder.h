@@ -1,0 +1,74 @@
+// One recording of one process, from attaching to letting go.
+//
+//     engine -> collector -> intake -> ledger
+//        ^                     |
+//        +------- pacer <------+
+#pragma once
+
+#include "record/intake.h"
+#include "record/overhead.h"
+
+#define RECORD_SAMPLE_AUTO UINT64_MAX
+
+struct record_options {
+    const struct engine_ops *engine; // NULL: the gate where it is safe, else probes
+    uint64_t interval;               // bytes; 0 for every block, or RECORD_SAMPLE_AUTO
+    uint64_t duration_ns;            // 0 for no limit
+    double max_overhead;             // a fraction; 1 for no limit
+    uint64_t stack_bytes;
+    uint64_t seed;
+};
+
+enum record_end {
+    RECORD_RUNNING,
+    RECORD_TIME_UP,
+    RECORD_INTERRUPTED,
+    RECORD_TARGET_EXITED,
+    RECORD_TARGET_EXECED,
+    RECORD_TOO_COSTLY,
+    RECORD_FAILED,
+};
+
+/** Callers may read it, but change it only through the functions below. */
+struct recorder {
+    const struct process *process;
+    struct record_options options;
+    struct modules *modules;
+    struct loader loader;
+    struct allocator allocator;
+    struct collector *collector;
+    const struct engine_ops *engine_ops;
+    struct engine *engine; // NULL once stopped
+    struct intake intake;
+    struct pacer pacer;
+    struct sampling_plan plan;
+
+    enum record_end end;
+    struct error *failure; // with RECORD_FAILED
+    string_list warnings;
+
+    uint64_t started_ns, started_wall_ns, started_cpu_ns;
+    uint64_t elapsed_ns, cpu_ns, own_cpu_ns;
+    uint64_t next_tick_ns, next_reconcile_ns, reconciled_frees;
+    uint64_t longest_pause_ns;
+    uint64_t first_rss_bytes, last_rss_bytes;
+    struct engine_status status;
+    struct collector_counters counters;
+    struct overhead overhead;
+};
+
+/** Attaches. From its return on, nothing is missed. @process is borrowed. */
+MUST_CHECK struct error *recorder_start(const struct process *process,
+                                        const struct record_options *options,
+                                        struct recorder **ret);
+
+/** Records for a tenth of a second at most. Sets recorder->end when the recording is over, as it
+ *  is once @interrupt_fd is readable. */
+void recorder_step(struct recorder *recorder, int interrupt_fd);
+
+/** Lets go of the process and reads the last events. What goes wrong becomes a warning. */
+void recorder_stop(struct recorder *recorder);
+
+/** Stops first, if need be. */
+void recorder_free(struct recorder *recorder);
+DEFINE_CLEANUP(struct recorder *, recorder_free)

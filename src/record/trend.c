@@ -1,0 +1,38 @@
+#include "record/trend.h"
+
+#include <math.h>
+
+#define FEWEST_POINTS 5
+
+enum trend trend_classify(const float *points, size_t count)
+{
+    if (count < FEWEST_POINTS)
+        return TREND_UNKNOWN;
+
+    float end = points[count - 1], peak = 0, deepest_fall = 0, largest_rise = 0;
+    for (size_t i = 0; i < count; i++) {
+        peak = fmaxf(peak, points[i]);
+        deepest_fall = fmaxf(deepest_fall, peak - points[i]);
+        largest_rise = fmaxf(largest_rise, points[i] - (i ? points[i - 1] : 0));
+    }
+    if (end <= 0 || deepest_fall > peak / 2)
+        return TREND_CAME_AND_WENT;
+    if (largest_rise > 0.8F * end)
+        return TREND_STEP;
+
+    // Even growth would put a third into each third of the time.
+    float first = points[count / 3 - 1], second = points[count * 2 / 3 - 1], enough = end / 10;
+    if (end - second < enough)
+        return TREND_LEVELLED;
+    return first >= enough && second - first >= enough ? TREND_STEADY : TREND_RISING;
+}
+
+const char *trend_describe(enum trend trend)
+{
+    static const char *const words[] = {
+        [TREND_UNKNOWN] = "too brief for a trend", [TREND_STEADY] = "grew steadily",
+        [TREND_RISING] = "still growing",          [TREND_LEVELLED] = "grew, then levelled off",
+        [TREND_STEP] = "came at once and stayed",  [TREND_CAME_AND_WENT] = "came and went",
+    };
+    return words[trend];
+}

@@ -1,0 +1,18 @@
+// Tells the shape of a stack's live bytes over a recording.
+#pragma once
+
+#include <stddef.h>
+
+enum trend {
+    TREND_UNKNOWN,       // the recording was too short to tell
+    TREND_STEADY,        // it grew all along
+    TREND_RISING,        // it began late, and was still growing at the end
+    TREND_LEVELLED,      // it grew, then stopped
+    TREND_STEP,          // it came all at once, and stayed
+    TREND_CAME_AND_WENT, // much of what it held was freed
+};
+
+/** @points are at even steps after a start at zero. The last is the end. */
+enum trend trend_classify(const float *points, size_t count);
+
+const char *trend_describe(enum trend trend);

@@ -1,0 +1,193 @@
+#include "symbol/cfi.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#define MAX_OPS 32
+
+void cfi_pool_free(struct cfi_pool *pool)
+{
+    free(pool->steps.items);
+    free(pool->ops.items);
+}
+
+static bool fits_offset(uint64_t value)
+{
+    return (int64_t)value == (int32_t)value;
+}
+
+// libdw gives a register's rule as an expression for its location, or, ending in
+// DW_OP_stack_value, for its value. The common ones become steps that need no interpreter.
+static bool compile_step(struct cfi_pool *pool, unsigned reg, const Dwarf_Op *ops, size_t count,
+                         bool is_value)
+{
+    struct cfi_step step = {.reg = (uint8_t)reg};
+    if (count && ops[count - 1].atom == DW_OP_stack_value) {
+        is_value = true;
+        count--;
+    }
+    if (!count || count > MAX_OPS)
+        return false;
+
+    bool from_cfa = !is_value && ops[0].atom == DW_OP_call_frame_cfa;
+    if (from_cfa && count == 2 && ops[1].atom == DW_OP_plus_uconst && fits_offset(ops[1].number)) {
+        step.how = CFI_AT_CFA;
+        step.offset = (int32_t)ops[1].number;
+    } else if (count == 1 && (ops->atom == DW_OP_regx || (is_value && ops->atom == DW_OP_bregx))) {
+        if (ops->number >= REGISTER_COUNT || !fits_offset(ops->number2))
+            return false;
+        step.how = CFI_REGISTER;
+        step.base = (uint8_t)ops->number;
+        step.offset = ops->atom == DW_OP_bregx ? (int32_t)ops->number2 : 0;
+    } else {
+        step.how = is_value ? CFI_EXPRESSION : CFI_AT_EXPRESSION;
+        step.op_count = (uint8_t)count;
+        step.offset = (int32_t)pool->ops.count;
+        for (size_t i = 0; i < count; i++)
+            VEC_PUSH(&pool->ops, ops[i]);
+    }
+    VEC_PUSH(&pool->steps, step);
+    return true;
+}
+
+struct cfi_rule cfi_compile(struct cfi_pool *pool, Dwarf_CFI *cfi, uint64_t addr)
+{
+    struct cfi_rule rule = {.first_step = (uint32_t)pool->steps.count}, none = {0};
+    AUTO(freep) Dwarf_Frame *frame = NULL;
+    Dwarf_Op *ops, scratch[3];
+    size_t count;
+    if (!cfi || dwarf_cfi_addrframe(cfi, addr, &frame) != 0 ||
+        dwarf_frame_info(frame, NULL, NULL, &rule.signal_frame) != REGISTER_PC ||
+        dwarf_frame_cfa(frame, &ops, &count) != 0 ||
+        !compile_step(pool, REGISTER_SP, ops, count, true))
+        return none;
+
+    for (unsigned reg = 0; reg < REGISTER_COUNT; reg++) {
+        if (dwarf_frame_register(frame, (int)reg, scratch, &ops, &count) != 0)
+            return none;
+        if (reg == REGISTER_PC && !count)
+            rule.outermost = true;
+        // Most rules say just what cfi_apply() assumes: the CFA is the caller's stack pointer.
+        bool implied = reg == REGISTER_SP && count == 2 && ops[0].atom == DW_OP_call_frame_cfa &&
+                       ops[1].atom == DW_OP_stack_value;
+        if (count && !implied && !compile_step(pool, reg, ops, count, false))
+            return none;
+    }
+    rule.step_count = (uint8_t)(pool->steps.count - rule.first_step);
+    return rule;
+}
+
+static bool read_word(const struct stack_window *stack, uint64_t addr, uint64_t *ret)
+{
+    if (stack->size < sizeof(*ret) || addr - stack->addr > stack->size - sizeof(*ret))
+        return false;
+    memcpy(ret, stack->bytes + (addr - stack->addr), sizeof(*ret));
+    return true;
+}
+
+static bool evaluate_operand(const Dwarf_Op *op, const struct registers *regs, uint64_t cfa,
+                             uint64_t *ret)
+{
+    bool known = true;
+    if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31) {
+        *ret = op->atom - DW_OP_lit0;
+    } else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts) {
+        *ret = op->number;
+    } else if (op->atom == DW_OP_call_frame_cfa) {
+        *ret = cfa;
+    } else if (op->atom == DW_OP_bregx) {
+        known = registers_get(regs, op->number, ret);
+        *ret += op->number2;
+    } else {
+        known = op->atom >= DW_OP_breg0 && registers_get(regs, op->atom - DW_OP_breg0, ret);
+        *ret += op->number;
+    }
+    return known;
+}
+
+static bool evaluate_binary(uint8_t atom, uint64_t *left, uint64_t right)
+{
+    switch (atom) {
+    case DW_OP_plus:
+        *left += right;
+        return true;
+    case DW_OP_minus:
+        *left -= right;
+        return true;
+    case DW_OP_mul:
+        *left *= right;
+        return true;
+    case DW_OP_and:
+        *left &= right;
+        return true;
+    case DW_OP_shl:
+        *left <<= right % 64;
+        return true;
+    case DW_OP_ge:
+        *left = (int64_t)*left >= (int64_t)right;
+        return true;
+    default:
+        return false;
+    }
+}
+
+// Covers what compilers, linkers and libc put in .eh_frame: realigned stacks, PLTs, signal frames.
+static bool evaluate(const Dwarf_Op *ops, size_t count, const struct stack_window *stack,
+                     const struct registers *regs, uint64_t cfa, uint64_t *ret)
+{
+    uint64_t values[MAX_OPS] = {0};
+    size_t depth = 0;
+    for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+        if (depth && op->atom == DW_OP_deref) {
+            if (!read_word(stack, values[depth - 1], &values[depth - 1]))
+                return false;
+        } else if (depth && op->atom == DW_OP_plus_uconst) {
+            values[depth - 1] += op->number;
+        } else if (depth >= 2 && evaluate_binary(op->atom, &values[depth - 2], values[depth - 1])) {
+            depth--;
+        } else if (!evaluate_operand(op, regs, cfa, &values[depth++])) {
+            return false;
+        }
+    }
+    *ret = values[depth ? depth - 1 : 0];
+    return depth > 0;
+}
+
+static bool run_step(const struct cfi_pool *pool, const struct cfi_step *step,
+                     const struct stack_window *stack, const struct registers *regs, uint64_t cfa,
+                     uint64_t *ret)
+{
+    if (step->how == CFI_AT_CFA)
+        return read_word(stack, cfa + (uint64_t)step->offset, ret);
+    if (step->how == CFI_REGISTER) {
+        bool known = registers_get(regs, step->base, ret);
+        *ret += (uint64_t)step->offset;
+        return known;
+    }
+    return evaluate(pool->ops.items + step->offset, step->op_count, stack, regs, cfa, ret) &&
+           (step->how == CFI_EXPRESSION || read_word(stack, *ret, ret));
+}
+
+bool cfi_apply(const struct cfi_pool *pool, struct cfi_rule rule, const struct stack_window *stack,
+               struct registers *regs)
+{
+    const struct cfi_step *steps = pool->steps.items + rule.first_step;
+    uint64_t cfa = 0, values[REGISTER_COUNT + 1];
+    if (!run_step(pool, &steps[0], stack, regs, 0, &cfa))
+        return false;
+
+    // Every step reads the callee's registers, so none is changed until all have run.
+    uint32_t known = (regs->known & REGISTERS_CALLEE_SAVED) | 1U << REGISTER_SP;
+    for (size_t i = 1; i < rule.step_count; i++) {
+        values[i] = 0;
+        if (run_step(pool, &steps[i], stack, regs, cfa, &values[i]))
+            known |= 1U << steps[i].reg;
+        else
+            known &= ~(1U << steps[i].reg);
+    }
+    regs->values[REGISTER_SP] = cfa;
+    for (size_t i = 1; i < rule.step_count; i++)
+        regs->values[steps[i].reg] = values[i];
+    regs->known = known;
+    return known >> REGISTER_PC & known >> REGISTER_SP & 1;
+}

@@ -1,0 +1,49 @@
+// Rules for getting from a frame to its caller, compiled from .eh_frame.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "base/vec.h"
+#include "x86/registers.h"
+
+/** A copy of part of a stack. */
+struct stack_window {
+    uint64_t addr;
+    size_t size;
+    const uint8_t *bytes;
+};
+
+/** How to get one value. CFA is the canonical frame address: the caller's stack pointer. */
+struct cfi_step {
+    enum {
+        CFI_AT_CFA,     // it is stored at CFA + offset
+        CFI_REGISTER,   // it is register `base` + offset
+        CFI_EXPRESSION, // it is the result of `op_count` operations, from `offset` in the pool
+        CFI_AT_EXPRESSION,
+    } how : 8;
+    uint8_t reg; // that receives it
+    uint8_t base;
+    uint8_t op_count;
+    int32_t offset;
+};
+
+struct cfi_rule {
+    uint32_t first_step; // in the pool; the first gives the CFA
+    uint8_t step_count;  // 0 if there is no rule
+    bool outermost;      // the frame has no caller
+    bool signal_frame;
+};
+
+struct cfi_pool {
+    VEC(struct cfi_step) steps;
+    VEC(Dwarf_Op) ops;
+};
+
+void cfi_pool_free(struct cfi_pool *pool);
+
+/** The rule at @addr. @cfi may be NULL. */
+struct cfi_rule cfi_compile(struct cfi_pool *pool, Dwarf_CFI *cfi, uint64_t addr);
+
+/** Turns @regs into the caller's. Fails if the rule needs something that is not at hand. */
+bool cfi_apply(const struct cfi_pool *pool, struct cfi_rule rule, const struct stack_window *stack,
+               struct registers *regs);

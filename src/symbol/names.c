@@ -1,0 +1,162 @@
+#include "symbol/names.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "symbol/debugfile.h"
+#include "symbol/demangle.h"
+#include "symbol/lines.h"
+#include "symbol/symtab.h"
+
+struct names {
+    const struct binary *binary;
+    int root_fd;
+    bool may_download;
+    Dwfl *dwfl;
+    symtab symbols;
+    struct lines lines;
+    Dwarf_Addr dwarf_bias;
+    named_places found;
+};
+
+// dwz moves what several files share to one more, which libdwfl asks for once it has the first.
+static bool is_shared_file_query(Dwfl_Module *module, const char *link_name, char *ret_build_id)
+{
+    Dwarf_Addr bias;
+    const char *name;
+    const void *id;
+    GElf_Word crc;
+    Elf *elf = dwfl_module_getelf(module, &bias);
+    const char *own_link = elf ? dwelf_elf_gnu_debuglink(elf, &crc) : NULL;
+    if (!link_name || (own_link && strcmp(own_link, link_name) == 0))
+        return false;
+
+    ssize_t id_bytes =
+        dwelf_dwarf_gnu_debugaltlink(dwfl_module_getdwarf(module, &bias), &name, &id);
+    binary_format_build_id(id, id_bytes, ret_build_id);
+    return true;
+}
+
+// libdwfl's own search would open the target's paths in our root.
+static int find_debuginfo(Dwfl_Module *module, void **userdata, const char *module_name,
+                          Dwarf_Addr base, const char *file_name __attribute__((unused)),
+                          const char *link_name, GElf_Word link_crc, char **ret_path)
+{
+    const struct names *names = *userdata;
+    struct debugfile_query query = {names->root_fd, names->binary->path, names->binary->build_id,
+                                    link_name, link_crc};
+    char shared_id[sizeof(names->binary->build_id)];
+    if (is_shared_file_query(module, link_name, shared_id))
+        query.build_id = shared_id;
+
+    int fd = debugfile_open(&query);
+    const char *servers = getenv("DEBUGINFOD_URLS");
+    if (fd >= 0 || !names->may_download || !servers || !*servers)
+        return fd;
+
+    // Given no names, it goes by build id alone.
+    return dwfl_standard_find_debuginfo(module, userdata, module_name, base, NULL, NULL, 0,
+                                        ret_path);
+}
+
+// The file may have been overwritten in place since it was opened.
+static bool is_unchanged(const struct binary *binary)
+{
+    AUTO(binary_closep)
+    struct binary *now = binary_open(fcntl(binary->fd, F_DUPFD_CLOEXEC, 0), binary->path);
+    return now->elf && now->code_end == binary->code_end &&
+           strcmp(now->build_id, binary->build_id) == 0;
+}
+
+static void load(struct names *names)
+{
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debuginfo};
+    const struct binary *binary = names->binary;
+
+    names->dwfl = dwfl_begin(&callbacks);
+    AUTO(closep) int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
+    if (!names->dwfl || fd < 0)
+        return;
+    Dwfl_Module *module = dwfl_report_elf(names->dwfl, binary->name, binary->path, fd, 0, true);
+    dwfl_report_end(names->dwfl, NULL, NULL);
+    if (!module)
+        return;
+    (void)TAKE_FD(fd);
+
+    void **userdata;
+    dwfl_module_info(module, &userdata, NULL, NULL, NULL, NULL, NULL, NULL);
+    *userdata = names;
+    symtab_read(module, &names->symbols);
+    Dwarf *dwarf = dwfl_module_getdwarf(module, &names->dwarf_bias);
+    if (dwarf)
+        lines_index(&names->lines, dwarf);
+}
+
+struct names *names_open(const struct binary *binary, int root_fd, bool may_download)
+{
+    struct names *names = xzalloc(sizeof(*names));
+    names->binary = binary;
+    names->root_fd = root_fd;
+    names->may_download = may_download;
+    if (binary->elf && is_unchanged(binary))
+        load(names);
+    return names;
+}
+
+static void clear_found(struct names *names)
+{
+    VEC_FOREACH (place, &names->found) {
+        free(place->function);
+        free(place->symbol);
+        free(place->file);
+    }
+    names->found.count = 0;
+}
+
+void names_close(struct names *names)
+{
+    if (!names)
+        return;
+    clear_found(names);
+    free(names->found.items);
+    free(names->symbols.items);
+    lines_free(&names->lines);
+    dwfl_end(names->dwfl);
+    free(names);
+}
+
+static char *full_path(const struct source_place *place)
+{
+    if (!place->file)
+        return xstrdup("");
+    if (*place->file == '/' || !place->folder || *place->folder != '/')
+        return xstrdup(place->file);
+    return xasprintf("%s/%s", place->folder, place->file);
+}
+
+const named_places *names_find(struct names *names, uint64_t addr)
+{
+    AUTO(vec_freep) source_places places = {0};
+    lines_find(&names->lines, addr - names->dwarf_bias, &places);
+    if (!places.count)
+        VEC_PUSH(&places, {0});
+
+    // The symbol knows a C++ function's scope where DWARF has no linkage name for it, and a C
+    // function's public name. DWARF knows what `f.constprop.0` and `f.cold` were called.
+    struct source_place *real = &places.items[places.count - 1];
+    const char *symbol = symtab_find(&names->symbols, addr);
+    bool is_clone = symbol && strchr(symbol, '.');
+    if (symbol && (!real->function || !is_clone || (!real->is_linkage_name && symbol[1] == 'Z')))
+        real->function = symbol;
+
+    clear_found(names);
+    VEC_FOREACH (place, &places) {
+        char *name = place->function ? xstrndup(place->function, strcspn(place->function, "@"))
+                                     : xasprintf("%s+0x%" PRIx64, names->binary->name, addr);
+        VEC_PUSH(&names->found, {demangle(name), name, full_path(place), place->line});
+    }
+    return &names->found;
+}

@@ -1,0 +1,26 @@
+// Names the addresses of one binary, from all that can be found for it: symbol tables,
+// MiniDebugInfo, DWARF, separate debug files and debuginfod.
+#pragma once
+
+#include "image/binary.h"
+
+struct named_place {
+    char *function; // demangled; `module+0xoffset` if unknown
+    char *symbol;   // as the linker knows it
+    char *file;     // may be empty
+    int line;       // may be 0
+};
+
+typedef VEC(struct named_place) named_places;
+
+struct names;
+
+/** Never fails: at worst nothing gets a name. Debug files are sought under @root_fd.
+ *  @may_download lets it ask the servers in DEBUGINFOD_URLS. @binary is borrowed. */
+struct names *names_open(const struct binary *binary, int root_fd, bool may_download);
+void names_close(struct names *names);
+DEFINE_CLEANUP(struct names *, names_close)
+
+/** The places at @addr, at least one: the innermost inlined function first, the real one last.
+ *  They live until the next call. It is quickest when addresses come in order. */
+const named_places *names_find(struct names *names, uint64_t addr);

@@ -1,0 +1,43 @@
+// Walks a stack without frame pointers, from registers and a copy of its bytes.
+// Each distinct place in the code becomes a numbered frame, whose rule is worked out once.
+#pragma once
+
+#include "image/modules.h"
+#include "symbol/cfi.h"
+
+#define UNWIND_MAX_FRAMES 1024
+
+struct frame {
+    struct binary *binary;
+    uint64_t addr; // in the binary: inside the call, or at the instruction that a signal stopped
+    struct cfi_rule rule;
+};
+
+enum unwind_end {
+    UNWIND_COMPLETE,
+    UNWIND_OUTSIDE,  // the last frame is in no module
+    UNWIND_NO_RULE,  // its module does not say how to go on
+    UNWIND_NO_STACK, // the rest lies outside the copy
+    UNWIND_TOO_DEEP,
+};
+
+struct backtrace {
+    uint32_t frames[UNWIND_MAX_FRAMES]; // innermost first
+    size_t count;
+    enum unwind_end end;
+};
+
+struct unwinder;
+
+/** @modules is borrowed, and may change between walks. */
+struct unwinder *unwinder_new(const struct modules *modules);
+void unwinder_free(struct unwinder *unwinder);
+
+/** @regs are those just after a call has returned. */
+void unwinder_walk(struct unwinder *unwinder, struct registers regs,
+                   const struct stack_window *stack, struct backtrace *ret);
+
+size_t unwinder_frame_count(const struct unwinder *unwinder);
+
+/** The pointer dies at the next walk. */
+const struct frame *unwinder_frame(const struct unwinder *unwinder, uint32_t id);

@@ -1,0 +1,166 @@
+#include "x86/decode.h"
+
+#include <capstone.h>
+#include <string.h>
+
+#include "base/macros.h"
+
+static unsigned register_set(unsigned reg)
+{
+    static const struct {
+        unsigned set;
+        x86_reg names[5];
+    } table[] = {
+        {X86_ARG(0), {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL}},
+        {X86_ARG(1), {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL}},
+        {X86_ARG(2), {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH}},
+        {X86_ARG(3), {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH}},
+        {X86_ARG(4), {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B}},
+        {X86_ARG(5), {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B}},
+        {X86_SCRATCH, {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH}},
+        {X86_SCRATCH, {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B}},
+        {X86_SCRATCH, {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B}},
+        {X86_SP, {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL}},
+        {0, {X86_REG_EFLAGS, X86_REG_RIP}},
+    };
+    for (size_t row = 0; reg != X86_REG_INVALID && row < ARRAY_SIZE(table); row++) {
+        for (size_t i = 0; i < ARRAY_SIZE(table[row].names); i++) {
+            if (table[row].names[i] == reg)
+                return table[row].set;
+        }
+    }
+    return reg == X86_REG_INVALID ? 0 : X86_OTHER;
+}
+
+static bool is_push(const cs_insn *insn)
+{
+    return (insn->bytes[insn->size - 1] & 0xf8) == 0x50 &&
+           (insn->size == 1 || (insn->size == 2 && insn->bytes[0] == 0x41));
+}
+
+static bool is_conditional_branch(const cs_insn *insn)
+{
+    const uint8_t *bytes = insn->bytes;
+    return (insn->size == 2 && (bytes[0] & 0xf0) == 0x70) ||
+           (insn->size == 6 && bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80);
+}
+
+static enum x86_kind classify(csh handle, const cs_insn *insn, bool direct)
+{
+    switch (insn->id) {
+    case X86_INS_JMP:
+        return direct ? X86_JUMP : X86_JUMP_INDIRECT;
+    case X86_INS_CALL:
+        return direct ? X86_CALL : X86_CALL_INDIRECT;
+    case X86_INS_RET:
+        return X86_RETURN;
+    case X86_INS_UD2:
+    case X86_INS_HLT:
+    case X86_INS_INT3:
+        return X86_HALT;
+    default:
+        break;
+    }
+    if (is_push(insn))
+        return X86_PUSH;
+    if (is_conditional_branch(insn))
+        return X86_BRANCH;
+
+    static const unsigned special[] = {CS_GRP_JUMP, CS_GRP_CALL, CS_GRP_RET,
+                                       CS_GRP_INT,  CS_GRP_IRET, CS_GRP_BRANCH_RELATIVE};
+    for (size_t i = 0; i < ARRAY_SIZE(special); i++) {
+        if (cs_insn_group(handle, insn, special[i]))
+            return X86_SPECIAL;
+    }
+    return X86_PLAIN;
+}
+
+static bool is_repeatable(const cs_insn *insn)
+{
+    const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
+    if (insn->id == X86_INS_CMP || insn->id == X86_INS_TEST || insn->id == X86_INS_NOP)
+        return true;
+    if (insn->detail->x86.op_count != 2 || to->type != X86_OP_REG)
+        return false;
+    if (insn->id == X86_INS_XOR)
+        return from->type == X86_OP_REG && from->reg == to->reg;
+    if (insn->id != X86_INS_MOV && insn->id != X86_INS_LEA)
+        return false;
+
+    unsigned reads = from->type == X86_OP_REG ? register_set(from->reg) : 0;
+    if (from->type == X86_OP_MEM)
+        reads = register_set(from->mem.base) | register_set(from->mem.index);
+    return !(reads & register_set(to->reg));
+}
+
+// Capstone's table of what is written has gaps, so the first operand always counts, unless the
+// instruction is known only to read it.
+static unsigned written_registers(csh handle, const cs_insn *insn)
+{
+    if (insn->id == X86_INS_CMP || insn->id == X86_INS_TEST || insn->id == X86_INS_NOP)
+        return 0;
+
+    cs_regs read, written;
+    uint8_t read_count, written_count;
+    if (cs_regs_access(handle, insn, read, &read_count, written, &written_count) != CS_ERR_OK)
+        return ~0U;
+
+    const cs_x86 *x86 = &insn->detail->x86;
+    unsigned set = 0;
+    if (x86->op_count && x86->operands[0].type == X86_OP_REG)
+        set = register_set(x86->operands[0].reg);
+    for (size_t i = 0; i < written_count; i++)
+        set |= register_set(written[i]);
+    return set;
+}
+
+static void describe(csh handle, const cs_insn *insn, struct x86_instruction *ret)
+{
+    const cs_x86 *x86 = &insn->detail->x86;
+    bool direct = x86->op_count == 1 && x86->operands[0].type == X86_OP_IMM;
+
+    ret->length = insn->size;
+    ret->kind = classify(handle, insn, direct);
+    ret->writes = written_registers(handle, insn);
+    ret->repeatable = is_repeatable(insn);
+    if (direct && ret->kind != X86_PLAIN && ret->kind != X86_RETURN)
+        ret->target = (uint64_t)x86->operands[0].imm;
+
+    for (const cs_x86_op *op = x86->operands; op < x86->operands + x86->op_count; op++) {
+        if (op->type == X86_OP_MEM && op->mem.base == X86_REG_RIP)
+            ret->memory_addr = insn->address + insn->size + (uint64_t)op->mem.disp;
+        if (op->type == X86_OP_MEM && op->mem.base == X86_REG_EIP)
+            ret->kind = X86_SPECIAL;
+    }
+}
+
+bool x86_decode(const struct x86_code *code, uint64_t addr, struct x86_instruction *ret)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    static csh handle; // one thread decodes at a time
+    static cs_insn *insn;
+
+    if (!insn) {
+        if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK)
+            return false;
+        cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+        insn = cs_malloc(handle);
+    }
+    if (!insn || !x86_code_holds(code, addr, 1))
+        return false;
+
+    const uint8_t *bytes = code->bytes + (addr - code->addr);
+    size_t size = code->size - (addr - code->addr);
+    *ret = (struct x86_instruction){.addr = addr};
+    memcpy(ret->bytes, bytes, MIN(size, sizeof(ret->bytes)));
+    if (size >= sizeof(endbr64) && memcmp(bytes, endbr64, sizeof(endbr64)) == 0) {
+        ret->length = sizeof(endbr64);
+        ret->kind = X86_LANDING;
+        ret->repeatable = true;
+        return true;
+    }
+    if (!cs_disasm_iter(handle, &bytes, &size, &addr, insn))
+        return false;
+    describe(handle, insn, ret);
+    return true;
+}
