@@ -105,5 +105,38 @@ generated/gate.bin: src/gate/target/gate.lds $(gate_inputs) src/gate/target/tabl
 src/gate/code.$(OBJEXT): generated/gate.bin
 src/record/collector.$(OBJEXT): generated/record.bpf.o
 
+# Tests. Each file in tests/unit is a program.
+
+unit_programs = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/unit/*.c))
+
+tests/unit/%: tests/unit/%.c tests/unit/unit.h libheapsnap.a generated/gate.bin
+	@$(MKDIR_P) $(@D)
+	$(AM_V_CCLD)$(COMPILE) $(LDFLAGS) $< -o $@ libheapsnap.a $(DEPS_LIBS) $(LIBS) -lcmocka -pthread
+
+unit-programs: $(unit_programs)
+
+check-local: unit-programs
+	$(srcdir)/tests/run .
+
+torture: all
+	KILLS=200 SEED=$${SEED:-$$(date +%s)} $(srcdir)/tests/run . $(srcdir)/tests/cli/kills.bats
+
+bench: all
+	$(srcdir)/bench/run . $(BENCH)
+
+lint: $(BUILT_SOURCES)
+	$(srcdir)/contrib/lint $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) \
+		-idirafter /usr/include/$(MULTIARCH)
+
+.PHONY: unit-programs torture bench lint
+
 clean-local:
-	rm -rf generated
+	rm -rf generated $(unit_programs)
+
+dist_doc_DATA = README.md LICENSE
+EXTRA_DIST = .clang-format .clang-tidy bench bpf contrib doc src tests
+
+# A build inside the source tree leaves its objects among the sources.
+dist-hook:
+	find $(distdir) \( -name '*.o' -o -name .deps -o -name .dirstamp \) -prune -exec rm -rf {} +
+	rm -f $(addprefix $(distdir)/,$(unit_programs))

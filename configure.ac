@@ -11,6 +11,7 @@ AS_CASE([$host], [x86_64-*linux*], [], [AC_MSG_ERROR([heapsnap runs on x86-64 Li
 
 AC_PROG_CC
 AC_PROG_RANLIB
+AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 PKG_PROG_PKG_CONFIG
 
@@ -29,7 +30,6 @@ AC_CHECK_HEADER([libiberty/demangle.h], [],
   [#define HAVE_DECL_BASENAME 1])
 AC_SEARCH_LIBS([rust_demangle_callback], [iberty], [], [AC_MSG_ERROR([libiberty is too old])])
 AC_SEARCH_LIBS([expm1], [m])
-AC_SEARCH_LIBS([pthread_create], [pthread])
 
 # clang does not look for asm/ptrace.h in the host's folders when it compiles for BPF.
 AC_SUBST([MULTIARCH], [$($CC -print-multiarch 2>/dev/null)])

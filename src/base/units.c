@@ -126,6 +126,11 @@ struct units_text units_count(double count)
     return out;
 }
 
+struct units_text units_count_of(double count, const char *noun)
+{
+    return formatted("%s %s%s", units_count(count).text, noun, round(count) == 1 ? "" : "s");
+}
+
 struct units_text units_time(uint64_t ns)
 {
     uint64_t seconds = ns / NS_PER_S;

@@ -19,10 +19,11 @@ MUST_CHECK struct error *units_parse_count(const char *text, uint64_t max, uint6
 
 /** Returned by value, so that `units_size(n).text` can be an argument of printf(). */
 struct units_text {
-    char text[40];
+    char text[64];
 };
 
 struct units_text units_size(double bytes);       // 977 KiB
 struct units_text units_count(double count);      // 1,000,000
+struct units_text units_count_of(double count, const char *noun); // 1 block, 2 blocks
 struct units_text units_time(uint64_t ns);        // 0.4 ms, 59.9 s, 2 h 05 min
 struct units_text units_percent(double fraction); // 0.35 %

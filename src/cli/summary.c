@@ -45,11 +45,6 @@ static int compare_ranked(const void *left, const void *right)
     return order ? order : COMPARE(a->sample, b->sample);
 }
 
-static double freed_share(const struct ranked *stack)
-{
-    return 1 - value(stack, HEAP_LIVE_BYTES) / fmax(value(stack, HEAP_ALLOC_BYTES), 1);
-}
-
 // A recording cannot prove a leak, but can point at what keeps growing.
 static const struct ranked *find_suspect(const ranking *stacks)
 {
@@ -60,7 +55,7 @@ static const struct ranked *find_suspect(const ranking *stacks)
         if (trend != TREND_STEADY && trend != TREND_RISING)
             continue;
         // A cache that is filling up frees much of what it allocates, and a leak often nothing.
-        double kept = 1 - freed_share(stack);
+        double kept = 1 - stack->facts->freed_share;
         double score = value(stack, HEAP_LIVE_BYTES) * fmax(kept * kept, 0.01);
         if (score > best_score) {
             best = stack;
@@ -171,8 +166,7 @@ static void print_amount(FILE *out, double bytes, double margin, double blocks)
         fprintf(out, " +/- %s", units_size(margin).text);
     else if (bytes >= KIB)
         fprintf(out, " (%s bytes)", units_count(bytes).text);
-    fprintf(out, " in %s%s block%s", exact ? "" : "about ", units_count(blocks).text,
-            llround(blocks) == 1 ? "" : "s");
+    fprintf(out, " in %s%s", exact ? "" : "about ", units_count_of(blocks, "block").text);
 }
 
 static void print_stack(FILE *out, const struct profile *profile, const struct ranked *stack,
@@ -183,7 +177,7 @@ static void print_stack(FILE *out, const struct profile *profile, const struct r
                  value(stack, HEAP_LIVE_BLOCKS));
     fprintf(out, "\n    %s; ", trend_describe(stack->facts->trend));
 
-    double freed = freed_share(stack);
+    double freed = stack->facts->freed_share;
     if (freed <= 0)
         fputs("none freed", out);
     else
@@ -245,8 +239,8 @@ static void print_stacks(FILE *out, const struct result *result, size_t top)
         }
     }
     if (rest_count)
-        fprintf(out, "\n%s more stack%s %s.\n", units_count((double)rest_count).text,
-                rest_count == 1 ? " holds" : "s hold", units_size(rest_bytes).text);
+        fprintf(out, "\nAnd %s in %s.\n", units_size(rest_bytes).text,
+                units_count_of((double)rest_count, "more stack").text);
 }
 
 static void print_note(FILE *out, const char *topic, const char *text)

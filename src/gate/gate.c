@@ -152,6 +152,8 @@ static struct error *choose_region(struct gate *gate, const struct maps *maps)
         request.low = MIN(request.low, entry->addr);
         request.high = MAX(request.high, entry->patch.end);
     }
+    if (request.high - request.low > 2 * GIB)
+        return error_new(ERR_UNSAFE, "its allocator is spread over files that lie far apart");
     gate->addr = place_find(maps, &request);
     if (!gate->addr)
         return error_new(ERR_UNSAFE, "it has no free address space near its allocator");

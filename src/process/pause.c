@@ -1,7 +1,7 @@
 #include "process/pause.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -13,6 +13,7 @@
 
 // The threads that have stopped wait this long, at worst, for one that cannot.
 #define STOP_DEADLINE_NS (500 * NS_PER_MS)
+#define TRACER_STACK_BYTES MIB
 
 struct job {
     struct pause pause;
@@ -169,14 +170,14 @@ static struct error *stop_all(struct job *job)
     return NULL;
 }
 
-// A thread that never stopped cannot be detached. The kernel lets it go when this thread ends.
-static void *trace(void *argument)
+// A thread that never stopped cannot be detached. The kernel lets it go when the tracer ends.
+static int trace(void *argument)
 {
     struct job *job = argument;
+    setpgid(0, 0);
 
     // On a busy machine, waiting for a CPU would be most of the pause. This may be refused.
-    struct sched_param priority = {.sched_priority = 1};
-    pthread_setschedparam(pthread_self(), SCHED_FIFO, &priority);
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
 
     job->error = stop_all(job);
     if (!job->error)
@@ -185,31 +186,40 @@ static void *trace(void *argument)
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     if (job->started_ns)
         job->length_ns = clock_now_ns() - job->started_ns;
-    return NULL;
+    return 0;
+}
+
+// The tracer is a process of its own that borrows our memory and descriptors, as in posix_spawn().
+// If heapsnap is stopped or killed meanwhile, the pause still ends on time and unnoticed.
+static struct error *run_tracer(struct job *job)
+{
+    AUTO(freep) char *stack = xreallocarray(NULL, TRACER_STACK_BYTES, 1);
+    sigset_t all, saved;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &saved);
+    pid_t tracer = clone(trace, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, job);
+    int errnum = errno, status = 0;
+    if (tracer > 0)
+        waitpid(tracer, &status, __WALL);
+    sigprocmask(SIG_SETMASK, &saved, NULL);
+
+    if (tracer < 0)
+        return error_os(errnum, "cannot start a tracer");
+    if (status != 0)
+        return error_new(ERR_OS, "the tracer was killed by signal %d", WTERMSIG(status));
+    return job->error;
 }
 
 struct error *pause_run(const struct process *process, pause_work *work, void *context,
                         uint64_t *longest_ns)
 {
     struct job job = {.pause.process = process, .work = work, .context = context};
-    job.error = maps_read(process, &job.pause.maps);
-
-    // Ctrl+Z in the middle would leave the target stopped.
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    if (!job.error) {
-        pthread_t tracer;
-        int errnum = pthread_create(&tracer, NULL, trace, &job);
-        if (errnum)
-            job.error = error_os(errnum, "cannot start a thread");
-        else
-            pthread_join(tracer, NULL);
-    }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    struct error *err = maps_read(process, &job.pause.maps);
+    if (!err)
+        err = run_tracer(&job);
 
     *longest_ns = MAX(*longest_ns, job.length_ns);
     maps_free(&job.pause.maps);
     free(job.pause.threads.items);
-    return job.error;
+    return err;
 }

@@ -20,8 +20,9 @@ struct pause {
 
 typedef struct error *pause_work(struct pause *pause, void *context);
 
-/** Runs @work while the threads are stopped, and lets them go whatever happens. @work runs on a
- *  thread of its own, with all signals blocked. *@longest_ns is raised to the length of the pause.
+/** Runs @work while the threads are stopped, and lets them go whatever happens. @work runs in a
+ *  child that shares our memory, so no other thread of ours may be running.
+ *  *@longest_ns is raised to the length of the pause.
  *  Fails with ERR_UNSAFE if the process has another tracer or a thread does not stop in time. */
 MUST_CHECK struct error *pause_run(const struct process *process, pause_work *work, void *context,
                                    uint64_t *longest_ns);

@@ -23,6 +23,7 @@ void intake_free(struct intake *intake)
 {
     unwinder_free(intake->unwinder);
     ledger_free(&intake->ledger);
+    free(intake->dropped.items);
 }
 
 static struct registers registers_of(const struct caller_regs *caller)
@@ -42,10 +43,11 @@ static struct registers registers_of(const struct caller_regs *caller)
 // Whether the allocator called itself, with nothing of the program's in between.
 static bool is_inner_call(const struct intake *intake, const struct backtrace *trace)
 {
-    if (trace->end != UNWIND_OUTSIDE)
+    if (!trace->count)
         return false;
-    uint64_t last = unwinder_frame(intake->unwinder, trace->frames[trace->count - 1])->addr;
-    if (last < intake->engine.outer_call_start || last >= intake->engine.outer_call_end)
+    const struct frame *last = unwinder_frame(intake->unwinder, trace->frames[trace->count - 1]);
+    uint64_t addr = last->binary->first_bias + last->addr;
+    if (addr < intake->engine.outer_call_start || addr >= intake->engine.outer_call_end)
         return false;
     for (size_t i = 0; i + 1 < trace->count; i++) {
         const struct frame *frame = unwinder_frame(intake->unwinder, trace->frames[i]);
@@ -96,8 +98,15 @@ static uint32_t unwind(struct intake *intake, const struct alloc_event *event)
 static bool forget(void *context, uint64_t address)
 {
     struct intake *intake = context;
-    collector_forget(intake->collector, address, intake->ledger.floor_rank);
+    VEC_PUSH(&intake->dropped, address);
     return false;
+}
+
+void intake_forget(struct intake *intake, uint64_t deadline_ns)
+{
+    while (intake->dropped.count && clock_now_ns() < deadline_ns)
+        collector_forget(intake->collector, intake->dropped.items[--intake->dropped.count],
+                         intake->ledger.floor_rank);
 }
 
 static void take_alloc(struct intake *intake, const struct alloc_event *event)

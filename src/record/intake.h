@@ -21,6 +21,7 @@ struct intake {
     size_t max_live;
     bool follows_loader; // load events can be relied on
     uint64_t next_scan_ns;
+    VEC(uint64_t) dropped; // blocks that the ledger has let go and the kernel still lists
 
     uint64_t samples, event_bytes;
     uint64_t samples_by_end[UNWIND_TOO_DEEP + 1];
@@ -41,6 +42,10 @@ bool intake_scan_modules(struct intake *intake);
 
 /** Drops at least a quarter of the live samples. */
 void intake_thin(struct intake *intake);
+
+/** Takes dropped samples off the kernel's list until @deadline_ns. All at once would take long
+ *  enough for the ring to overflow. */
+void intake_forget(struct intake *intake, uint64_t deadline_ns);
 
 /** Checks the ledger against the kernel's list of live samples. */
 void intake_reconcile(struct intake *intake);

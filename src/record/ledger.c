@@ -100,10 +100,17 @@ bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample)
     return sample->address && keep_block(ledger, sample->address, block);
 }
 
+static void note_freed(struct ledger *ledger, const struct block *block)
+{
+    if (block->stack != LEDGER_NO_STACK)
+        ledger->stacks.items[block->stack].any_freed = true;
+}
+
 void ledger_release(struct ledger *ledger, uint64_t address)
 {
     struct block *block = intmap_find(&ledger->blocks, address);
     if (block) {
+        note_freed(ledger, block);
         book(ledger, block, -1);
         intmap_remove(&ledger->blocks, block);
     }
@@ -153,10 +160,12 @@ void ledger_thin(struct ledger *ledger, size_t keep, ledger_visitor *dropped, vo
 static bool book_if_live(void *context, uint64_t address, void *value)
 {
     const struct sweep *sweep = context;
-    if (sweep->visit && !sweep->visit(sweep->context, address))
-        return false;
-    book(sweep->ledger, value, 1);
-    return true;
+    bool live = !sweep->visit || sweep->visit(sweep->context, address);
+    if (live)
+        book(sweep->ledger, value, 1);
+    else
+        note_freed(sweep->ledger, value);
+    return live;
 }
 
 static void clear_live(struct ledger_account *account)

@@ -17,6 +17,7 @@ struct ledger_account {
 
 struct ledger_stack {
     struct ledger_account account;
+    bool any_freed; // after thinning, what is live no longer equals what was allocated
     float history[LEDGER_HISTORY]; // live bytes, at even steps
 };
 

@@ -4,12 +4,19 @@
 
 #include "base/units.h"
 
+#define LEAST_SHARE 0.0001 // that is printed as a figure
+
 static PRINTF(3) void add(notes *list, const char *topic, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     VEC_PUSH(list, {topic, xvasprintf(format, args)});
     va_end(args);
+}
+
+static struct units_text samples_text(uint64_t count)
+{
+    return units_count_of((double)count, "sample");
 }
 
 static void add_memory(const struct recorder *recorder, notes *list)
@@ -24,25 +31,25 @@ static void add_sampling(const struct recorder *recorder, notes *list)
 {
     const struct intake *intake = &recorder->intake;
     const char *mode = recorder->options.interval == RECORD_SAMPLE_AUTO ? " (auto)" : "";
-    struct units_text samples = units_count((double)intake->samples);
+    struct units_text samples = samples_text(intake->samples);
     uint64_t usual = intake_usual_interval(intake);
     if (!intake->samples && !*mode)
         usual = recorder->options.interval;
 
     if (usual)
-        add(list, "Sampling", "one sample in %s%s; %s samples; error bars are at 99 %%",
+        add(list, "Sampling", "one sample in %s%s; %s; error bars are at 99 %%",
             units_size((double)usual).text, mode, samples.text);
-    else if (intake->widest_interval)
+    else if (intake->widest_interval && *mode)
         add(list, "Sampling",
-            "every allocation%s, but one sample in up to %s when busy; %s samples; error bars "
+            "every allocation%s, but one sample in up to %s when busy; %s; error bars "
             "are at 99 %%",
             mode, units_size((double)intake->widest_interval).text, samples.text);
     else
-        add(list, "Sampling", "every allocation%s; %s samples", mode, samples.text);
+        add(list, "Sampling", "every allocation%s; %s", mode, samples.text);
 
     if (intake->ledger.floor_rank)
-        add(list, "Thinned", "more than %s samples were live, so live figures rest on one in %s",
-            units_count((double)intake->max_live).text,
+        add(list, "Thinned", "more than %s were live, so live figures rest on one in %s",
+            samples_text(intake->max_live).text,
             units_size(ldexp(1, (int)intake->ledger.floor_rank)).text);
 }
 
@@ -53,8 +60,9 @@ static void add_cost(const struct recorder *recorder, notes *list)
         recorder->longest_pause_ns
             ? xasprintf("paused for %s at most", units_time(recorder->longest_pause_ns).text)
             : xstrdup("never paused");
-    add(list, "Cost", "about %s of %s; %s",
-        units_percent(overhead_overall(&recorder->overhead)).text,
+    double share = overhead_overall(&recorder->overhead);
+    add(list, "Cost", "%s %s of %s; %s", share < LEAST_SHARE ? "under" : "about",
+        units_percent(fmax(share, LEAST_SHARE)).text,
         recorder->cpu_ns > recorder->elapsed_ns ? "its CPU time" : "one core", pause);
 }
 
@@ -68,25 +76,25 @@ static void add_losses(const struct recorder *recorder, notes *list)
 
     if (lost)
         add(list, "Lost",
-            "%s samples (%s) that came too fast, so the figures are too low; use a wider --sample",
-            units_count((double)lost).text, units_size((double)counters->lost_alloc_bytes).text);
+            "%s (%s or more) that came too fast, so the figures are too low; use a wider --sample",
+            samples_text(lost).text, units_size((double)counters->lost_alloc_bytes).text);
     if (counters->lost_frees)
-        add(list, "Lost", "%s frees that came too fast; their blocks are still counted as freed",
-            units_count((double)counters->lost_frees).text);
+        add(list, "Lost", "%s that came too fast; their blocks are still counted as freed",
+            units_count_of((double)counters->lost_frees, "free").text);
     if (counters->lost_loads)
-        add(list, "Lost", "%s reports of library loads, so frames in those may be misnamed",
-            units_count((double)counters->lost_loads).text);
+        add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
+            units_count_of((double)counters->lost_loads, "report").text);
     if (ends[UNWIND_NO_STACK])
         add(list, "Lost",
-            "the outer frames of %s samples, on a signal stack or past --stack-bytes %s",
-            units_count((double)ends[UNWIND_NO_STACK]).text,
+            "the outer frames of %s, on a signal stack or past --stack-bytes %s",
+            samples_text(ends[UNWIND_NO_STACK]).text,
             units_size((double)recorder->options.stack_bytes).text);
     if (unknown_code)
-        add(list, "Lost", "the outer frames of %s samples, in code without unwind tables",
-            units_count((double)unknown_code).text);
+        add(list, "Lost", "the outer frames of %s, in code without unwind tables",
+            samples_text(unknown_code).text);
     if (ends[UNWIND_TOO_DEEP])
-        add(list, "Lost", "the outer frames of %s samples more than %d frames deep",
-            units_count((double)ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
+        add(list, "Lost", "the outer frames of %s more than %d frames deep",
+            samples_text(ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
     if (recorder->intake.ledger.stacks.count > LEDGER_MAX_STACKS)
         add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
             units_count(LEDGER_MAX_STACKS).text);

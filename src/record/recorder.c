@@ -153,6 +153,8 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
     uint64_t until_ns = recorder->next_tick_ns, elapsed_ns = clock_now_ns() - recorder->started_ns;
     if (recorder->options.duration_ns)
         until_ns = MIN(until_ns, recorder->options.duration_ns);
+    if (recorder->intake.dropped.count)
+        until_ns = 0;
     struct pollfd fds[] = {
         {.fd = interrupt_fd, .events = POLLIN},
         {.fd = collector_fd(recorder->collector), .events = POLLIN},
@@ -164,6 +166,7 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
     uint64_t own_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     collector_drain(recorder->collector, clock_now_ns() + DRAIN_SLICE_NS);
     recorder->own_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_before_ns;
+    intake_forget(&recorder->intake, clock_now_ns() + DRAIN_SLICE_NS);
 
     read_clocks(recorder);
     account(recorder);

@@ -145,6 +145,8 @@ static struct result_stack describe_stack(const struct intake *intake,
         .margin_bytes = margin_of(intake, &stack->account),
         .history_count = intake->ledger.history_count + 1,
     };
+    if (stack->any_freed)
+        facts.freed_share = 1 - stack->account.live_bytes / fmax(stack->account.alloc_bytes, 1);
     memcpy(facts.history, stack->history, sizeof(facts.history));
     facts.history[facts.history_count - 1] = (float)stack->account.live_bytes;
     facts.trend = trend_classify(facts.history, facts.history_count);

@@ -14,6 +14,7 @@ enum heap_value {
 
 struct result_stack {
     double margin_bytes; // of the live bytes, at 99 %
+    double freed_share;  // of the bytes allocated
     enum trend trend;
     float history[LEDGER_HISTORY]; // live bytes at even steps, the last at the end
     size_t history_count;

@@ -148,7 +148,7 @@ const named_places *names_find(struct names *names, uint64_t addr)
     // function's public name. DWARF knows what `f.constprop.0` and `f.cold` were called.
     struct source_place *real = &places.items[places.count - 1];
     const char *symbol = symtab_find(&names->symbols, addr);
-    bool is_clone = symbol && strchr(symbol, '.');
+    bool is_clone = symbol && symbol[strcspn(symbol, ".@")] == '.';
     if (symbol && (!real->function || !is_clone || (!real->is_linkage_name && symbol[1] == 'Z')))
         real->function = symbol;
 

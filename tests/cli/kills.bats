@@ -1,0 +1,50 @@
+# heapsnap can be killed at any instant. `make torture` runs this with KILLS=200.
+
+load ../lib
+
+kill_repeatedly() { # WHOM ROUNDS
+    "$(target_path killer)" "$target" "$2" "${SEED:-1}" "$1" \
+        "$HEAPSNAP" -p "$target" --engine gate --duration 10ms -o heap.pb.gz
+}
+
+@test "SIGKILLs of heapsnap at random instants go unnoticed" {
+    for activity in epoll heap; do
+        start_target checker "$activity"
+        hits=$(kill_repeatedly command "${KILLS:-20}")
+        echo "# $activity: $hits kills fell in a pause" >&3
+        ((hits > 0))
+        assert_equal "$(ask_target check)" 0
+        kill "$target"
+    done
+}
+
+# A kill between stopping a thread and mending its system call can leave one EINTR, as SIGSTOP and
+# SIGCONT would. Anything else ends the checker.
+@test "SIGKILLs of heapsnap and its tracer at random instants harm no target" {
+    for activity in epoll sleep ppoll signals registers rseq heap; do
+        start_target checker "$activity"
+        ask_target check
+        descriptors=$(ls "/proc/$target/fd")
+        hits=$(kill_repeatedly tracer "${KILLS:-20}")
+        echo "# $activity: $hits kills fell in a pause; $(ask_target check) EINTR" >&3
+        ((hits > 0))
+        attach_and_detach 1
+        ask_target check
+        assert_equal "$(ls "/proc/$target/fd")" "$descriptors"
+        assert_equal "$(count_gates)" 1
+        kill "$target"
+    done
+}
+
+@test "a tracer killed while the gate is being mapped leaves no descriptor and no second gate" {
+    for SEED in $(seq "${KILLS:-20}"); do
+        start_target leak
+        kill_repeatedly tracer 1
+        assert_target_healthy
+        assert_equal "$(find "/proc/$target/fd" -lname '*memfd*')" ""
+        attach_and_detach 1
+        assert_equal "$(count_gates)" 1
+        ask_target leak 1
+        kill "$target"
+    done
+}

@@ -1,0 +1,80 @@
+# Debian's own redis and MariaDB: stripped, and without frame pointers.
+
+load ../lib
+load ../daemons
+
+@test "redis: a module loaded after attaching leaks, to the byte, under a stack that reaches main" {
+    start_redis
+    start_recording --sample all
+    load_leaking_module
+    redis_load -n 5000 leak.malloc
+    stop_recording
+    assert_equal "$(summary_note Engine)" "$ENGINE, on jemalloc"
+    assert_equal "$(pprof_flat inuse_space remember)" 1000000
+    assert_stack "^remember redis_module.c:$(line_of redis_module.c 'LEAK LINE') < via_malloc" -lines
+    assert_stack '^remember < via_malloc < RedisModuleCommandDispatcher < call < .* < aeMain < main'
+    assert_stack '< readQueryFromClient < redis-[a-z-]+\+0x[0-9a-f]+ < '
+}
+
+@test "redis: the blocks recorded are those that it counts itself" {
+    start_redis
+    load_leaking_module
+    redis_load -n 100 leak.rm
+    before=$(redis_info used_memory)
+    start_exact_recording
+    redis_load -n 100000 leak.rm
+    redis_load -n 100000 leak.malloc
+    stop_recording
+    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(pprof_cum inuse_space via_redis)" 20000000
+    assert_equal "$(pprof_cum inuse_space via_malloc)" 20000000
+
+    # It counts a block as its size class, 224 bytes, and does not count malloc's.
+    assert_near $(($(redis_info used_memory) - before)) \
+        $((224 * $(pprof_cum inuse_objects via_redis))) 200000
+}
+
+redis_has_saved() {
+    [[ $(redis_info rdb_bgsave_in_progress) == 0 && -e dump.rdb ]]
+}
+
+@test "redis: BGSAVE works while everything is recorded" {
+    start_redis
+    redis_load -t set -r 20000 -n 20000 -P 16
+    start_exact_recording
+    redis bgsave
+    wait_for redis_has_saved
+    stop_recording
+    assert_equal "$(redis_info rdb_last_bgsave_status)" ok
+    redis-check-rdb dump.rdb
+    assert_equal "$(pprof_cum alloc_space rdbSaveRio)" 0
+}
+
+all_are_prepared() {
+    [[ $(sql -e "show global status like 'Prepared_stmt_count'" | cut -f2) == "$1" ]]
+}
+
+@test "mariadbd: forgotten prepared statements are counted to the byte, and freed on disconnect" {
+    start_mariadb
+    statements() {
+        seq 5000 | sed "s/.*/prepare s& from 'select v from t.a where id=& and v=\"forgotten\"';/"
+    }
+    constructor='Prepared_statement::Prepared_statement(THD*)'
+
+    start_exact_recording
+    statements | sql
+    wait_for all_are_prepared 0
+    mkfifo session
+    exec {session}<>session
+    background sql <session
+    statements >&"$session"
+    wait_for all_are_prepared 5000
+    stop_recording
+    echo quit >&"$session"
+
+    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(pprof_cum alloc_objects "$constructor")" 10000
+    assert_equal "$(pprof_cum inuse_objects "$constructor")" 5000
+    assert_equal "$(pprof_cum inuse_space "$constructor")" 163800000
+    assert_stack 'Prepared_statement\(THD\*\) < .* < do_command.* < handle_one_connection < '
+}

@@ -1,0 +1,104 @@
+#include "unit.h"
+
+#include "gate/place.h"
+#include "record/hazards.h"
+
+static const char sample_maps[] =
+    "555500000000-555500001000 r-xp 00001000 fe:01 77    /opt/a b (deleted)\n"
+    "555500100000-555500200000 rw-p 00000000 00:00 0     [heap]\n"
+    "7f0000000000-7f0000200000 r-xp 00028000 103:02 4242 /lib/libc.so.6\n"
+    "7f0000200000-7f0000300000 rw-p 00000000 00:00 0\n"
+    "7ffc00000000-7ffc00021000 rw-p 00000000 00:00 0     [stack]\n";
+
+TEST(maps_are_parsed)
+{
+    AUTO(maps_free) struct maps maps = {0};
+    assert_ok(maps_parse(xstrdup(sample_maps), &maps));
+    assert_int_equal(maps.list.count, 5);
+    assert_string_equal(maps.list.items[0].path, "/opt/a b (deleted)");
+    assert_string_equal(maps.list.items[3].path, "");
+
+    const struct mapping *libc = maps_find(&maps, 0x7f00001fffff);
+    assert_ptr_equal(libc, &maps.list.items[2]);
+    assert_true(libc->executable && !libc->writable);
+    assert_int_equal(libc->file_offset, 0x28000);
+    assert_int_equal(libc->inode, 4242);
+    assert_null(maps_find(&maps, 0x555500001000));
+}
+
+TEST(damaged_maps_are_refused_or_in_order)
+{
+    int refused = 0;
+    for (int i = 0; i < 20000; i++) {
+        char *text = xstrdup(sample_maps);
+        for (int changes = 0; changes < 3; changes++)
+            text[random_below(sizeof(sample_maps) - 1)] = "0f7 -:\nx"[random_below(9)];
+
+        AUTO(maps_free) struct maps maps = {0};
+        refused += error_failed(maps_parse(text, &maps));
+        uint64_t end = 0;
+        VEC_FOREACH (mapping, &maps.list) {
+            assert_true(end <= mapping->start && mapping->start < mapping->end);
+            end = mapping->end;
+        }
+    }
+    assert_in_range(refused, 1000, 19000);
+}
+
+TEST(a_name_cannot_pose_as_a_status_field)
+{
+    struct process_status status =
+        process_parse_status("Name:\tTracerPid: 9\nState:\tS (sleeping)\nTgid:\t12\n"
+                             "TracerPid:\t0\nVmRSS:\t   8 kB\nSeccomp:\t2\nSeccomp_filters:\t1\n"
+                             "x86_Thread_features:\t\nx86_Thread_features_locked:\tshstk\n");
+    assert_int_equal(status.state, 'S');
+    assert_int_equal(status.tracer_pid, 0);
+    assert_int_equal(status.rss_bytes, 8192);
+    assert_int_equal(status.seccomp_mode, 2);
+    assert_false(status.shadow_stack);
+}
+
+TEST(probes_are_refused_where_a_return_probe_would_kill)
+{
+    struct process_status shadowed = process_parse_status("\nx86_Thread_features:\tshstk wrss\n");
+    struct process_status filtered = process_parse_status("\nSeccomp:\t2\n");
+    struct hazards old_kernel = {.trips_shadow_stack = true}, linux_6_11 = {.trips_seccomp = true};
+    assert_fails(hazards_check(old_kernel, &shadowed), ERR_UNSAFE);
+    assert_fails(hazards_check(linux_6_11, &filtered), ERR_UNSAFE);
+    assert_ok(hazards_check(old_kernel, &filtered));
+    assert_ok(hazards_check(linux_6_11, &shadowed));
+}
+
+TEST(the_gate_stays_in_reach_and_out_of_the_way_of_heap_and_stack)
+{
+    int placed = 0;
+    for (int i = 0; i < 20000; i++) {
+        AUTO(maps_free) struct maps maps = {0};
+        uint64_t addr = i % 2 ? 4 * MIB : 0x7f0000000000;
+        for (int n = 0; n < 6; n++) {
+            uint64_t start = addr + (PAGE_BYTES << random_below(20)) - PAGE_BYTES;
+            addr = start + (PAGE_BYTES << random_below(18));
+            VEC_PUSH(&maps.list, {.start = start, .end = addr, .path = n == 5 ? "[stack]" : ""});
+        }
+        const struct mapping *code = &maps.list.items[random_below(5)];
+        const struct mapping *heap = &maps.list.items[random_below(5)];
+        struct place_request request = {code->start, code->start + 64, 21 * MIB, heap->start,
+                                        8 * MIB};
+        uint64_t start = place_find(&maps, &request), end = start + request.bytes;
+        if (!start)
+            continue;
+
+        placed++;
+        assert_true(MAX(end, request.high) - MIN(start, request.low) < 2 * GIB);
+        assert_true(end <= addr - request.stack_limit);
+        VEC_FOREACH (mapping, &maps.list)
+            assert_true(end <= mapping->start || start >= mapping->end);
+        assert_true(end <= heap->start || start >= heap[1].end);
+    }
+    assert_in_range(placed, 10000, 20000);
+}
+
+RUN_TESTS(CASE(maps_are_parsed), CASE(damaged_maps_are_refused_or_in_order),
+          CASE(a_name_cannot_pose_as_a_status_field),
+          CASE(probes_are_refused_where_a_return_probe_would_kill),
+          CASE(the_gate_stays_in_reach_and_out_of_the_way_of_heap_and_stack))

@@ -1,0 +1,163 @@
+#include "unit.h"
+
+#include "base/clock.h"
+#include "record/estimate.h"
+#include "record/ledger.h"
+#include "record/overhead.h"
+#include "record/pacer.h"
+#include "record/trend.h"
+
+// Offers a block to @ledger as an engine would.
+static void offer(struct ledger *ledger, uint64_t address, uint64_t size, uint64_t interval)
+{
+    uint64_t exponential = sampling_exponential((uint32_t)random_word());
+    uint32_t frame = size > MIB;
+    if (size >= sampling_threshold(exponential, interval))
+        ledger_alloc(ledger, &(struct ledger_sample){address, size, interval,
+                                                     sampling_rank(size, exponential),
+                                                     ledger_stack(ledger, &frame, 1)});
+}
+
+static bool ignore(void *context __attribute__((unused)), uint64_t address __attribute__((unused)))
+{
+    return false;
+}
+
+TEST(the_integer_logarithm_agrees_with_libm)
+{
+    for (int i = 0; i < 100000; i++) {
+        uint32_t uniform = (uint32_t)random_word() >> random_below(32);
+        uniform = i % 2 ? uniform : ~uniform;
+        assert_near(ldexp((double)sampling_exponential(uniform), -32),
+                    -log1p(-ldexp(uniform, -32)), 1e-8);
+    }
+}
+
+TEST(estimates_are_unbiased_and_error_bars_hold_99_times_in_100)
+{
+    enum {
+        RUNS = 2000,
+        INTERVAL = 4096
+    };
+    for (uint64_t blocks = 50; blocks <= 800; blocks *= 4) {
+        double sum = 0, truth = (double)blocks * 600;
+        int missed = 0;
+        for (int run = 0; run < RUNS; run++) {
+            AUTO(ledger_free) struct ledger ledger;
+            ledger_init(&ledger);
+            for (uint64_t i = 1; i <= blocks; i++)
+                offer(&ledger, i, i % 2 ? 200 : 1000, INTERVAL);
+            const struct ledger_account *total = &ledger.total;
+            sum += total->live_bytes;
+            missed += fabs(total->live_bytes - truth) >
+                      estimate_margin(total->live_bytes, total->live_blocks, total->live_variance,
+                                      INTERVAL);
+        }
+        assert_near(sum / RUNS, truth, 4.5 * sqrt(truth * INTERVAL / RUNS));
+        assert_in_range(missed, 0, RUNS / 100 + 14); // three standard deviations
+    }
+}
+
+TEST(thinning_keeps_the_estimate_and_the_large_blocks)
+{
+    AUTO(ledger_free) struct ledger ledger;
+    ledger_init(&ledger);
+    for (uint64_t i = 1; i <= 400000; i++) {
+        offer(&ledger, i, i % 40000 ? 100 : 64 * MIB, 0);
+        if (ledger.blocks.count > 20000)
+            ledger_thin(&ledger, 15000, ignore, NULL);
+    }
+    assert_true(ledger.floor_rank > 0);
+    assert_near(ledger.stacks.items[0].account.live_bytes, 39999000, 39999000 / 20);
+    assert_near(ledger.stacks.items[0].account.alloc_bytes, 39999000, 0);
+    assert_near(ledger.stacks.items[1].account.live_bytes, 640 * MIB, 1);
+
+    for (uint64_t i = 1; i <= 400000; i++)
+        ledger_release(&ledger, i);
+    assert_near(ledger.total.live_bytes, 0, 0.1);
+}
+
+TEST(a_failed_realloc_gets_its_block_back_whatever_other_threads_do)
+{
+    AUTO(ledger_free) struct ledger ledger;
+    ledger_init(&ledger);
+    offer(&ledger, 16, 10, 0);
+    offer(&ledger, 32, 200, 0);
+    ledger_detach(&ledger, 1, 16);
+    ledger_detach(&ledger, 2, 32);
+    offer(&ledger, 32, 3000, 0);
+    assert_false(ledger_restore(&ledger, 2, 16));
+    assert_true(ledger_restore(&ledger, 1, 16));
+    assert_near(ledger.total.live_bytes, 3010, 0);
+}
+
+// The share of a core that samples cost a process that allocates at this rate, once it is steady.
+static double simulate_pacer(double blocks_per_second, uint64_t *ret_interval)
+{
+    const double sample_ns = 3000, size = 100;
+    struct pacer pacer;
+    struct sampling_plan plan = {0};
+    struct pacer_reading now = {0}, halfway = {0};
+    pacer_init(&pacer, 16 * MIB, &plan);
+
+    for (int tick = 0; tick < 400; tick++) {
+        for (double left = blocks_per_second / 10; left > 0; now.samples++) {
+            double weight = estimate_weight(size, sampling_interval(&plan, now.samples));
+            pacer_observe(&pacer, (uint64_t)size, weight);
+            left -= weight;
+        }
+        now.target_cpu_ns = now.elapsed_ns += NS_PER_S / 10;
+        now.sampling_ns = (double)now.samples * sample_ns;
+        now.own_cpu_ns = now.samples * 1000;
+        now.ring_bytes = now.samples * 2048;
+        pacer_update(&pacer, &now, &plan);
+        if (tick == 199)
+            halfway = now;
+    }
+    *ret_interval = plan.interval;
+    return (now.sampling_ns - halfway.sampling_ns) / (double)(now.elapsed_ns - halfway.elapsed_ns);
+}
+
+TEST(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy)
+{
+    uint64_t interval;
+    simulate_pacer(1000, &interval);
+    assert_int_equal(interval, 0);
+    for (int power = 4; power <= 8; power++)
+        assert_near(simulate_pacer(pow(10, power), &interval), 0.007, 0.003);
+}
+
+TEST(overhead_is_judged_over_a_window)
+{
+    struct overhead overhead = {0};
+    struct overhead_point point = {0};
+    for (int tick = 1; tick <= 600; tick++) {
+        point.elapsed_ns += NS_PER_S / 10;
+        point.cpu_ns += NS_PER_S / 5;
+        point.added_ns += tick == 1 || tick > 550 ? 1e8 : 0;
+        overhead_add(&overhead, point);
+        if (tick <= 550)
+            assert_true(overhead_recent(&overhead) <= 0.02);
+    }
+    assert_near(overhead_recent(&overhead), 0.5, 0.02);
+    assert_near(overhead_overall(&overhead), 5.1 / 120, 1e-6);
+}
+
+#define CLASSIFY(...) trend_classify((float[]){__VA_ARGS__}, ARRAY_SIZE(((float[]){__VA_ARGS__})))
+
+TEST(trends_are_told_apart)
+{
+    assert_int_equal(CLASSIFY(1, 2), TREND_UNKNOWN);
+    assert_int_equal(CLASSIFY(1, 2, 3, 3, 5, 6), TREND_STEADY);
+    assert_int_equal(CLASSIFY(0, 0, 0, 1, 2, 3), TREND_RISING);
+    assert_int_equal(CLASSIFY(3, 5, 6, 6, 6, 6), TREND_LEVELLED);
+    assert_int_equal(CLASSIFY(0, 0, 6, 6, 6, 6), TREND_STEP);
+    assert_int_equal(CLASSIFY(1, 6, 1, 5, 1, 2), TREND_CAME_AND_WENT);
+}
+
+RUN_TESTS(CASE(the_integer_logarithm_agrees_with_libm),
+          CASE(estimates_are_unbiased_and_error_bars_hold_99_times_in_100),
+          CASE(thinning_keeps_the_estimate_and_the_large_blocks),
+          CASE(a_failed_realloc_gets_its_block_back_whatever_other_threads_do),
+          CASE(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy),
+          CASE(overhead_is_judged_over_a_window), CASE(trends_are_told_apart))

@@ -1,0 +1,116 @@
+#include "unit.h"
+
+#include <sys/mman.h>
+
+#include "x86/patch.h"
+
+typedef long function(long);
+
+#define CODE(text) (text), sizeof(text) - 1
+#define DATA_OFFSET 256
+#define COPY_OFFSET 2048
+
+// Loads machine code, with a word of data behind it.
+static struct x86_function load(const char *bytes, size_t size)
+{
+    static struct x86_code code;
+    uint8_t *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(page != MAP_FAILED);
+    memset(page, X86_INT3, PAGE_BYTES);
+    memcpy(page, bytes, size);
+    memcpy(page + DATA_OFFSET, &(long){7}, sizeof(long));
+    code = (struct x86_code){page, DATA_OFFSET, (uint64_t)page};
+    return (struct x86_function){&code, code.addr, size, 1};
+}
+
+static struct error *plan(const struct x86_function *loaded, struct x86_patch *patch)
+{
+    return x86_patch_plan(loaded, x86_first_landing(loaded, &(x86_addresses){0}), patch);
+}
+
+// The moved copy must give what the function gave, once a jump has replaced the original bytes.
+static void check_moves(const char *bytes, size_t size, uint64_t site_offset)
+{
+    struct x86_function loaded = load(bytes, size);
+    long expected[] = {((function *)loaded.addr)(0), ((function *)loaded.addr)(5)};
+
+    struct x86_patch patch;
+    uint64_t copy = loaded.addr + COPY_OFFSET;
+    assert_ok(plan(&loaded, &patch));
+    assert_int_equal(patch.site - loaded.addr, site_offset);
+    assert_ok(x86_patch_relocate(&patch, copy, (uint8_t *)copy, 64));
+    memset((void *)loaded.addr, X86_INT3, patch.end - loaded.addr);
+    assert_int_equal(((function *)copy)(0), expected[0]);
+    assert_int_equal(((function *)copy)(5), expected[1]);
+}
+
+static void check_refused(const char *bytes, size_t size)
+{
+    struct x86_function loaded = load(bytes, size);
+    struct x86_patch patch;
+    assert_fails(plan(&loaded, &patch), ERR_UNSAFE);
+}
+
+TEST(moved_instructions_do_what_they_did)
+{
+    // push %rbx; lea 1(%rdi), %rbx; mov %rbx, %rax; pop %rbx; ret
+    check_moves(CODE("\x53\x48\x8d\x5f\x01\x48\x89\xd8\x5b\xc3"), 1);
+    // test %rdi, %rdi; je 1f; lea 2(%rdi), %rax; ret; 1: xor %eax, %eax; ret
+    check_moves(CODE("\x48\x85\xff\x74\x05\x48\x8d\x47\x02\xc3\x31\xc0\xc3"), 3);
+    // add data(%rip), %rdi; mov %rdi, %rax; ret
+    check_moves(CODE("\x48\x03\x3d\xf9\0\0\0\x48\x89\xf8\xc3"), 0);
+    // endbr64; imul $3, data(%rip), %rax; add %rdi, %rax; ret
+    check_moves(CODE("\xf3\x0f\x1e\xfa\x48\x6b\x05\xf4\0\0\0\x03\x48\x01\xf8\xc3"), 4);
+}
+
+TEST(what_cannot_be_moved_is_refused)
+{
+    check_refused(CODE("\x31\xc0\xc3"));                 // shorter than a jump
+    check_refused(CODE("\x50\xe8\x10\0\0\0\x59\xc3"));   // a call
+    check_refused(CODE("\x90\x48\xff\xcf\x75\xfb\xc3")); // a loop back into the first bytes
+    check_refused(CODE("\x90\x0f\x05\x90\x90\x90\xc3")); // a system call
+}
+
+TEST(a_jump_from_a_cold_part_counts_as_a_landing)
+{
+    // Six nops and a ret; then, outside the function, a jump to the fourth.
+    struct x86_function loaded = load(CODE("\x90\x90\x90\x90\x90\x90\xc3\xe9\xf7\xff\xff\xff"));
+    loaded.size = 7;
+    AUTO(vec_freep) x86_addresses targets = {0};
+    x86_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &targets);
+    assert_int_equal(x86_first_landing(&loaded, &targets), loaded.addr + 3);
+}
+
+TEST(a_probe_goes_where_the_kernel_emulates_and_the_arguments_are_intact)
+{
+    struct x86_function tests = load(CODE("\x48\x85\xff\x74\x00\xc3"));
+    assert_int_equal(x86_find_emulated(&tests, tests.addr + 5), tests.addr + 3);
+    struct x86_function decrements = load(CODE("\x48\xff\xcf\x74\x00\xc3"));
+    assert_int_equal(x86_find_emulated(&decrements, decrements.addr + 5), 0);
+}
+
+TEST(random_bytes_are_refused_or_moved_within_bounds)
+{
+    int moved = 0;
+    for (int i = 0; i < 50000; i++) {
+        uint64_t words[] = {random_word(), random_word(), random_word()};
+        struct x86_code code = {(const uint8_t *)words, sizeof(words), 0x400000};
+        struct x86_function junk = {&code, code.addr, code.size, 2};
+        struct x86_patch patch;
+        uint8_t out[65] = {[64] = 0xaa};
+        if (error_failed(x86_patch_plan(&junk, code.addr + code.size, &patch)) ||
+            error_failed(x86_patch_relocate(&patch, 0x800000, out, 64)))
+            continue;
+        moved++;
+        assert_int_equal(out[64], 0xaa);
+        assert_in_range(patch.end, patch.site + X86_JUMP_BYTES, code.addr + code.size);
+        assert_memory_equal(patch.original, words, patch.end - code.addr);
+    }
+    assert_in_range(moved, 5000, 45000);
+}
+
+RUN_TESTS(CASE(moved_instructions_do_what_they_did), CASE(what_cannot_be_moved_is_refused),
+          CASE(a_jump_from_a_cold_part_counts_as_a_landing),
+          CASE(a_probe_goes_where_the_kernel_emulates_and_the_arguments_are_intact),
+          CASE(random_bytes_are_refused_or_moved_within_bounds))
