@@ -197,7 +197,8 @@ static struct error *run_tracer(struct job *job)
     sigset_t all, saved;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &saved);
-    pid_t tracer = clone(trace, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, job);
+    pid_t tracer =
+        clone(trace, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, job);
     int errnum = errno, status = 0;
     if (tracer > 0)
         waitpid(tracer, &status, __WALL);

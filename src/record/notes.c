@@ -85,8 +85,7 @@ static void add_losses(const struct recorder *recorder, notes *list)
         add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
             units_count_of((double)counters->lost_loads, "report").text);
     if (ends[UNWIND_NO_STACK])
-        add(list, "Lost",
-            "the outer frames of %s, on a signal stack or past --stack-bytes %s",
+        add(list, "Lost", "the outer frames of %s, on a signal stack or past --stack-bytes %s",
             samples_text(ends[UNWIND_NO_STACK]).text,
             units_size((double)recorder->options.stack_bytes).text);
     if (unknown_code)

@@ -33,43 +33,43 @@ static void *stored;
 #define with_xallocx(block) (je.xallocx(stored = (block), SIZE, 0, 0) >= SIZE ? stored : nullptr)
 
 // A name, how to get a block, how to free `p`, and whether it needs jemalloc.
-#define WAYS(X)                                                                                  \
-    X(malloc, malloc(SIZE), free(p), false)                                                      \
-    X(calloc, calloc(SIZE / 8, 8), free(p), false)                                               \
-    X(realloc_null, realloc(no_block, SIZE), keep(realloc(p, 0)), false)                         \
-    X(realloc_grow, realloc(scaffold(24), SIZE), free(p), false)                                 \
-    X(realloc_shrink, realloc(scaffold(4000), SIZE), free(p), false)                             \
-    X(reallocarray, reallocarray(scaffold(24), SIZE / 4, 4), free(p), false)                     \
-    X(posix_memalign, with_posix_memalign(64, SIZE), free(p), false)                             \
-    X(posix_memalign_small, with_posix_memalign(8, SIZE), free(p), false)                        \
-    X(aligned_alloc, aligned_alloc(64, SIZE), free(p), false)                                    \
-    X(memalign_small, memalign(16, SIZE), free(p), false)                                        \
-    X(valloc, valloc(SIZE), free(p), false)                                                      \
-    X(new, operator new(SIZE), operator delete(p), false)                                        \
-    X(new_sized, operator new(SIZE), operator delete(p, SIZE), false)                            \
-    X(new_array, operator new[](SIZE), operator delete[](p), false)                              \
-    X(new_array_sized, operator new[](SIZE), operator delete[](p, SIZE), false)                  \
-    X(new_nothrow, operator new(SIZE, std::nothrow), operator delete(p, std::nothrow), false)    \
-    X(new_array_nothrow, operator new[](SIZE, std::nothrow), operator delete[](p), false)        \
-    X(new_aligned, operator new(SIZE, ALIGNED), operator delete(p, SIZE, ALIGNED), false)        \
-    X(new_array_aligned, operator new[](SIZE, ALIGNED), operator delete[](p, ALIGNED), false)    \
+#define WAYS(X)                                                                                    \
+    X(malloc, malloc(SIZE), free(p), false)                                                        \
+    X(calloc, calloc(SIZE / 8, 8), free(p), false)                                                 \
+    X(realloc_null, realloc(no_block, SIZE), keep(realloc(p, 0)), false)                           \
+    X(realloc_grow, realloc(scaffold(24), SIZE), free(p), false)                                   \
+    X(realloc_shrink, realloc(scaffold(4000), SIZE), free(p), false)                               \
+    X(reallocarray, reallocarray(scaffold(24), SIZE / 4, 4), free(p), false)                       \
+    X(posix_memalign, with_posix_memalign(64, SIZE), free(p), false)                               \
+    X(posix_memalign_small, with_posix_memalign(8, SIZE), free(p), false)                          \
+    X(aligned_alloc, aligned_alloc(64, SIZE), free(p), false)                                      \
+    X(memalign_small, memalign(16, SIZE), free(p), false)                                          \
+    X(valloc, valloc(SIZE), free(p), false)                                                        \
+    X(new, operator new(SIZE), operator delete(p), false)                                          \
+    X(new_sized, operator new(SIZE), operator delete(p, SIZE), false)                              \
+    X(new_array, operator new[](SIZE), operator delete[](p), false)                                \
+    X(new_array_sized, operator new[](SIZE), operator delete[](p, SIZE), false)                    \
+    X(new_nothrow, operator new(SIZE, std::nothrow), operator delete(p, std::nothrow), false)      \
+    X(new_array_nothrow, operator new[](SIZE, std::nothrow), operator delete[](p), false)          \
+    X(new_aligned, operator new(SIZE, ALIGNED), operator delete(p, SIZE, ALIGNED), false)          \
+    X(new_array_aligned, operator new[](SIZE, ALIGNED), operator delete[](p, ALIGNED), false)      \
     X(new_aligned_nothrow, operator new(SIZE, ALIGNED, std::nothrow), operator delete(p, ALIGNED), \
-      false)                                                                                     \
-    X(mallocx, je.mallocx(SIZE, 0), je.dallocx(p, 0), true)                                      \
-    X(rallocx, je.rallocx(scaffold(24), SIZE, 0), je.sdallocx(p, SIZE, 0), true)                 \
+      false)                                                                                       \
+    X(mallocx, je.mallocx(SIZE, 0), je.dallocx(p, 0), true)                                        \
+    X(rallocx, je.rallocx(scaffold(24), SIZE, 0), je.sdallocx(p, SIZE, 0), true)                   \
     X(xallocx, with_xallocx(scaffold(SIZE - 1)), free(p), true)
 
 // Each function holds its own name, so that the compiler cannot merge two of them.
-#define DEFINE(name, allocate, release, needs_jemalloc)  \
+#define DEFINE(name, allocate, release, needs_jemalloc)    \
     extern "C" NOINLINE const char *via_##name(long count) \
-    {                                                    \
-        for (long i = 0; i < 2 * count; i++) {           \
-            void *p = keep(allocate);                    \
-            REQUIRE(p);                                  \
-            if (i % 2)                                   \
-                (release);                               \
-        }                                                \
-        return "via_" #name;                             \
+    {                                                      \
+        for (long i = 0; i < 2 * count; i++) {             \
+            void *p = keep(allocate);                      \
+            REQUIRE(p);                                    \
+            if (i % 2)                                     \
+                (release);                                 \
+        }                                                  \
+        return "via_" #name;                               \
     }
 WAYS(DEFINE)
 DEFINE(pvalloc, pvalloc(SIZE), free(p), false)

@@ -1,8 +1,8 @@
 // killer PID ROUNDS SEED WHOM COMMAND...
 // Runs COMMAND, which attaches to PID, and kills it with SIGKILL, ROUNDS times over. A third of the
-// kills fall anywhere in its life. The others, the first two among them, are aimed into its first or second pause, which are
-// too short to be hit by chance. WHOM is "command", or "tracer" to kill the tracer as well.
-// Prints how many kills found PID traced.
+// kills fall anywhere in its life. The others, the first two among them, are aimed into its first
+// or second pause, which are too short to be hit by chance. WHOM is "command", or "tracer" to kill
+// the tracer as well. Prints how many kills found PID traced.
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>

@@ -37,7 +37,8 @@ __asm__(".macro FUNCTION name\n"
         "  mov %rdx, 16(%rbx); mov $100, %eax; movq %rax, %xmm0\n"
         "  .irp reg, " SCRATCH "; mov %rax, %\\reg; .endr\n"
         "  call *16(%rbx)\n"
-        "  .set at, 0; .irp reg, rdi, rsi, rax, " SCRATCH "; mov %\\reg, at(%rbx); .set at, at + 8\n"
+        "  .set at, 0; .irp reg, rdi, rsi, rax, " SCRATCH
+        "; mov %\\reg, at(%rbx); .set at, at + 8\n"
         "  .endr; movq %xmm0, at(%rbx)\n"
         "  pop %rbx; .cfi_adjust_cfa_offset -8; ret\n"
         "END call_marked\n");

@@ -32,12 +32,13 @@ static inline __attribute__((format(printf, 1, 2))) void reply(const char *forma
 }
 
 /** Ends the target loudly: it has been harmed. */
-#define REQUIRE(condition)                                                                      \
-    do {                                                                                        \
-        if (!(condition)) {                                                                     \
-            dprintf(STDERR_FILENO, "%s:%d: %s (errno %d)\n", __FILE__, __LINE__, #condition, errno); \
-            _exit(99);                                                                          \
-        }                                                                                       \
+#define REQUIRE(condition)                                                                   \
+    do {                                                                                     \
+        if (!(condition)) {                                                                  \
+            dprintf(STDERR_FILENO, "%s:%d: %s (errno %d)\n", __FILE__, __LINE__, #condition, \
+                    errno);                                                                  \
+            _exit(99);                                                                       \
+        }                                                                                    \
     } while (0)
 
 /** Reads the next command other than "ping", and returns its name. Exits at the end of input. */

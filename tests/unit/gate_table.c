@@ -59,8 +59,8 @@ static void *churn(void *argument)
         present[block] = !present[block] && gate_table_insert(&table, address, 1, 0);
     }
     for (uint64_t block = 0; block < BLOCKS_PER_THREAD; block++)
-        agreed &= gate_table_remove(&table, ADDRESS(block * THREADS + thread), &rank) ==
-                  present[block];
+        agreed &=
+            gate_table_remove(&table, ADDRESS(block * THREADS + thread), &rank) == present[block];
     return agreed ? NULL : &table;
 }
 

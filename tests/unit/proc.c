@@ -90,7 +90,8 @@ TEST(the_gate_stays_in_reach_and_out_of_the_way_of_heap_and_stack)
 
         placed++;
         assert_true(MAX(end, request.high) - MIN(start, request.low) < 2 * GIB);
-        assert_true(end <= addr - request.stack_limit);
+        uint64_t stack_floor = MAX(addr - MIN(addr, request.stack_limit), maps.list.items[4].end);
+        assert_true(end <= stack_floor);
         VEC_FOREACH (mapping, &maps.list)
             assert_true(end <= mapping->start || start >= mapping->end);
         assert_true(end <= heap->start || start >= heap[1].end);

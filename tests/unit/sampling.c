@@ -28,8 +28,8 @@ TEST(the_integer_logarithm_agrees_with_libm)
     for (int i = 0; i < 100000; i++) {
         uint32_t uniform = (uint32_t)random_word() >> random_below(32);
         uniform = i % 2 ? uniform : ~uniform;
-        assert_near(ldexp((double)sampling_exponential(uniform), -32),
-                    -log1p(-ldexp(uniform, -32)), 1e-8);
+        assert_near(ldexp((double)sampling_exponential(uniform), -32), -log1p(-ldexp(uniform, -32)),
+                    1e-8);
     }
 }
 

@@ -35,7 +35,8 @@ static struct sock_filter random_instruction(size_t left)
         return (struct sock_filter){BPF_ALU | sums[random_below(6)] | source, 0, 0, small};
     default:
         return (struct sock_filter){BPF_JMP | jumps[random_below(4)] | source,
-                                    (uint8_t)random_below(left), (uint8_t)random_below(left), small};
+                                    (uint8_t)random_below(left), (uint8_t)random_below(left),
+                                    small};
     }
 }
 

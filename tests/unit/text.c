@@ -27,7 +27,8 @@ TEST(libc_finds_no_fault_in_sanitized_bytes)
     for (int i = 0; i < 50000; i++) {
         char text[16];
         wchar_t wide[4 * sizeof(text)];
-        random_text(text, sizeof(text), "a\033\n\x7f\x80\x9b\xa0\xae\xbf\xc0\xc2\xe2\xed\xf0\xf4\xff");
+        random_text(text, sizeof(text),
+                    "a\033\n\x7f\x80\x9b\xa0\xae\xbf\xc0\xc2\xe2\xed\xf0\xf4\xff");
         AUTO(freep) char *clean = text_sanitize(text);
         size_t count = mbstowcs(wide, clean, ARRAY_SIZE(wide));
         assert_in_range(count, 0, ARRAY_SIZE(wide) - 1);
@@ -66,6 +67,5 @@ TEST(a_symbol_that_expands_without_end_stays_mangled)
 }
 
 RUN_TESTS(CASE(good_text_stays_and_the_rest_is_escaped),
-          CASE(libc_finds_no_fault_in_sanitized_bytes),
-          CASE(a_shell_gets_a_quoted_path_back_whole),
+          CASE(libc_finds_no_fault_in_sanitized_bytes), CASE(a_shell_gets_a_quoted_path_back_whole),
           CASE(a_symbol_that_expands_without_end_stays_mangled))
