@@ -22,44 +22,61 @@ reading() { # NAME
         END { printf "%.0f %s ", seconds * 1e9, requests }'
 }
 
-# Leaves the median over the rounds in $added, as a percentage.
-measure() { # LABEL
+start_pair() { # [WRAPPER...]
     local name
+    start_server plain
+    start_server watched "$@"
     for name in plain watched; do
         background "$name-load.log" taskset -c 1 \
             redis-benchmark -s $name.sock -q -t set -r 100000 -P 16 -n 2000000000
     done
-    sleep 3
-    for _ in $(seq "$ROUNDS"); do
-        reading plain && reading watched && sleep 3 && reading plain && reading watched && echo
-    done | awk '{ print ($5 - $1) / ($6 - $2), ($7 - $3) / ($8 - $4) }' >rounds
-    added=$(awk '{ printf "%.1f\n", ($2 / $1 - 1) * 100 }' rounds | median)
-    row "$1" "$(awk '{ printf "%.0f\n", $1 }' rounds | median)" "$added %"
-    end_all
+    sleep 2
 }
 
-compare() { # LABEL ATTACH_FUNCTION [FLAG...]
-    start_server plain
-    start_server watched
-    "$2" "$(info watched process_id)" "${@:3}"
-    measure "$1"
+# Prints the nanoseconds that a request takes on each server.
+measure() {
+    { reading plain && reading watched && sleep 2 && reading plain && reading watched; } |
+        awk '{ printf "%f %f ", ($5 - $1) / ($6 - $2), ($7 - $3) / ($8 - $4) }'
 }
 
-compare_wrapped() { # LABEL WRAPPER...
-    start_server plain
-    start_server watched "${@:2}"
-    measure "$1"
+# Where a server's pages happen to lie moves its speed by a few percent. For a tool that attaches,
+# the pair is measured beforehand to cancel that.
+attached() { # ATTACH_FUNCTION [FLAG...]
+    start_pair
+    measure
+    "$1" "$(info watched process_id)" "${@:2}"
+    sleep 2
+    measure
+}
+
+wrapped() { # WRAPPER...
+    start_pair "$@"
+    printf '1 1 '
+    measure
+}
+
+# Each round has new servers. Leaves the median in $added, as a percentage.
+compare() { # LABEL ROUNDS COMMAND...
+    for _ in $(seq "$2"); do
+        "${@:3}"
+        echo
+        end_all
+    done >rounds
+    awk '{ printf "%.1f\n", ($4 / $3 / ($2 / $1) - 1) * 100 }' rounds | sort -g >shares
+    added=$(median <shares)
+    row "$1" "$(awk '{ printf "%.0f\n", $3 }' rounds | median)" "$added %" \
+        "$(head -n 1 shares) to $(tail -n 1 shares)"
 }
 
 taskset -cp 1 $$ >/dev/null
-table "redis, SET with -P 16" Tool "Alone, ns a request" "Added CPU time"
-compare "none (the noise)" true
-compare heapsnap attach_heapsnap
+table "redis, SET with -P 16" Tool "Alone, ns a request" "Added CPU time" Range
+compare "none (the noise)" "$ROUNDS" attached true
+compare heapsnap $((2 * ROUNDS + 1)) attached attach_heapsnap
 gate=$added
-compare "heapsnap --engine probe" attach_heapsnap --engine probe
-compare_wrapped "heaptrack (restart)" heaptrack -o heaptrack.data
-compare_wrapped "jemalloc's sampler (restart)" env MALLOC_CONF=prof:true
-row "bcc memleak" "" "cannot probe jemalloc"
+compare "heapsnap --engine probe" 3 attached attach_heapsnap --engine probe
+compare "heaptrack (restart)" 3 wrapped heaptrack -o heaptrack.data
+compare "jemalloc's sampler (restart)" "$ROUNDS" wrapped env MALLOC_CONF=prof:true
+row "bcc memleak" "" "cannot probe jemalloc" ""
 
 target "At most 5 % more CPU time a request" "$gate %" "$gate <= 5"
 finish

@@ -13,12 +13,14 @@
 #define GATE_RESUME_BYTES 64
 
 #define GATE_SLOT_BITS 12
-#define GATE_SLOT_HASH 0x9e3779b97f4a7c15
-#define GATE_FILTER_BITS 18
+#define GATE_SLOT_HASH 0x61c88647
+#define GATE_COARSE_BITS 16
+#define GATE_FINE_BITS 18
 
 // Offsets in struct gate_data.
 #define GATE_SLOTS_OFFSET 4096
-#define GATE_FILTER_OFFSET (GATE_SLOTS_OFFSET + (64 << GATE_SLOT_BITS))
+#define GATE_COARSE_OFFSET (GATE_SLOTS_OFFSET + (64 << GATE_SLOT_BITS))
+#define GATE_FINE_OFFSET (GATE_COARSE_OFFSET + (1 << GATE_COARSE_BITS) / 4)
 
 #ifndef __ASSEMBLER__
 
@@ -59,9 +61,11 @@ struct gate_bucket {
 
 #define GATE_BUCKETS ((1 << 10) + (1 << 13) + (1 << 16) + (1 << 18))
 
-/** The addresses of the live samples. */
+/** The addresses of the live samples. Two filters count how many of them have each hash. Every
+ *  free reads the coarse one, which is small enough to stay in the cache of a busy process. */
 struct gate_table {
-    __u8 filter[1 << GATE_FILTER_BITS]; // how many of them have each hash
+    __u8 coarse[(1 << GATE_COARSE_BITS) / 4]; // two bits for each
+    __u8 fine[1 << GATE_FINE_BITS];
     struct gate_bucket buckets[GATE_BUCKETS];
 };
 
@@ -86,7 +90,8 @@ struct gate_data {
 };
 
 _Static_assert(offsetof(struct gate_data, slots) == GATE_SLOTS_OFFSET, "used by the stubs");
-_Static_assert(offsetof(struct gate_data, table.filter) == GATE_FILTER_OFFSET, "used by the stubs");
+_Static_assert(offsetof(struct gate_data, table.coarse) == GATE_COARSE_OFFSET, "used by the stubs");
+_Static_assert(offsetof(struct gate_data, table.fine) == GATE_FINE_OFFSET, "used by the stubs");
 
 #define GATE_BYTES (GATE_CODE_BYTES + sizeof(struct gate_data))
 

@@ -6,9 +6,10 @@
 #include "base/macros.h"
 #include "record/estimate.h"
 
-// The promise is 1 %. The rest allows for the caches that a trap leaves cold, which no clock sees.
-#define TARGET_SHARE 0.008
-#define OWN_SHARE 0.02 // of a core, for heapsnap itself
+#define TARGET_SHARE 0.008 // the promise is 1 %
+#define STEADY_PART 0.6    // of that, spent on a process too busy to record exactly
+#define LEAST_CORES 0.5    // that a process which is sampled is taken to use
+#define OWN_SHARE 0.02     // of a core, for heapsnap itself
 
 #define FIRST_CREDIT 4096
 #define MAX_CREDIT_SECONDS 5.0
@@ -24,7 +25,7 @@ void pacer_init(struct pacer *pacer, uint64_t ring_capacity, struct sampling_pla
     *pacer = (struct pacer){
         .ring_capacity = ring_capacity,
         .credit = FIRST_CREDIT,
-        .sample_ns = 2000,
+        .sample_ns = 5000,
         .own_ns = 2000,
         .event_bytes = 4096,
     };
@@ -54,6 +55,11 @@ static void learn(double *mean, double total, double samples)
     *mean = (*mean * COST_MEMORY_SAMPLES + total) / (COST_MEMORY_SAMPLES + samples);
 }
 
+static double affordable_per_second(const struct pacer *pacer, double cores)
+{
+    return NS_PER_S * fmin(TARGET_SHARE * cores / pacer->sample_ns, OWN_SHARE / pacer->own_ns);
+}
+
 static uint64_t choose_interval(const struct pacer *pacer, double allowed_per_second)
 {
     uint64_t interval = 0;
@@ -75,16 +81,19 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
     }
 
     double cpu_seconds = clock_seconds(now->target_cpu_ns - last->target_cpu_ns);
-    double cores = seconds > 0 ? fmax(cpu_seconds / seconds, 1) : 1;
-    double income =
-        NS_PER_S * fmin(TARGET_SHARE * cores / pacer->sample_ns, OWN_SHARE / pacer->own_ns);
+    double cores = seconds > 0 ? cpu_seconds / seconds : 1;
+    double income = affordable_per_second(pacer, fmax(cores, 1));
     if (seconds > 0)
         pacer->credit =
             fmin(pacer->credit + income * seconds - samples, income * MAX_CREDIT_SECONDS);
 
     pacer->seconds += seconds;
+
+    // Credit, and a share of a core that the process does not use, are spent only on exactness.
+    double most = fmax(income + pacer->credit / SPEND_SECONDS, income / 4);
+    double steady = affordable_per_second(pacer, STEADY_PART * fmax(cores, LEAST_CORES));
     plan->interval =
-        choose_interval(pacer, fmax(income + pacer->credit / SPEND_SECONDS, income / 4));
+        samples_per_second(pacer, 0) <= most ? 0 : choose_interval(pacer, fmin(most, steady));
 
     // However long heapsnap is kept from the CPU, the budget must fit in the ring.
     double budget = fmax(pacer->credit, 0) + income * SLACK_SECONDS;

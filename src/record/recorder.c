@@ -9,6 +9,11 @@
 #define DRAIN_SLICE_NS (20 * NS_PER_MS)
 #define RECONCILE_REST_FACTOR 10
 
+// A sample evicts the process's code and data from the caches, which no clock in the kernel sees.
+// In busy redis that costs as much as this many traps. Samples that come back to back share it.
+#define COLD_TRAPS 7
+#define WARM_SAMPLES_PER_SECOND 20000.0
+
 // The kernel's list holds the ledger's samples, and those still in the ring.
 static const struct limits {
     uint64_t ring_bytes;
@@ -69,11 +74,26 @@ static void read_clocks(struct recorder *recorder)
     recorder->elapsed_ns = clock_now_ns() - recorder->started_ns;
 }
 
+// For each sample: its two traps, however many the other calls take, and what it leaves cold.
+static double sampling_ns(const struct recorder *recorder)
+{
+    return (double)recorder->counters.busy_ns +
+           (double)recorder->status.samples * (2 + COLD_TRAPS) *
+               collector_trap_costs(recorder->collector)->emulated_ns;
+}
+
+static double cold_ns(const struct recorder *recorder)
+{
+    double most = clock_seconds(recorder->elapsed_ns) * WARM_SAMPLES_PER_SECOND;
+    return MIN((double)recorder->status.samples, most) * COLD_TRAPS *
+           collector_trap_costs(recorder->collector)->emulated_ns;
+}
+
 static void account(struct recorder *recorder)
 {
     recorder->counters = collector_counters(recorder->collector);
     double added_ns =
-        trap_ns(recorder) + (double)recorder->counters.busy_ns +
+        trap_ns(recorder) + (double)recorder->counters.busy_ns + cold_ns(recorder) +
         recorder->intake.ledger.total.alloc_blocks * recorder->engine_ops->untrapped_ns;
     overhead_add(&recorder->overhead,
                  (struct overhead_point){recorder->elapsed_ns, recorder->cpu_ns, added_ns});
@@ -89,14 +109,11 @@ static struct error *steer(struct recorder *recorder)
     recorder->plan.floor_rank = intake->ledger.floor_rank;
 
     if (intake->pacer) {
-        // Each sample takes two traps more, however many the other calls take.
-        double two_traps_ns = 2 * collector_trap_costs(recorder->collector)->emulated_ns;
         struct pacer_reading reading = {
             .elapsed_ns = recorder->elapsed_ns,
             .target_cpu_ns = recorder->cpu_ns,
             .samples = recorder->status.samples,
-            .sampling_ns = (double)recorder->counters.busy_ns +
-                           (double)recorder->status.samples * two_traps_ns,
+            .sampling_ns = sampling_ns(recorder),
             .own_cpu_ns = recorder->own_cpu_ns,
             .ring_bytes = intake->event_bytes,
         };

@@ -51,7 +51,7 @@ static void report(enum event_kind kind, __u64 address, const struct sample *sam
 
 static struct gate_slot *slot_of(__u64 pointer)
 {
-    return &gate_data.slots[pointer * GATE_SLOT_HASH >> (64 - GATE_SLOT_BITS)];
+    return &gate_data.slots[(__u32)pointer * GATE_SLOT_HASH >> (32 - GATE_SLOT_BITS)];
 }
 
 static __u64 next_random(struct gate_slot *slot)

@@ -39,13 +39,13 @@ gate_header:
 .endm
 
 .macro RESTORE_SCRATCH
-        mov -8(%rsp), %rcx
-        mov -16(%rsp), %rdx
+        pop %rdx
+        pop %rcx
 .endm
 
 .macro SAVE_SCRATCH
-        mov %rcx, -8(%rsp)
-        mov %rdx, -16(%rsp)
+        push %rcx
+        push %rdx
 .endm
 
 // Takes the size in rdi off the thread's countdown. slot_of() in runtime.c finds the same slot.
@@ -57,8 +57,8 @@ gate_header:
         jz 3f
         mov %fs:0, %rcx
         add %rcx, %rdx
-        imul slot_hash(%rip), %rcx
-        shr $(64 - GATE_SLOT_BITS), %rcx
+        imul $GATE_SLOT_HASH, %ecx, %ecx
+        shr $(32 - GATE_SLOT_BITS), %ecx
         shl $6, %ecx
         lea gate_data + GATE_SLOTS_OFFSET(%rip), %rax
         add %rax, %rcx
@@ -74,21 +74,37 @@ gate_header:
         SLOW_PATH 4b
 .endr
 
-// Looks the block in rdi up in the filter. filter_of() in table.c finds the same counter.
+// Puts in ecx the place of the block in rdi in a filter, as hash_of() in table.c does.
+.macro HASH_BLOCK bits
+        mov %rdi, %rcx
+        shr $\bits, %rcx
+        add %edi, %ecx
+        shr $4, %ecx
+        and $((1 << \bits) - 1), %ecx
+.endm
+
 .rept GATE_FILTER_STUBS
         BEGIN_STUB
         SAVE_SCRATCH
-        mov %rdi, %rcx
-        shr $GATE_FILTER_BITS, %rcx
-        add %edi, %ecx
-        shr $4, %ecx
-        and $((1 << GATE_FILTER_BITS) - 1), %ecx
-        lea gate_data + GATE_FILTER_OFFSET(%rip), %rdx
-        cmpb $0, (%rdx, %rcx)
-        RESTORE_SCRATCH
-        jne 5f
+        push %rax
+        HASH_BLOCK GATE_COARSE_BITS
+        mov %ecx, %eax
+        shr $4, %eax
+        lea gate_data + GATE_COARSE_OFFSET(%rip), %rdx
+        mov (%rdx, %rax, 4), %edx
+        add %ecx, %ecx
+        shr %cl, %edx
+        test $3, %dl
+        pop %rax
+        jnz 5f
+3:      RESTORE_SCRATCH
 4:      .fill GATE_RESUME_BYTES, 1, 0xcc
-5:      SLOW_PATH 4b
+5:      HASH_BLOCK GATE_FINE_BITS
+        lea gate_data + GATE_FINE_OFFSET(%rip), %rdx
+        cmpb $0, (%rdx, %rcx)
+        je 3b
+        RESTORE_SCRATCH
+        SLOW_PATH 4b
 .endr
 
 .rept GATE_THROUGH_STUBS
@@ -122,9 +138,5 @@ enter_runtime:
 gate_report:
         nop
         ret
-
-        .balign 8
-slot_hash:
-        .quad GATE_SLOT_HASH
 
         .section .note.GNU-stack, "", @progbits

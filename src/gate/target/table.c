@@ -7,13 +7,11 @@
 #define ADDRESS_MASK ((1ULL << RANK_SHIFT) - 1)
 #define LAST_LEVEL 3
 #define MAX_PROBES 32
-#define FILTER_STUCK 255 // a counter that gets here is never lowered again
 
-static __u8 *filter_of(struct gate_table *table, __u64 address)
+// Neighbouring blocks share a cache line.
+static __u64 hash_of(__u64 address, unsigned bits)
 {
-    // Neighbouring blocks share a cache line.
-    __u64 index = (address + (address >> GATE_FILTER_BITS)) >> 4;
-    return &table->filter[index & ((1 << GATE_FILTER_BITS) - 1)];
+    return (address + (address >> bits)) >> 4 & ((1U << bits) - 1);
 }
 
 static struct gate_bucket *bucket_of(struct gate_table *table, __u64 address, unsigned probe)
@@ -35,13 +33,24 @@ static struct gate_bucket *bucket_of(struct gate_table *table, __u64 address, un
 #define EXCHANGE(pointer, expected, value) \
     __atomic_compare_exchange_n(pointer, expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)
 
-// Counters stop at zero, because heapsnap wipes the table without waiting for threads to leave it.
-static void adjust_filter(struct gate_table *table, __u64 address, int change)
+// A counter that gets to @full is never lowered again. Counters stop at zero, because heapsnap
+// wipes the table without waiting for threads to leave it.
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written atomically
+static void adjust_counter(__u8 *byte, unsigned shift, int full, int change)
 {
-    __u8 *counter = filter_of(table, address);
-    __u8 old = LOAD(counter);
-    while (old != FILTER_STUCK && old + change >= 0 && !EXCHANGE(counter, &old, old + change))
-        ;
+    for (__u8 old = LOAD(byte);;) {
+        int count = old >> shift & full;
+        if (count == full || count + change < 0 ||
+            EXCHANGE(byte, &old, old + change * (1 << shift)))
+            return;
+    }
+}
+
+static void adjust_filters(struct gate_table *table, __u64 address, int change)
+{
+    __u64 coarse = hash_of(address, GATE_COARSE_BITS);
+    adjust_counter(&table->coarse[coarse / 4], coarse % 4 * 2, 3, change);
+    adjust_counter(&table->fine[hash_of(address, GATE_FINE_BITS)], 0, 255, change);
 }
 
 static void unpass(struct gate_table *table, __u64 address, const struct gate_bucket *reached)
@@ -60,12 +69,12 @@ static void unpass(struct gate_table *table, __u64 address, const struct gate_bu
 static void forget(struct gate_table *table, __u64 entry, const struct gate_bucket *bucket)
 {
     unpass(table, entry & ADDRESS_MASK, bucket);
-    adjust_filter(table, entry & ADDRESS_MASK, -1);
+    adjust_filters(table, entry & ADDRESS_MASK, -1);
 }
 
 bool gate_table_remove(struct gate_table *table, __u64 address, __u64 *ret_rank)
 {
-    if (!address || !LOAD(filter_of(table, address)))
+    if (!address || !LOAD(&table->fine[hash_of(address, GATE_FINE_BITS)]))
         return false;
 
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
@@ -98,7 +107,7 @@ bool gate_table_insert(struct gate_table *table, __u64 address, __u64 rank, __u6
                 continue;
             if (!EXCHANGE(cell, &entry, address | rank << RANK_SHIFT))
                 continue;
-            adjust_filter(table, address, 1);
+            adjust_filters(table, address, 1);
             if (entry)
                 forget(table, entry, bucket);
             return true;
