@@ -28,7 +28,7 @@ start_pair() { # [WRAPPER...]
     start_server watched "$@"
     for name in plain watched; do
         background "$name-load.log" taskset -c 1 \
-            redis-benchmark -s $name.sock -q -t set -r 100000 -P 16 -n 2000000000
+            redis-benchmark -s "$name.sock" -q -t set -r 100000 -P 16 -n 2000000000
     done
     sleep 2
 }

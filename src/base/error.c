@@ -53,10 +53,3 @@ void error_free(struct error *error)
         free(error->message);
     free(error);
 }
-
-bool error_failed(struct error *error)
-{
-    bool failed = error != NULL;
-    error_free(error);
-    return failed;
-}

@@ -23,10 +23,11 @@ struct error {
     char *message;
 };
 
-MUST_CHECK PRINTF(2) struct error *error_new(enum error_code code, const char *format, ...);
+MUST_CHECK NEVER_NULL PRINTF(2) struct error *error_new(enum error_code code, const char *format,
+                                                        ...);
 
 /** An ERR_OS whose message ends with the text of @errnum. */
-MUST_CHECK PRINTF(2) struct error *error_os(int errnum, const char *format, ...);
+MUST_CHECK NEVER_NULL PRINTF(2) struct error *error_os(int errnum, const char *format, ...);
 
 /** Puts "context: " before the message of @error and returns it. NULL stays NULL. */
 MUST_CHECK PRINTF(2) struct error *error_wrap(struct error *error, const char *format, ...);
@@ -35,7 +36,12 @@ void error_free(struct error *error);
 DEFINE_CLEANUP(struct error *, error_free)
 
 /** For callers that need no reason: frees @error and tells whether there was one. */
-bool error_failed(struct error *error);
+static inline bool error_failed(struct error *error)
+{
+    bool failed = error != NULL;
+    error_free(error);
+    return failed;
+}
 
 /** Returns the error of @call, if it has one, from the enclosing function. */
 #define TRY(call)                      \

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #define MUST_CHECK __attribute__((warn_unused_result))
+#define NEVER_NULL __attribute__((returns_nonnull))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /** Runs @function on the variable's address when it goes out of scope. */

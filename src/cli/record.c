@@ -134,7 +134,8 @@ static int report(const struct recorder *recorder, const struct record_settings 
     struct error *err = save(result.profile, file);
     if (err) {
         status = message_failure(err);
-        path = other_path = save_elsewhere(recorder, result.profile);
+        other_path = save_elsewhere(recorder, result.profile);
+        path = other_path;
     } else if (outfile_is_stdout(file)) {
         path = NULL;
     }

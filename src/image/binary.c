@@ -147,7 +147,7 @@ void binary_find_imports(const struct binary *binary, bool (*wanted)(const char 
                          binary_symbols *slots)
 {
     Elf *elf = binary->elf;
-    GElf_Shdr symbols_header, header;
+    GElf_Shdr symbols_header = {0}, header;
     Elf_Data *symbols = elf_getdata(next_section(elf, NULL, SHT_DYNSYM, &symbols_header), NULL);
 
     for (Elf_Scn *section = NULL;

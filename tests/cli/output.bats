@@ -106,3 +106,8 @@ load ../daemons
     TERM=xterm script -qec "'$HEAPSNAP' -p $target --duration 2 -o heap.pb.gz" screen </dev/null
     assert_match "$(<screen)" ' left \| [0-9.]+ [KMi]*B live \| [0-9,]+ allocations/s \| cost [0-9.]+ %'
 }
+
+@test "the demo names its leak" {
+    TMPDIR=$PWD run -0 "$TESTS/../contrib/demo"
+    assert_match "$output" 'Likeliest leak: #[0-9]+, open_session \(demo-daemon.c:[0-9]+\)'
+}

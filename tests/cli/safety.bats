@@ -83,7 +83,7 @@ target_is_traced() {
     mkdir other
     cd other
     start_recording --engine probe
-    cd ..
+    cd "$BATS_TEST_TMPDIR"
     check_falls_back "first bytes of malloc differ"
 }
 

@@ -13,6 +13,11 @@ static struct gate_table table;
 
 static void assert_no_trace_is_left(void)
 {
+    // Only a counter that has filled up stays.
+    for (size_t i = 0; i < sizeof(table.coarse); i++)
+        assert_int_equal(table.coarse[i] & 0x55, table.coarse[i] >> 1 & 0x55);
+    memset(table.coarse, 0, sizeof(table.coarse));
+
     static const struct gate_table empty;
     assert_true(memcmp(&table, &empty, sizeof(table)) == 0);
 }

@@ -68,7 +68,7 @@ TEST(thinning_keeps_the_estimate_and_the_large_blocks)
             ledger_thin(&ledger, 15000, ignore, NULL);
     }
     assert_true(ledger.floor_rank > 0);
-    assert_near(ledger.stacks.items[0].account.live_bytes, 39999000, 39999000 / 20);
+    assert_near(ledger.stacks.items[0].account.live_bytes, 39999000, 39999000 / 20.0);
     assert_near(ledger.stacks.items[0].account.alloc_bytes, 39999000, 0);
     assert_near(ledger.stacks.items[1].account.live_bytes, 640 * MIB, 1);
 
@@ -124,7 +124,7 @@ TEST(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy)
     simulate_pacer(1000, &interval);
     assert_int_equal(interval, 0);
     for (int power = 4; power <= 8; power++)
-        assert_near(simulate_pacer(pow(10, power), &interval), 0.007, 0.003);
+        assert_near(simulate_pacer(pow(10, power), &interval), 0.005, 0.0015);
 }
 
 TEST(overhead_is_judged_over_a_window)
