@@ -15,14 +15,18 @@ heapsnap_SOURCES = \
 
 libheapsnap_a_SOURCES = \
 	src/base/alloc.c \
+	src/base/csv.c \
 	src/base/error.c \
 	src/base/file.c \
 	src/base/gzip.c \
+	src/base/infile.c \
 	src/base/intern.c \
 	src/base/intmap.c \
+	src/base/json.c \
 	src/base/outfile.c \
 	src/base/text.c \
 	src/base/units.c \
+	src/base/unpack.c \
 	src/base/vec.c \
 	src/format/pprof.c \
 	src/gate/code.c \
@@ -31,6 +35,7 @@ libheapsnap_a_SOURCES = \
 	src/gate/region.c \
 	src/image/binary.c \
 	src/image/loader.c \
+	src/image/locate.c \
 	src/image/modules.c \
 	src/process/inject_x86_64.c \
 	src/process/maps.c \

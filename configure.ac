@@ -24,7 +24,11 @@ NEED_PROGRAM([CLANG], [clang], [compiler for the BPF programs])
 NEED_PROGRAM([OBJCOPY], [objcopy], [extracts the code of the gate])
 NEED_PROGRAM([PROTOC], [protoc-c], [protocol buffer compiler for C])
 
-PKG_CHECK_MODULES([DEPS], [libbpf >= 1.0 libdw libelf capstone libprotobuf-c libxxhash zlib])
+PKG_CHECK_MODULES([DEPS], [libbpf >= 1.0 libdw libelf capstone libprotobuf-c libxxhash zlib
+  libzstd liblzma liblz4])
+AC_SEARCH_LIBS([BZ2_bzDecompress], [bz2], [],
+  [AC_MSG_ERROR([libbz2 is missing; contrib/install-packages installs it])])
+AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_CHECK_HEADER([libiberty/demangle.h], [],
   [AC_MSG_ERROR([libiberty is missing; contrib/install-packages installs it])],
   [#define HAVE_DECL_BASENAME 1])

@@ -89,8 +89,16 @@ attach_heapsnap() { # PID [FLAG...]
 }
 
 detach() {
-    kill -INT "$tool"
+    kill -INT "$tool" || die "the tool ended early"
     wait "$tool"
+}
+
+# A tool that has gone costs nothing.
+require_all_alive() {
+    local pid
+    for pid in "${started[@]}"; do
+        [[ -e /proc/$pid/exe ]] || die "a process ended early"
+    done
 }
 
 # bcc compiles against kernel headers, which Debian splits over two folders.

@@ -36,7 +36,8 @@ detach
 millions=$(tail -n 1 busy.out | awk '{ printf "%.0f", $2 / 1e6 }')
 
 toggle_loop busy
-/usr/bin/time -f %M -o peak "$HEAPSNAP" -p "$(cat busy.pid)" --duration 5 -o heap.pb.gz >peak.log 2>&1
+/usr/bin/time -f %M -o peak "$HEAPSNAP" -p "$(cat busy.pid)" --duration 5 -o heap.pb.gz >peak.log 2>&1 ||
+    die "heapsnap failed"
 peak_mib=$(calc %.0f "$(cat peak) / 1024")
 
 printf '\n### heapsnap itself, on the loop with 50 threads\n'

@@ -17,6 +17,7 @@ measure() {
     done
     added=$(paste -d' ' watched.out plain.out | awk '{ printf "%.1f\n", $1 - $3 }' | median)
     plain=$(cut -d' ' -f1 plain.out | median)
+    require_all_alive
     end_all
 }
 

@@ -60,6 +60,7 @@ compare() { # LABEL ROUNDS COMMAND...
     for _ in $(seq "$2"); do
         "${@:3}"
         echo
+        require_all_alive
         end_all
     done >rounds
     awk '{ printf "%.1f\n", ($4 / $3 / ($2 / $1) - 1) * 100 }' rounds | sort -g >shares

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -20,6 +21,9 @@ struct outfile {
     bool temp_exists;
     bool is_stdout;
     int fd;
+    FILE *stream;
+    int stream_errno;
+    bool ends_in_hole;
 };
 
 static bool same_as_stdout(const struct stat *info)
@@ -84,13 +88,61 @@ struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret)
 struct error *outfile_write(struct outfile *file, const void *data, size_t bytes)
 {
     int errnum = file_write_all(file->fd, data, bytes);
+    file->ends_in_hole &= !bytes;
     return errnum ? error_os(errnum, "cannot write '%s'", file->path) : NULL;
+}
+
+static ssize_t write_stream(void *cookie, const char *data, size_t bytes)
+{
+    struct outfile *file = cookie;
+    if (!file->stream_errno)
+        file->stream_errno = file_write_all(file->fd, data, bytes);
+    return file->stream_errno ? 0 : (ssize_t)bytes;
+}
+
+FILE *outfile_stream(struct outfile *file)
+{
+    if (!file->stream)
+        file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = write_stream});
+    if (!file->stream)
+        abort(); // out of memory
+    return file->stream;
+}
+
+bool outfile_takes_holes(const struct outfile *file)
+{
+    return file->final_path != NULL;
+}
+
+struct error *outfile_skip(struct outfile *file, uint64_t bytes)
+{
+    file->ends_in_hole |= bytes > 0;
+    if (lseek(file->fd, (off_t)bytes, SEEK_CUR) < 0)
+        return error_os(errno, "cannot write '%s'", file->path);
+    return NULL;
+}
+
+uint64_t outfile_room_bytes(const struct outfile *file)
+{
+    struct stat info;
+    struct statvfs disk;
+    if (fstat(file->fd, &info) != 0 || !S_ISREG(info.st_mode) || fstatvfs(file->fd, &disk) != 0 ||
+        !disk.f_blocks)
+        return UINT64_MAX;
+    return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
 struct error *outfile_commit(struct outfile *file)
 {
+    if (file->stream)
+        fflush(file->stream);
+    // A reader of text, such as head, may leave once it has seen enough.
+    if (file->stream_errno && file->stream_errno != EPIPE)
+        return error_os(file->stream_errno, "cannot write '%s'", file->path);
     if (!file->final_path)
         return NULL;
+    if (file->ends_in_hole && ftruncate(file->fd, lseek(file->fd, 0, SEEK_CUR)) != 0)
+        return error_os(errno, "cannot write '%s'", file->path);
     if (fsync(file->fd) != 0 && errno != EINVAL)
         return error_os(errno, "cannot write '%s'", file->path);
 
@@ -112,6 +164,8 @@ void outfile_close(struct outfile *file)
 {
     if (!file)
         return;
+    if (file->stream)
+        fclose(file->stream);
     if (file->temp_exists)
         unlink(file->temp_path);
     closep(&file->fd);

@@ -3,6 +3,8 @@
 // "-" (standard output), devices and pipes are written in place.
 #pragma once
 
+#include <stdint.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -11,6 +13,16 @@ struct outfile;
 
 MUST_CHECK struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret);
 MUST_CHECK struct error *outfile_write(struct outfile *file, const void *data, size_t bytes);
+
+/** A buffered stream onto the file, which owns it. Its failures show in outfile_commit(). */
+FILE *outfile_stream(struct outfile *file);
+
+/** Whether it is a new regular file, in which outfile_skip() leaves a hole. */
+bool outfile_takes_holes(const struct outfile *file);
+MUST_CHECK struct error *outfile_skip(struct outfile *file, uint64_t bytes);
+
+/** How much more its file system takes, or UINT64_MAX if that is unknown. */
+uint64_t outfile_room_bytes(const struct outfile *file);
 
 /** Flushes the file to disk and puts it in place of whatever had its name. */
 MUST_CHECK struct error *outfile_commit(struct outfile *file);

@@ -6,29 +6,28 @@
 
 #include "base/alloc.h"
 
-// The length of the valid UTF-8 sequence at @bytes, or 0.
-static size_t decode(const unsigned char *bytes, uint32_t *ret)
+size_t text_decode(const unsigned char *bytes, uint32_t *ret_point)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
 
-    *ret = bytes[0];
+    *ret_point = bytes[0];
     if (bytes[0] < 0x80)
         return 1;
     if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
         return 0;
 
     size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    *ret &= 0x7fU >> length;
+    *ret_point &= 0x7fU >> length;
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-        *ret = *ret << 6 | (bytes[i] & 0x3f);
+        *ret_point = *ret_point << 6 | (bytes[i] & 0x3f);
     }
-    bool surrogate = *ret >= 0xd800 && *ret <= 0xdfff;
-    return *ret < smallest[length] || *ret > 0x10ffff || surrogate ? 0 : length;
+    bool surrogate = *ret_point >= 0xd800 && *ret_point <= 0xdfff;
+    return *ret_point < smallest[length] || *ret_point > 0x10ffff || surrogate ? 0 : length;
 }
 
-static bool is_harmless(uint32_t point)
+bool text_is_harmless(uint32_t point)
 {
     bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
     bool reorders = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
@@ -41,8 +40,8 @@ char *text_sanitize(const char *text)
     char *out = clean;
     for (const unsigned char *in = (const unsigned char *)text; *in;) {
         uint32_t point;
-        size_t length = decode(in, &point);
-        if (length && is_harmless(point)) {
+        size_t length = text_decode(in, &point);
+        if (length && text_is_harmless(point)) {
             out = mempcpy(out, in, length);
             in += length;
         } else {

@@ -2,9 +2,18 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 /** What any file system and any shell takes in a name. */
 #define TEXT_PORTABLE_CHARS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+
+/** The length of the valid UTF-8 sequence at @bytes, or 0. It reads no further than the first byte
+ *  that does not belong to it. */
+size_t text_decode(const unsigned char *bytes, uint32_t *ret_point);
+
+/** Whether a terminal shows @point without acting on it. */
+bool text_is_harmless(uint32_t point);
 
 /** A copy of @text, which the caller frees, that is valid UTF-8 on one line. Bytes of control
  *  characters, of direction overrides and of invalid sequences are written as \xNN. */

@@ -12,14 +12,16 @@ enum exit_status {
     EXIT_TOO_COSTLY = 4,
 };
 
+/** Stores @value, which is NULL for a plain flag, in @field. Fails with ERR_USAGE. */
+typedef struct error *command_setter(void *field, const char *value);
+
 struct command_option {
     const char *name; // NULL ends the table
     char letter;      // or 0
     const char *value_name;
     const char *help;
-
-    /** Stores @value in the command's settings. Fails with ERR_USAGE. */
-    struct error *(*set)(void *settings, const char *value);
+    command_setter *set;
+    size_t offset; // of its field in the command's settings
 };
 
 struct command {
@@ -28,9 +30,15 @@ struct command {
     const char *summary;
     const struct command_option *options;
 
+    /** Gets the settings and each argument that is no option. NULL if there may be none. */
+    command_setter *add_argument;
+
     /** @argv[0] is not an argument. Returns an exit status. */
     int (*run)(int argc, char **argv);
 };
+
+/** Ends with NULL. The first is the default. */
+extern const struct command *const commands[];
 
 extern const struct command cmd_record;
 
@@ -40,3 +48,7 @@ bool command_parse(const struct command *command, int argc, char **argv, void *s
                    int *ret_status);
 
 void command_print_help(const struct command *command, FILE *out);
+
+// Setters for a bool, a `const char *` that may not be empty, a pid_t, and two for a uint64_t.
+command_setter command_set_flag, command_set_text, command_set_pid, command_set_count,
+    command_set_size;

@@ -9,8 +9,10 @@
 #include "cli/message.h"
 #include "config.h"
 
-// The first is the default.
-static const struct command *const commands[] = {&cmd_record};
+const struct command *const commands[] = {
+    &cmd_record,
+    NULL,
+};
 
 static void prepare_process(void)
 {
@@ -47,7 +49,7 @@ static int dispatch(int argc, char **argv)
     if (argv[1][0] == '-')
         return commands[0]->run(argc, argv);
 
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         if (strcmp(argv[1], commands[i]->name) == 0)
             return commands[i]->run(argc - 1, argv + 1);
     }

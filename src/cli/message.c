@@ -11,6 +11,12 @@
 #define ERASE_LINE "\r\033[K"
 
 static bool progress_shown;
+static const char *command_name;
+
+void message_set_command(const char *name)
+{
+    command_name = name;
+}
 
 void message_clear_progress(void)
 {
@@ -34,7 +40,10 @@ void message(const char *format, ...)
 int message_failure(struct error *error)
 {
     bool usage = error->code == ERR_USAGE;
-    message("%s%s", error->message, usage ? "; see heapsnap --help" : "");
+    if (usage && command_name)
+        message("%s; see heapsnap %s --help", error->message, command_name);
+    else
+        message("%s%s", error->message, usage ? "; see heapsnap --help" : "");
     error_free(error);
     return usage ? EXIT_USAGE : EXIT_FAILED;
 }

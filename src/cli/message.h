@@ -6,6 +6,9 @@
 /** Prints "heapsnap: " and the text. */
 PRINTF(1) void message(const char *format, ...);
 
+/** Names the command to whose --help a usage error points. */
+void message_set_command(const char *name);
+
 /** Prints and frees @error, and returns the exit status that goes with it. */
 int message_failure(struct error *error);
 

@@ -1,6 +1,5 @@
 #include "cli/record_options.h"
 
-#include <limits.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -10,17 +9,7 @@
 #define MIN_STACK_BYTES KIB
 
 #define SETTINGS ((struct record_settings *)context)
-
-static struct error *set_pid(void *context, const char *value)
-{
-    uint64_t pid;
-    if (error_failed(units_parse_count(value, INT_MAX, &pid)) || !pid)
-        return error_new(ERR_USAGE, "'%s' is not a process id", value);
-    if (SETTINGS->pid)
-        return error_new(ERR_USAGE, "only one process can be recorded at a time");
-    SETTINGS->pid = (pid_t)pid;
-    return NULL;
-}
+#define FIELD(name) offsetof(struct record_settings, name)
 
 static struct error *set_duration(void *context, const char *value)
 {
@@ -96,28 +85,19 @@ static struct error *set_type(void *context __attribute__((unused)), const char 
     return NULL;
 }
 
-static struct error *set_top(void *context, const char *value)
-{
-    return units_parse_count(value, UINT32_MAX, &SETTINGS->top);
-}
-
-static struct error *set_seed(void *context, const char *value)
-{
-    return units_parse_count(value, UINT64_MAX, &SETTINGS->record.seed);
-}
-
 const struct command_option record_option_table[] = {
-    {"pid", 'p', "PID", "the process to record", set_pid},
-    {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration},
-    {"output", 'o', "FILE", "default: heapsnap.NAME.PID.TIMESTAMP.pb.gz", set_output},
-    {"sample", 0, "auto|all|SIZE", "mean bytes between samples; default: auto", set_sample},
-    {"engine", 0, "auto|gate|probe", "default: the gate where it is safe, else probes", set_engine},
+    {"pid", 'p', "PID", "the process to record", command_set_pid, FIELD(pid)},
+    {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration, 0},
+    {"output", 'o', "FILE", "default: heapsnap.NAME.PID.TIMESTAMP.pb.gz", set_output, 0},
+    {"sample", 0, "auto|all|SIZE", "mean bytes between samples; default: auto", set_sample, 0},
+    {"engine", 0, "auto|gate|probe", "default: the gate where it is safe, else probes", set_engine,
+     0},
     {"max-overhead", 0, "PERCENT", "stop past this cost; default: 25, none for probe",
-     set_max_overhead},
-    {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes},
-    {"type", 0, "heap", "what to record", set_type},
-    {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", set_top},
-    {"seed", 0, "N", "for the sampler; default: random", set_seed},
+     set_max_overhead, 0},
+    {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
+    {"type", 0, "heap", "what to record", set_type, 0},
+    {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},
+    {"seed", 0, "N", "for the sampler; default: random", command_set_count, FIELD(record.seed)},
     {0},
 };
 

@@ -89,7 +89,7 @@ static struct error *stop(struct engine *base)
 
 const struct engine_ops engine_gate = {
     .name = "gate",
-    .untrapped_ns = 6, // 4 in a tight loop, more among other work
+    .untrapped_ns = 5, // 4 in a tight loop, more among other work
     .start = start,
     .steer = steer,
     .poll = poll,

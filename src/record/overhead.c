@@ -25,7 +25,9 @@ static double share(const struct overhead_point *from, const struct overhead_poi
 
 double overhead_overall(const struct overhead *overhead)
 {
-    return share(&(struct overhead_point){0}, &overhead->latest, 1);
+    struct overhead_point total = overhead->latest;
+    total.added_ns += overhead->untrapped_ns;
+    return share(&(struct overhead_point){0}, &total, 1);
 }
 
 double overhead_recent(const struct overhead *overhead)

@@ -19,6 +19,7 @@ struct overhead {
     struct overhead_point points[OVERHEAD_POINTS]; // a ring, at least a window long
     size_t count;
     struct overhead_point latest;
+    double untrapped_ns; // added in all by calls that did not trap, which no setting can lower
 };
 
 void overhead_add(struct overhead *overhead, struct overhead_point point);
@@ -26,5 +27,5 @@ void overhead_add(struct overhead *overhead, struct overhead_point point);
 /** Over the whole recording. */
 double overhead_overall(const struct overhead *overhead);
 
-/** Over the last OVERHEAD_WINDOW_SECONDS, of which any part before the start counts as free. */
+/** The traps' part over the last OVERHEAD_WINDOW_SECONDS. Time before the start counts as free. */
 double overhead_recent(const struct overhead *overhead);

@@ -7,9 +7,13 @@
 #include "record/estimate.h"
 
 #define TARGET_SHARE 0.008 // the promise is 1 %
-#define STEADY_PART 0.6    // of that, spent on a process too busy to record exactly
-#define LEAST_CORES 0.5    // that a process which is sampled is taken to use
 #define OWN_SHARE 0.02     // of a core, for heapsnap itself
+
+// Past this rate the calls that are not sampled cost a process much too, so its samples get a
+// smaller share, and only of the CPU time that it uses.
+#define HEAVY_CALLS_PER_SECOND 200000
+#define HEAVY_PART 0.6
+#define HEAVY_LEAST_CORES 0.5
 
 #define FIRST_CREDIT 4096
 #define MAX_CREDIT_SECONDS 5.0
@@ -88,12 +92,11 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
             fmin(pacer->credit + income * seconds - samples, income * MAX_CREDIT_SECONDS);
 
     pacer->seconds += seconds;
-
-    // Credit, and a share of a core that the process does not use, are spent only on exactness.
-    double most = fmax(income + pacer->credit / SPEND_SECONDS, income / 4);
-    double steady = affordable_per_second(pacer, STEADY_PART * fmax(cores, LEAST_CORES));
-    plan->interval =
-        samples_per_second(pacer, 0) <= most ? 0 : choose_interval(pacer, fmin(most, steady));
+    double allowed = fmax(income + pacer->credit / SPEND_SECONDS, income / 4);
+    if (samples_per_second(pacer, 0) > HEAVY_CALLS_PER_SECOND)
+        allowed = fmin(allowed,
+                       affordable_per_second(pacer, HEAVY_PART * fmax(cores, HEAVY_LEAST_CORES)));
+    plan->interval = choose_interval(pacer, allowed);
 
     // However long heapsnap is kept from the CPU, the budget must fit in the ring.
     double budget = fmax(pacer->credit, 0) + income * SLACK_SECONDS;

@@ -92,8 +92,8 @@ static double cold_ns(const struct recorder *recorder)
 static void account(struct recorder *recorder)
 {
     recorder->counters = collector_counters(recorder->collector);
-    double added_ns =
-        trap_ns(recorder) + (double)recorder->counters.busy_ns + cold_ns(recorder) +
+    double added_ns = trap_ns(recorder) + (double)recorder->counters.busy_ns + cold_ns(recorder);
+    recorder->overhead.untrapped_ns =
         recorder->intake.ledger.total.alloc_blocks * recorder->engine_ops->untrapped_ns;
     overhead_add(&recorder->overhead,
                  (struct overhead_point){recorder->elapsed_ns, recorder->cpu_ns, added_ns});
