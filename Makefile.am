@@ -7,11 +7,18 @@ noinst_LIBRARIES = libheapsnap.a
 heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
 heapsnap_SOURCES = \
 	src/cli/command.c \
+	src/cli/frames.c \
+	src/cli/gcore.c \
 	src/cli/main.c \
 	src/cli/message.c \
+	src/cli/output.c \
 	src/cli/record.c \
 	src/cli/record_options.c \
-	src/cli/summary.c
+	src/cli/source.c \
+	src/cli/strings.c \
+	src/cli/strings_print.c \
+	src/cli/summary.c \
+	src/cli/threads.c
 
 libheapsnap_a_SOURCES = \
 	src/base/alloc.c \
@@ -24,6 +31,9 @@ libheapsnap_a_SOURCES = \
 	src/base/intmap.c \
 	src/base/json.c \
 	src/base/outfile.c \
+	src/base/parallel.c \
+	src/base/sink.c \
+	src/base/spool.c \
 	src/base/text.c \
 	src/base/units.c \
 	src/base/unpack.c \
@@ -34,16 +44,30 @@ libheapsnap_a_SOURCES = \
 	src/gate/place.c \
 	src/gate/region.c \
 	src/image/binary.c \
+	src/image/core.c \
+	src/image/core_modules.c \
+	src/image/core_notes.c \
+	src/image/core_write.c \
+	src/image/image.c \
+	src/image/live.c \
 	src/image/loader.c \
 	src/image/locate.c \
 	src/image/modules.c \
+	src/image/stub.c \
+	src/process/capture.c \
 	src/process/inject_x86_64.c \
 	src/process/maps.c \
+	src/process/pagemap.c \
 	src/process/pause.c \
 	src/process/process.c \
+	src/process/room.c \
+	src/process/script_x86_64.c \
 	src/process/seccomp.c \
 	src/process/sigframe_x86_64.c \
+	src/process/snapshot.c \
+	src/process/twin.c \
 	src/profile/profile.c \
+	src/profile/stack.c \
 	src/record/allocator.c \
 	src/record/attach.c \
 	src/record/calibrate_x86_64.c \
@@ -62,13 +86,22 @@ libheapsnap_a_SOURCES = \
 	src/record/result.c \
 	src/record/trend.c \
 	src/record/uprobe.c \
+	src/strings/classify.c \
+	src/strings/classify_x86_64.c \
+	src/strings/counter.c \
+	src/strings/fold.c \
+	src/strings/scan.c \
+	src/strings/strings.c \
+	src/strings/window.c \
 	src/symbol/cfi.c \
 	src/symbol/debugfile.c \
 	src/symbol/demangle.c \
 	src/symbol/lines.c \
+	src/symbol/locations.c \
 	src/symbol/names.c \
 	src/symbol/symtab.c \
 	src/symbol/unwind.c \
+	src/threads/threads.c \
 	src/x86/decode.c \
 	src/x86/flow.c \
 	src/x86/patch.c \

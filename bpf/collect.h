@@ -10,6 +10,7 @@
 #include "protocol.h"
 
 #define PAGE_BYTES 4096ULL
+#define LONGEST_DELIVERY_NS 10000 // and one for each byte of the stack
 #define SMALLEST_ROOM 512
 #define LARGEST_ROOM (2 * MAX_STACK_BYTES)
 #define LARGEST_STACK (256ULL << 20) // a top further away than this belongs to another stack
@@ -189,5 +190,8 @@ SHARED_INLINE void deliver_alloc(__u64 address, const struct sample *sample)
         deliver_free(EVENT_FREE, address);
         count_lost_alloc(sample->size);
     }
-    COUNT(busy_ns, bpf_ktime_get_ns() - started_ns);
+
+    // Anything longer is time for which the thread was preempted.
+    __u64 taken_ns = bpf_ktime_get_ns() - started_ns, most_ns = LONGEST_DELIVERY_NS + length;
+    COUNT(busy_ns, taken_ns < most_ns ? taken_ns : most_ns);
 }

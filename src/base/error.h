@@ -13,6 +13,7 @@ enum error_code {
     ERR_FAULT,       // an address is not mapped
     ERR_GONE,        // the process has exited, or has become another program
     ERR_BUSY,        // another heapsnap is at work on the process
+    ERR_UNSTOPPABLE, // its threads cannot be paused
     ERR_UNSAFE,      // going on could harm the process or give a wrong answer
     ERR_UNSUPPORTED, // this machine or this process lacks something
 };

@@ -61,6 +61,20 @@ int file_write_all(int fd, const void *buffer, size_t bytes)
     return 0;
 }
 
+static bool is_zero_page(const char *at, size_t bytes)
+{
+    return !*at && memcmp(at, at + 1, MIN(bytes, PAGE_BYTES) - 1) == 0;
+}
+
+size_t file_page_run(const void *data, size_t bytes, bool *ret_zero)
+{
+    size_t run = PAGE_BYTES;
+    *ret_zero = is_zero_page(data, bytes);
+    while (run < bytes && is_zero_page((const char *)data + run, bytes - run) == *ret_zero)
+        run += PAGE_BYTES;
+    return MIN(run, bytes);
+}
+
 struct fd_path file_fd_path(int fd)
 {
     struct fd_path path;

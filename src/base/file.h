@@ -18,6 +18,9 @@ MUST_CHECK bool file_write_at(int fd, uint64_t offset, const void *buffer, size_
 /** Returns 0 or an errno. */
 MUST_CHECK int file_write_all(int fd, const void *buffer, size_t bytes);
 
+/** The length of the run of pages at @data that are all zero, or that all are not. */
+size_t file_page_run(const void *data, size_t bytes, bool *ret_zero);
+
 /** A path that names the open file @fd. */
 struct fd_path {
     char text[32];

@@ -132,7 +132,7 @@ uint64_t outfile_room_bytes(const struct outfile *file)
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-struct error *outfile_commit(struct outfile *file)
+struct error *outfile_sync(struct outfile *file)
 {
     if (file->stream)
         fflush(file->stream);
@@ -145,7 +145,14 @@ struct error *outfile_commit(struct outfile *file)
         return error_os(errno, "cannot write '%s'", file->path);
     if (fsync(file->fd) != 0 && errno != EINVAL)
         return error_os(errno, "cannot write '%s'", file->path);
+    return NULL;
+}
 
+struct error *outfile_commit(struct outfile *file)
+{
+    TRY(outfile_sync(file));
+    if (!file->final_path)
+        return NULL;
     if (!file->temp_exists)
         file->temp_exists = linkat(AT_FDCWD, file_fd_path(file->fd).text, AT_FDCWD, file->temp_path,
                                    AT_SYMLINK_FOLLOW) == 0;

@@ -24,6 +24,9 @@ MUST_CHECK struct error *outfile_skip(struct outfile *file, uint64_t bytes);
 /** How much more its file system takes, or UINT64_MAX if that is unknown. */
 uint64_t outfile_room_bytes(const struct outfile *file);
 
+/** Flushes the file to disk, which outfile_commit() would do too. */
+MUST_CHECK struct error *outfile_sync(struct outfile *file);
+
 /** Flushes the file to disk and puts it in place of whatever had its name. */
 MUST_CHECK struct error *outfile_commit(struct outfile *file);
 

@@ -41,6 +41,9 @@ struct command {
 extern const struct command *const commands[];
 
 extern const struct command cmd_record;
+extern const struct command cmd_gcore;
+extern const struct command cmd_strings;
+extern const struct command cmd_threads;
 
 /** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed
  *  the help or the error, and *@ret_status is the exit status. */

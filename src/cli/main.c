@@ -10,8 +10,7 @@
 #include "config.h"
 
 const struct command *const commands[] = {
-    &cmd_record,
-    NULL,
+    &cmd_record, &cmd_gcore, &cmd_strings, &cmd_threads, NULL,
 };
 
 static void prepare_process(void)

@@ -1,13 +1,12 @@
 #include "gate/gate.h"
 
-#include <elf.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
 #include "gate/place.h"
 #include "gate/region.h"
-#include "process/inject.h"
+#include "image/stub.h"
 #include "process/sigframe.h"
 
 #define DATA_ADDR(gate, field) ((gate)->addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
@@ -61,48 +60,6 @@ static struct error *check_entries(const struct gate *gate)
                              entry->name);
     }
     return NULL;
-}
-
-// The bytes between the end of a module's code and the end of its page belong to nothing.
-static uint64_t find_stub_room(const struct modules *modules, const struct module *module)
-{
-    const struct binary *binary = module->binary;
-    const GElf_Phdr *segment = binary_code_segment(binary, binary->code_end - PAGE_BYTES);
-    if (!segment || *binary->path != '/')
-        return 0;
-    uint64_t addr = ALIGN_UP(segment->p_vaddr + segment->p_memsz, 16);
-    if (addr + INJECT_STUB_BYTES > binary->code_end)
-        return 0;
-    VEC_FOREACH (other, &binary->segments) {
-        if (other->p_type == PT_LOAD && other->p_vaddr > segment->p_vaddr &&
-            other->p_vaddr < binary->code_end)
-            return 0;
-    }
-
-    uint8_t in_file[INJECT_STUB_BYTES], found[INJECT_STUB_BYTES];
-    if (!file_read_at(binary->fd, addr - segment->p_vaddr + segment->p_offset, in_file,
-                      sizeof(in_file)) ||
-        error_failed(process_read(modules->process, module->bias + addr, found, sizeof(found))))
-        return 0;
-    bool unused = memcmp(found, in_file, sizeof(found)) == 0 ||
-                  memcmp(found, inject_stub, sizeof(found)) == 0;
-    return unused ? module->bias + addr : 0;
-}
-
-// Only in modules that are never unloaded: the allocator's, the program and the loader.
-static struct error *choose_stub(struct gate *gate, const struct modules *modules)
-{
-    uint64_t inside[] = {gate->entries.items[0].addr, process_auxv(gate->process, AT_ENTRY)};
-    for (size_t i = 0; i < ARRAY_SIZE(inside) && !gate->stub_addr; i++) {
-        const struct module *module = modules_find(modules, inside[i]);
-        gate->stub_addr = module ? find_stub_room(modules, module) : 0;
-    }
-    uint64_t loader_bias = process_auxv(gate->process, AT_BASE);
-    VEC_FOREACH (module, &modules->loaded) {
-        if (!gate->stub_addr && module->bias == loader_bias)
-            gate->stub_addr = find_stub_room(modules, module);
-    }
-    return gate->stub_addr ? NULL : error_new(ERR_UNSAFE, "its code has no bytes to spare");
 }
 
 struct error *gate_check_unused(const struct process *process)
@@ -257,7 +214,7 @@ struct error *gate_plant(const struct modules *modules, gate_entries *entries,
     if (gate->fd < 0)
         TRY(choose_region(gate, &maps));
     TRY(check_entries(gate));
-    TRY(choose_stub(gate, modules));
+    TRY(stub_find_room(modules, &gate->stub_addr));
 
     TRY(pause_run(gate->process, plant_paused, gate, longest_pause_ns));
     *ret = TAKE(gate);

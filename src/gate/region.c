@@ -82,8 +82,6 @@ static struct error *check_result(const struct inject_call *call)
     return error_new(ERR_UNSAFE, "%s fails in it: %s", call->name, strerror((int)-call->result));
 }
 
-#define CALL(call, ...) ((struct inject_call){#call, SYS_##call, {__VA_ARGS__}, 0})
-
 // Under mlockall(MCL_FUTURE) the data is locked as it is mapped.
 static struct error *locks_memory(const struct pause *pause, bool *ret)
 {
@@ -106,15 +104,17 @@ struct error *region_map(struct pause *pause, uint64_t stub_addr, uint64_t addr)
     };
     const struct inject_arg start = INJECT_RESULT_OF(RESERVE), bytes = INJECT_NUMBER(GATE_BYTES);
     struct inject_call calls[] = {
-        CALL(mmap, INJECT_NUMBER(addr), bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
-             INJECT_NUMBER(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE),
-             INJECT_NUMBER(-1)),
-        CALL(madvise, start, bytes, INJECT_NUMBER(MADV_WIPEONFORK)),
-        CALL(memfd_create, INJECT_COPY_OF(MEMFD_NAME), INJECT_NUMBER(MFD_CLOEXEC)),
-        CALL(mmap, start, INJECT_NUMBER(GATE_CODE_BYTES), INJECT_NUMBER(PROT_READ | PROT_EXEC),
-             INJECT_NUMBER(MAP_PRIVATE | MAP_FIXED), INJECT_RESULT_OF(CREATE)),
-        CALL(close, INJECT_RESULT_OF(CREATE)),
-        CALL(madvise, start, bytes, INJECT_NUMBER(MADV_NOHUGEPAGE)),
+        INJECT_CALL(
+            mmap, INJECT_NUMBER(addr), bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
+            INJECT_NUMBER(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE),
+            INJECT_NUMBER(-1)),
+        INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_WIPEONFORK)),
+        INJECT_CALL(memfd_create, INJECT_COPY_OF(MEMFD_NAME), INJECT_NUMBER(MFD_CLOEXEC)),
+        INJECT_CALL(mmap, start, INJECT_NUMBER(GATE_CODE_BYTES),
+                    INJECT_NUMBER(PROT_READ | PROT_EXEC), INJECT_NUMBER(MAP_PRIVATE | MAP_FIXED),
+                    INJECT_RESULT_OF(CREATE)),
+        INJECT_CALL(close, INJECT_RESULT_OF(CREATE)),
+        INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_NOHUGEPAGE)),
     };
     TRY(inject_run(pause, stub_addr, calls, ARRAY_SIZE(calls)));
 
@@ -122,7 +122,7 @@ struct error *region_map(struct pause *pause, uint64_t stub_addr, uint64_t addr)
     for (size_t i = 0; i < REQUIRED && !err; i++)
         err = check_result(&calls[i]);
     if (err && calls[RESERVE].result > 0) {
-        struct inject_call undo = CALL(munmap, INJECT_NUMBER(calls[RESERVE].result), bytes);
+        struct inject_call undo = INJECT_CALL(munmap, INJECT_NUMBER(calls[RESERVE].result), bytes);
         error_free(inject_run(pause, stub_addr, &undo, 1));
     }
     if (err)
@@ -138,8 +138,8 @@ struct error *region_wipe(struct pause *pause, uint64_t stub_addr, uint64_t addr
     const struct inject_arg start = INJECT_NUMBER(addr + GATE_CODE_BYTES);
     const struct inject_arg bytes = INJECT_NUMBER(DATA_BYTES);
     struct inject_call calls[] = {
-        CALL(munlock, start, bytes),
-        CALL(madvise, start, bytes, INJECT_NUMBER(MADV_DONTNEED)),
+        INJECT_CALL(munlock, start, bytes),
+        INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_DONTNEED)),
     };
     bool locked;
     TRY(locks_memory(pause, &locked));

@@ -87,7 +87,8 @@ static struct module module_of(struct modules *modules, const struct mapping *ma
 {
     int fd = mapping->inode ? maps_open_file(modules->process, mapping)
                             : copy_vdso(modules->process, mapping);
-    struct binary *binary = adopt(modules, fd, mapping->path);
+    AUTO(freep) char *path = maps_file_path(mapping);
+    struct binary *binary = adopt(modules, fd, path);
     VEC_FOREACH (segment, &binary->segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
             mapping->file_offset >= ALIGN_DOWN(segment->p_offset, PAGE_BYTES) &&
@@ -197,11 +198,26 @@ const struct module *modules_find_object(const struct modules *modules, uint64_t
     return NULL;
 }
 
+struct modules *modules_new(void)
+{
+    struct modules *modules = xzalloc(sizeof(*modules));
+    modules->anonymous = adopt(modules, -1, "[anonymous]");
+    return modules;
+}
+
+const struct binary *modules_add(struct modules *modules, int fd, const char *path, uint64_t bias,
+                                 uint64_t start, uint64_t end)
+{
+    struct binary *binary = adopt(modules, fd, path);
+    insert(modules,
+           binary->elf ? place(binary, bias) : place_unread(binary, start, end, start - bias));
+    return binary;
+}
+
 struct error *modules_open(const struct process *process, struct modules **ret)
 {
-    AUTO(modules_closep) struct modules *modules = xzalloc(sizeof(*modules));
+    AUTO(modules_closep) struct modules *modules = modules_new();
     modules->process = process;
-    modules->anonymous = adopt(modules, -1, "[anonymous]");
     TRY(modules_scan(modules, true));
     *ret = TAKE(modules);
     return NULL;

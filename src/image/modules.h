@@ -31,6 +31,15 @@ struct loaded_object {
 };
 
 MUST_CHECK struct error *modules_open(const struct process *process, struct modules **ret);
+
+/** An empty set, for a core. Its process is NULL, and only modules_add() changes it. */
+struct modules *modules_new(void);
+
+/** Adds the file @fd, which it takes over, with @bias. If that is -1, or no ELF file, it stands for
+ *  the addresses from @start to @end. */
+const struct binary *modules_add(struct modules *modules, int fd, const char *path, uint64_t bias,
+                                 uint64_t start, uint64_t end);
+
 void modules_close(struct modules *modules);
 DEFINE_CLEANUP(struct modules *, modules_close)
 

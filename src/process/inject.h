@@ -6,6 +6,8 @@
 // opens a descriptor and closes it again never leaks it.
 #pragma once
 
+#include <sys/syscall.h>
+
 #include "process/pause.h"
 
 #define INJECT_MAX_CALLS 10
@@ -37,6 +39,8 @@ struct inject_arg {
         .kind = INJECT_DATA, .value = sizeof(object), .data = &(object) \
     }
 
+#define INJECT_CALL(call, ...) ((struct inject_call){#call, SYS_##call, {__VA_ARGS__}, 0})
+
 struct inject_call {
     const char *name;
     long number;
@@ -49,3 +53,20 @@ struct inject_call {
  *  Fails with ERR_UNSAFE, having changed nothing, if seccomp or a shadow stack is in the way. */
 MUST_CHECK struct error *inject_run(struct pause *pause, uint64_t stub_addr,
                                     struct inject_call *calls, size_t count);
+
+/** A copy of the process, which shares its descriptors and has every signal blocked. Its end sends
+ *  no signal, and only a wait with __WCLONE sees it. */
+struct inject_child {
+    pid_t pid;       // 0 if there is none
+    pid_t maker_tid; // the thread that made it
+};
+
+/** Has the process clone itself. The child has the caller as its tracer, and has not yet run. Once
+ *  it does it makes @calls, of which the last must be exit. @reap is a call that the process must
+ *  be allowed to make later. Fails as inject_run() does, and may have made a child even so. */
+MUST_CHECK struct error *inject_clone(struct pause *pause, uint64_t stub_addr,
+                                      const struct inject_call *calls, size_t count,
+                                      const struct inject_call *reap, struct inject_child *ret);
+
+/** Lets the traced @tid of @process make its next system call, and stops it again. */
+MUST_CHECK struct error *inject_step(const struct process *process, pid_t tid, int64_t *ret_result);

@@ -8,6 +8,33 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
+
+#define DELETED_SUFFIX " (deleted)"
+#define ESCAPED_NEWLINE "\\012"
+
+static const struct {
+    const char *code;
+    enum mapping_flag flag;
+} flag_codes[] = {
+    {" dd", MAPPING_DONT_DUMP}, {" dc", MAPPING_DONT_FORK}, {" wf", MAPPING_WIPE_ON_FORK},
+    {" io", MAPPING_DEVICE},    {" pf", MAPPING_DEVICE},    {" ht", MAPPING_HUGETLB},
+    {" um", MAPPING_USERFAULT}, {" uw", MAPPING_USERFAULT}, {" ui", MAPPING_USERFAULT},
+};
+
+// Huge pages are left out of Rss. Known is ours.
+static const struct {
+    const char *key;
+    size_t offset;
+} size_keys[] = {
+    {"Rss:", offsetof(struct mapping, rss_bytes)},
+    {"Anonymous:", offsetof(struct mapping, anonymous_bytes)},
+    {"Swap:", offsetof(struct mapping, swap_bytes)},
+    {"Known:", offsetof(struct mapping, known_bytes)},
+    {"Shared_Hugetlb:", offsetof(struct mapping, rss_bytes)},
+    {"Private_Hugetlb:", offsetof(struct mapping, rss_bytes)},
+};
+#define PRINTED_SIZE_KEYS 4
 
 // Reads a number and the @separator after it.
 static bool take_number(char **at, int base, char separator, uint64_t *ret)
@@ -26,6 +53,8 @@ static bool parse_line(char *at, struct mapping *mapping)
     if (!take_number(&at, 16, '-', &mapping->start) || !take_number(&at, 16, ' ', &mapping->end) ||
         strnlen(at, 5) < 5)
         return false;
+    mapping->readable = at[0] == 'r';
+    mapping->shared = at[3] == 's';
     mapping->writable = at[1] == 'w';
     mapping->executable = at[2] == 'x';
     at += 5;
@@ -39,14 +68,29 @@ static bool parse_line(char *at, struct mapping *mapping)
     return mapping->start < mapping->end;
 }
 
+static void parse_detail(const char *line, struct mapping *mapping)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(size_keys); i++) {
+        if (*line == *size_keys[i].key && text_starts_with(line, size_keys[i].key))
+            *(uint64_t *)((char *)mapping + size_keys[i].offset) +=
+                strtoull(line + strlen(size_keys[i].key), NULL, 10) * KIB;
+    }
+    for (size_t i = 0; text_starts_with(line, "VmFlags:") && i < ARRAY_SIZE(flag_codes); i++)
+        mapping->flags |= strstr(line, flag_codes[i].code) ? flag_codes[i].flag : 0;
+}
+
 struct error *maps_parse(char *text, struct maps *maps)
 {
     maps_free(maps);
     maps->text = text;
     for (char *line; (line = strsep(&text, "\n"));) {
-        struct mapping mapping;
+        struct mapping mapping = {0};
         if (!*line)
             continue;
+        if (isupper((unsigned char)*line) && maps->list.count) {
+            parse_detail(line, &maps->list.items[maps->list.count - 1]);
+            continue;
+        }
         if (!parse_line(line, &mapping))
             return error_new(ERR_FORMAT, "cannot understand the mapping '%s'", line);
 
@@ -58,16 +102,61 @@ struct error *maps_parse(char *text, struct maps *maps)
     return NULL;
 }
 
-struct error *maps_read(const struct process *process, struct maps *maps)
+static struct error *read_file(const struct process *process, const char *name, struct maps *maps)
 {
     char *text = NULL;
-    if (error_failed(file_read_text(process->dir_fd, "maps", &text)) ||
+    if (error_failed(file_read_text(process->dir_fd, name, &text)) ||
         process_memory_gone(process)) {
         free(text);
         return error_new(ERR_GONE, "process %d has exited or started another program",
                          process->pid);
     }
     return maps_parse(text, maps);
+}
+
+struct error *maps_read(const struct process *process, struct maps *maps)
+{
+    return read_file(process, "maps", maps);
+}
+
+struct error *maps_read_details(const struct process *process, struct maps *maps)
+{
+    return read_file(process, "smaps", maps);
+}
+
+void maps_print(FILE *out, const struct mapping *mapping)
+{
+    fprintf(
+        out, "%" PRIx64 "-%" PRIx64 " %c%c%c%c %" PRIx64 " %" PRIx64 ":%" PRIx64 " %" PRIu64 " ",
+        mapping->start, mapping->end, mapping->readable ? 'r' : '-', mapping->writable ? 'w' : '-',
+        mapping->executable ? 'x' : '-', mapping->shared ? 's' : 'p', mapping->file_offset,
+        mapping->device >> 32, mapping->device & UINT32_MAX, mapping->inode);
+    for (const char *at = mapping->path; *at; at++)
+        *at == '\n' ? fputs(ESCAPED_NEWLINE, out) : putc(*at, out);
+
+    for (size_t i = 0; i < PRINTED_SIZE_KEYS; i++) {
+        uint64_t bytes = *(const uint64_t *)((const char *)mapping + size_keys[i].offset);
+        if (bytes >= KIB)
+            fprintf(out, "\n%s %llu kB", size_keys[i].key, bytes / KIB);
+    }
+    fputs(mapping->flags ? "\nVmFlags:" : "", out);
+    for (size_t i = 0; i < ARRAY_SIZE(flag_codes); i++)
+        fputs(mapping->flags & flag_codes[i].flag ? flag_codes[i].code : "", out);
+    putc('\n', out);
+}
+
+char *maps_file_path(const struct mapping *mapping)
+{
+    char *path = xstrdup(mapping->path), *out = path;
+    if (text_ends_with(path, DELETED_SUFFIX))
+        path[strlen(path) - strlen(DELETED_SUFFIX)] = '\0';
+    for (const char *in = path; *in;) {
+        bool escaped = text_starts_with(in, ESCAPED_NEWLINE);
+        *out++ = (char)(escaped ? '\n' : *in);
+        in += escaped ? strlen(ESCAPED_NEWLINE) : 1;
+    }
+    *out = '\0';
+    return path;
 }
 
 void maps_free(struct maps *maps)
@@ -108,7 +197,8 @@ int maps_open_file(const struct process *process, const struct mapping *mapping)
 
     // map_files needs a privilege of its own. The path will do while it names the same file.
     struct stat info;
-    fd = process_open_file(process, mapping->path);
+    AUTO(freep) char *path = maps_file_path(mapping);
+    fd = process_open_file(process, path);
     if (fd < 0 || fstat(fd, &info) != 0 || info.st_ino != mapping->inode)
         return -1;
     return TAKE_FD(fd);

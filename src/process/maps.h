@@ -1,15 +1,31 @@
-// The mappings of a process, from /proc/PID/maps.
+// The mappings of a process, from /proc/PID/maps or, with their details, from smaps.
 #pragma once
+
+#include <stdio.h>
 
 #include "base/vec.h"
 #include "process/process.h"
+
+enum mapping_flag {
+    MAPPING_DONT_DUMP = 1 << 0,
+    MAPPING_DONT_FORK = 1 << 1,
+    MAPPING_WIPE_ON_FORK = 1 << 2,
+    MAPPING_DEVICE = 1 << 3,
+    MAPPING_HUGETLB = 1 << 4,
+    MAPPING_USERFAULT = 1 << 5,
+};
 
 struct mapping {
     uint64_t start, end;
     uint64_t file_offset;
     uint64_t device, inode; // inode is 0 without a file
-    bool writable, executable;
+    bool readable, writable, executable, shared;
     const char *path; // as the kernel prints it; may be empty, or a name such as [stack]
+
+    // The details.
+    unsigned flags;
+    uint64_t rss_bytes, anonymous_bytes, swap_bytes;
+    uint64_t known_bytes; // in an image: how much of it, from the start, is there
 };
 
 struct maps {
@@ -20,8 +36,23 @@ struct maps {
 /** Replaces the contents of @maps, which start as all zeros. */
 MUST_CHECK struct error *maps_read(const struct process *process, struct maps *maps);
 
+/** The same with the details, for which the kernel walks every page table: 10 ms a GiB. */
+MUST_CHECK struct error *maps_read_details(const struct process *process, struct maps *maps);
+
 /** The same from @text, which it takes over. Fails with ERR_FORMAT. */
 MUST_CHECK struct error *maps_parse(char *text, struct maps *maps);
+
+/** Writes @mapping, with its details, as maps_parse() reads it. */
+void maps_print(FILE *out, const struct mapping *mapping);
+
+/** The path of @mapping's file, unescaped and without " (deleted)". The caller frees it. */
+char *maps_file_path(const struct mapping *mapping);
+
+/** Whether it is plain memory: private, and of no file. */
+static inline bool maps_is_anonymous(const struct mapping *mapping)
+{
+    return !mapping->inode && !mapping->shared;
+}
 
 void maps_free(struct maps *maps);
 

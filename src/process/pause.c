@@ -17,6 +17,7 @@
 
 struct job {
     struct pause pause;
+    pid_t only_tid;
     pause_work *work;
     void *context;
     uint64_t started_ns, length_ns;
@@ -29,7 +30,7 @@ static bool is_dead(const struct process *process, pid_t tid, struct process_sta
            status->state == 'X';
 }
 
-struct error *pause_wait(const struct pause *pause, pid_t tid, uint64_t deadline_ns,
+struct error *pause_wait(const struct process *process, pid_t tid, uint64_t deadline_ns,
                          int *ret_status)
 {
     sigset_t child;
@@ -46,7 +47,7 @@ struct error *pause_wait(const struct pause *pause, pid_t tid, uint64_t deadline
         }
         if (info.si_pid) {
             // An exec in another thread waits until this one is reaped.
-            if (tid != pause->process->pid)
+            if (tid != process->pid)
                 waitpid(tid, NULL, WNOHANG | __WALL);
             break;
         }
@@ -56,10 +57,10 @@ struct error *pause_wait(const struct pause *pause, pid_t tid, uint64_t deadline
         struct process_status status;
         if (sigtimedwait(&child, NULL, &slice) >= 0)
             continue;
-        if (is_dead(pause->process, tid, &status))
+        if (is_dead(process, tid, &status))
             break;
         if (clock_now_ns() > deadline_ns)
-            return error_new(ERR_UNSAFE, "thread %d does not stop (its state is %c)", tid,
+            return error_new(ERR_UNSTOPPABLE, "thread %d does not stop (its state is %c)", tid,
                              status.state);
     }
     return error_new(ERR_GONE, "thread %d has exited", tid);
@@ -82,16 +83,20 @@ static struct error *seize(const struct process *process, pid_t tid, bool *seize
     if (*seized || is_dead(process, tid, &status))
         return NULL;
     if (status.tracer_pid)
-        return error_new(ERR_UNSAFE, "it already has a tracer, PID %d", status.tracer_pid);
+        return error_new(ERR_UNSTOPPABLE, "it already has a tracer, PID %d", status.tracer_pid);
     return error_wrap(error_os(errnum, "ptrace"),
                       "cannot stop it (see /proc/sys/kernel/yama/ptrace_scope)");
 }
 
-static struct error *seize_new_threads(const struct process *process, struct intmap *seen,
-                                       tid_list *fresh, bool *ret_found)
+static struct error *seize_new_threads(const struct job *job, struct intmap *seen, tid_list *fresh,
+                                       bool *ret_found)
 {
     AUTO(vec_freep) tid_list tids = {0};
-    TRY(process_list_threads(process, &tids));
+    const struct process *process = job->pause.process;
+    if (job->only_tid)
+        VEC_PUSH(&tids, job->only_tid);
+    else
+        TRY(process_list_threads(process, &tids));
 
     *ret_found = false;
     VEC_FOREACH (tid, &tids) {
@@ -110,8 +115,8 @@ static struct error *seize_new_threads(const struct process *process, struct int
 static struct error *collect(struct pause *pause, pid_t tid, uint64_t deadline_ns)
 {
     for (;;) {
-        int status;
-        TRY(pause_wait(pause, tid, deadline_ns, &status));
+        int status = 0;
+        TRY(pause_wait(pause->process, tid, deadline_ns, &status));
         if (status >> 8 == PTRACE_EVENT_STOP)
             break;
         // A real signal came first. Deliver it; the thread stops again before its handler runs.
@@ -152,11 +157,11 @@ static struct error *stop_all(struct job *job)
     // Only a pass that finds nothing new proves that no thread is still making others.
     for (bool found = true; found;) {
         AUTO(vec_freep) tid_list fresh = {0};
-        TRY(seize_new_threads(pause->process, &seen, &fresh, &found));
+        TRY(seize_new_threads(job, &seen, &fresh, &found));
         if (!job->started_ns)
             job->started_ns = clock_now_ns();
         else if (found && clock_now_ns() > job->started_ns + STOP_DEADLINE_NS)
-            return error_new(ERR_UNSAFE, "it makes threads faster than they can be stopped");
+            return error_new(ERR_UNSTOPPABLE, "it makes threads faster than they can be stopped");
         TRY(stop_threads(pause, &fresh, job->started_ns + STOP_DEADLINE_NS));
     }
 
@@ -186,6 +191,7 @@ static int trace(void *argument)
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     if (job->started_ns)
         job->length_ns = clock_now_ns() - job->started_ns;
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     return 0;
 }
 
@@ -211,16 +217,31 @@ static struct error *run_tracer(struct job *job)
     return job->error;
 }
 
+static struct error *run(struct job *job, bool here, uint64_t *longest_ns)
+{
+    struct error *err = maps_read(job->pause.process, &job->pause.maps);
+    if (!err && here)
+        trace(job);
+    if (!err)
+        err = here ? job->error : run_tracer(job);
+
+    *longest_ns = MAX(*longest_ns, job->length_ns);
+    maps_free(&job->pause.maps);
+    free(job->pause.threads.items);
+    return err;
+}
+
 struct error *pause_run(const struct process *process, pause_work *work, void *context,
                         uint64_t *longest_ns)
 {
     struct job job = {.pause.process = process, .work = work, .context = context};
-    struct error *err = maps_read(process, &job.pause.maps);
-    if (!err)
-        err = run_tracer(&job);
+    return run(&job, false, longest_ns);
+}
 
-    *longest_ns = MAX(*longest_ns, job.length_ns);
-    maps_free(&job.pause.maps);
-    free(job.pause.threads.items);
-    return err;
+struct error *pause_run_here(const struct process *process, pid_t only_tid, pause_work *work,
+                             void *context, uint64_t *longest_ns)
+{
+    struct job job = {
+        .pause.process = process, .only_tid = only_tid, .work = work, .context = context};
+    return run(&job, true, longest_ns);
 }

@@ -23,15 +23,21 @@ typedef struct error *pause_work(struct pause *pause, void *context);
 /** Runs @work while the threads are stopped, and lets them go whatever happens. @work runs in a
  *  child that shares our memory, so no other thread of ours may be running.
  *  *@longest_ns is raised to the length of the pause.
- *  Fails with ERR_UNSAFE if the process has another tracer or a thread does not stop in time. */
+ *  Fails with ERR_UNSTOPPABLE if the process has another tracer or a thread does not stop in time.
+ */
 MUST_CHECK struct error *pause_run(const struct process *process, pause_work *work, void *context,
                                    uint64_t *longest_ns);
+
+/** The same for a process of ours that has nothing else to do, has every signal blocked and exits
+ *  soon after a failure. Unless @only_tid is 0, the other threads run on. */
+MUST_CHECK struct error *pause_run_here(const struct process *process, pid_t only_tid,
+                                        pause_work *work, void *context, uint64_t *longest_ns);
 
 /** Gives @thread the registers in thread->regs. */
 MUST_CHECK struct error *pause_store_registers(const struct paused_thread *thread);
 
 /** Waits for the next stop of @tid, leaving it to be reported again, so that a signal held in it
  *  is delivered if heapsnap dies. *@ret_status is the signal, with the ptrace event above it.
- *  Fails with ERR_GONE if the thread exits, ERR_UNSAFE at @deadline_ns. */
-MUST_CHECK struct error *pause_wait(const struct pause *pause, pid_t tid, uint64_t deadline_ns,
+ *  Fails with ERR_GONE if the thread exits, ERR_UNSTOPPABLE at @deadline_ns. */
+MUST_CHECK struct error *pause_wait(const struct process *process, pid_t tid, uint64_t deadline_ns,
                                     int *ret_status);

@@ -1,5 +1,6 @@
 #include "process/process.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -41,30 +42,48 @@ static uint64_t status_number(const char *text, const char *name)
     return strtoull(status_field(text, name), NULL, 10);
 }
 
+static uint64_t status_last_number(const char *text, const char *name)
+{
+    uint64_t number = 0;
+    for (char *at = (char *)status_field(text, name); isdigit((unsigned char)*at);
+         at += strspn(at, " \t"))
+        number = strtoull(at, &at, 10);
+    return number;
+}
+
 struct process_status process_parse_status(const char *text)
 {
     const char *features = status_field(text, "x86_Thread_features");
     return (struct process_status){
         .state = *status_field(text, "State"),
         .group_id = (pid_t)status_number(text, "Tgid"),
+        .inner_pid = (pid_t)status_last_number(text, "NStgid"),
+        .parent_pid = (pid_t)status_number(text, "PPid"),
         .tracer_pid = (pid_t)status_number(text, "TracerPid"),
         .seccomp_mode = (int)status_number(text, "Seccomp"),
         .shadow_stack = memmem(features, strcspn(features, "\n"), "shstk", 5) != NULL,
         .rss_bytes = status_number(text, "VmRSS") * KIB,
         .locked_bytes = status_number(text, "VmLck") * KIB,
+        .anonymous_bytes = status_number(text, "RssAnon") * KIB,
+        .page_table_bytes = status_number(text, "VmPTE") * KIB,
+        .data_bytes = status_number(text, "VmData") * KIB,
     };
+}
+
+// Empty if it cannot be read.
+static char *read_thread_file(const struct process *process, pid_t tid, const char *name)
+{
+    char path[64], *text = NULL;
+    snprintf(path, sizeof(path), "task/%d/%s", tid, name);
+    return error_failed(file_read_text(process->dir_fd, path, &text)) ? xstrdup("") : text;
 }
 
 struct error *process_read_status(const struct process *process, pid_t tid,
                                   struct process_status *ret)
 {
-    char path[64];
-    snprintf(path, sizeof(path), "task/%d/status", tid);
-    AUTO(freep) char *text = NULL;
-    if (error_failed(file_read_text(process->dir_fd, path, &text)))
-        return error_new(ERR_GONE, "process %d has exited", tid);
+    AUTO(freep) char *text = read_thread_file(process, tid, "status");
     *ret = process_parse_status(text);
-    return NULL;
+    return *text ? NULL : error_new(ERR_GONE, "process %d has exited", tid);
 }
 
 struct error *process_list_threads(const struct process *process, tid_list *tids)
@@ -111,13 +130,9 @@ static struct error *identify(struct process *process)
     struct process_status status;
     TRY(process_read_status(process, pid, &status));
 
-    AUTO(freep) char *name = NULL;
     AUTO(freep) char *stat = NULL;
-    TRY(file_read_text(process->dir_fd, "comm", &name));
     TRY(file_read_text(process->dir_fd, "stat", &stat));
-    if (text_ends_with(name, "\n"))
-        name[strlen(name) - 1] = '\0';
-    process->name = text_sanitize(name);
+    process->name = process_thread_name(process, pid);
     process->stack_base = stat_field(stat, STAT_START_STACK);
     process->heap_base = stat_field(stat, STAT_START_BRK);
 
@@ -237,12 +252,31 @@ bool process_exited(const struct process *process, int wait_ms)
     return poll(&poll_fd, 1, wait_ms) > 0;
 }
 
+void process_list_children(const struct process *process, tid_list *pids)
+{
+    AUTO(vec_freep) tid_list tids = {0};
+    error_free(process_list_threads(process, &tids));
+    VEC_FOREACH (tid, &tids) {
+        AUTO(freep) char *text = read_thread_file(process, *tid, "children");
+        char *at = text;
+        for (long pid; (pid = strtol(at, &at, 10)) > 0;)
+            VEC_PUSH(pids, (pid_t)pid);
+    }
+}
+
 bool process_has_children(const struct process *process)
 {
-    char path[64];
-    snprintf(path, sizeof(path), "task/%d/children", process->pid);
-    AUTO(freep) char *text = NULL;
-    return !error_failed(file_read_text(process->dir_fd, path, &text)) && *text;
+    AUTO(vec_freep) tid_list pids = {0};
+    process_list_children(process, &pids);
+    return pids.count > 0;
+}
+
+char *process_thread_name(const struct process *process, pid_t tid)
+{
+    AUTO(freep) char *name = read_thread_file(process, tid, "comm");
+    if (text_ends_with(name, "\n"))
+        name[strlen(name) - 1] = '\0';
+    return text_sanitize(name);
 }
 
 uint64_t process_auxv(const struct process *process, uint64_t type)

@@ -26,11 +26,14 @@ typedef VEC(pid_t) tid_list;
 struct process_status {
     char state;
     pid_t group_id;
+    pid_t inner_pid; // in its own PID namespace
+    pid_t parent_pid;
     pid_t tracer_pid;
     int seccomp_mode;
     bool shadow_stack;
     uint64_t rss_bytes;
     uint64_t locked_bytes;
+    uint64_t anonymous_bytes, page_table_bytes, data_bytes;
 };
 
 /** Fails, with the remedy, for a PID that is absent, forbidden, a thread, a kernel thread or a
@@ -69,6 +72,12 @@ bool process_has_memory(const struct process *process);
 bool process_exited(const struct process *process, int wait_ms);
 
 bool process_has_children(const struct process *process);
+
+/** Adds the children of all its threads to @pids. */
+void process_list_children(const struct process *process, tid_list *pids);
+
+/** The name of thread @tid, sanitized, or an empty string. The caller frees it. */
+char *process_thread_name(const struct process *process, pid_t tid);
 
 /** The value of an entry of its auxiliary vector, or 0. */
 uint64_t process_auxv(const struct process *process, uint64_t type);

@@ -5,6 +5,7 @@
 
 struct sigframe {
     uint64_t pc;      // the interrupted instruction
+    uint64_t sp;      // and its stack pointer
     uint64_t pc_addr; // where the frame stores it
 };
 

@@ -28,7 +28,8 @@ static uint64_t scan(const struct pause *pause, uint64_t sp, uint64_t thread_poi
         if ((words[i] & SELECTORS_MASK) != SELECTORS || words[i] >> 48 != USER_SS)
             continue;
         size_t first = i - REG_CSGSFS;
-        VEC_PUSH(frames, {words[first + REG_RIP], start + (first + REG_RIP) * 8});
+        VEC_PUSH(frames,
+                 {words[first + REG_RIP], words[first + REG_RSP], start + (first + REG_RIP) * 8});
         if (words[first + REG_RSP] - start >= count * 8)
             elsewhere = words[first + REG_RSP];
     }

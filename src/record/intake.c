@@ -79,7 +79,8 @@ static void count_sample(struct intake *intake, uint64_t interval)
 // The number of the sample's stack, or LEDGER_NO_STACK for that of an inner call.
 static uint32_t unwind(struct intake *intake, const struct alloc_event *event)
 {
-    struct stack_window stack = {event->stack_addr, event->stack_bytes, event->stack};
+    struct stack_window stack = {
+        .addr = event->stack_addr, .size = event->stack_bytes, .bytes = event->stack};
     struct registers regs = registers_of(&event->sample.regs);
     struct backtrace trace;
     unwinder_walk(intake->unwinder, regs, &stack, &trace);

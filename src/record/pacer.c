@@ -88,8 +88,8 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
     double cores = seconds > 0 ? cpu_seconds / seconds : 1;
     double income = affordable_per_second(pacer, fmax(cores, 1));
     if (seconds > 0)
-        pacer->credit =
-            fmin(pacer->credit + income * seconds - samples, income * MAX_CREDIT_SECONDS);
+        pacer->credit = fmin(pacer->credit + income * seconds - samples,
+                             fmax(income * MAX_CREDIT_SECONDS, FIRST_CREDIT));
 
     pacer->seconds += seconds;
     double allowed = fmax(income + pacer->credit / SPEND_SECONDS, income / 4);

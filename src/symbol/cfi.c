@@ -80,7 +80,7 @@ struct cfi_rule cfi_compile(struct cfi_pool *pool, Dwarf_CFI *cfi, uint64_t addr
 static bool read_word(const struct stack_window *stack, uint64_t addr, uint64_t *ret)
 {
     if (stack->size < sizeof(*ret) || addr - stack->addr > stack->size - sizeof(*ret))
-        return false;
+        return stack->read_rest && stack->read_rest(stack->context, addr, ret);
     memcpy(ret, stack->bytes + (addr - stack->addr), sizeof(*ret));
     return true;
 }

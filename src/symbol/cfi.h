@@ -11,6 +11,10 @@ struct stack_window {
     uint64_t addr;
     size_t size;
     const uint8_t *bytes;
+
+    /** Reads a word from outside the copy. May be NULL. */
+    bool (*read_rest)(void *context, uint64_t addr, uint64_t *ret);
+    void *context;
 };
 
 /** How to get one value. CFA is the canonical frame address: the caller's stack pointer. */

@@ -56,7 +56,7 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
                             const struct stack_window *stack, struct backtrace *trace)
 {
     const struct module *module = NULL;
-    for (bool interrupted = false; trace->count < UNWIND_MAX_FRAMES;) {
+    for (bool interrupted = regs->interrupted; trace->count < UNWIND_MAX_FRAMES;) {
         // A return address may belong to the next line, or after a call to abort(), function.
         uint64_t pc = regs->values[REGISTER_PC] - !interrupted, sp = regs->values[REGISTER_SP];
         if (pc < PAGE_BYTES || pc >= MAX_ADDR)

@@ -33,7 +33,6 @@ struct unwinder;
 struct unwinder *unwinder_new(const struct modules *modules);
 void unwinder_free(struct unwinder *unwinder);
 
-/** @regs are those just after a call has returned. */
 void unwinder_walk(struct unwinder *unwinder, struct registers regs,
                    const struct stack_window *stack, struct backtrace *ret);
 

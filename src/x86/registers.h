@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/user.h>
 
 enum {
     REGISTER_BX = 3,
@@ -20,13 +21,25 @@ enum {
 
 struct registers {
     uint64_t values[REGISTER_COUNT];
-    uint32_t known; // a bit for each
+    uint32_t known;   // a bit for each
+    bool interrupted; // the program counter is that of the next instruction, not a return address
 };
 
 static inline void registers_set(struct registers *regs, unsigned number, uint64_t value)
 {
     regs->values[number] = value;
     regs->known |= 1U << number;
+}
+
+/** Those of a stopped thread. */
+static inline struct registers registers_of_thread(const struct user_regs_struct *r)
+{
+    return (struct registers){
+        .values = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9,
+                   r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip},
+        .known = (1U << REGISTER_COUNT) - 1,
+        .interrupted = true,
+    };
 }
 
 static inline bool registers_get(const struct registers *regs, uint64_t number, uint64_t *ret)

@@ -1,0 +1,41 @@
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/vec.h"
+
+struct job {
+    void (*work)(void *context);
+    void *context;
+};
+
+size_t parallel_core_count(void)
+{
+    cpu_set_t cores;
+    long count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores)
+                                                                  : sysconf(_SC_NPROCESSORS_ONLN);
+    return (size_t)MAX(count, 1);
+}
+
+static void *run_job(void *argument)
+{
+    const struct job *job = argument;
+    job->work(job->context);
+    return NULL;
+}
+
+void parallel_run(size_t threads, void (*work)(void *context), void *context)
+{
+    struct job job = {work, context};
+    AUTO(vec_freep) VEC(pthread_t) started = {0};
+    for (pthread_t thread; started.count + 1 < threads;) {
+        if (pthread_create(&thread, NULL, run_job, &job) != 0)
+            break;
+        VEC_PUSH(&started, thread);
+    }
+    work(context);
+    VEC_FOREACH (thread, &started)
+        pthread_join(*thread, NULL);
+}

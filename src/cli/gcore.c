@@ -1,0 +1,154 @@
+// heapsnap gcore: write a core of a running process.
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/message.h"
+#include "cli/source.h"
+#include "image/core_write.h"
+
+#define CORE_MODE 0600
+#define BAR_COLUMNS 24
+#define PROGRESS_EVERY_NS (100 * NS_PER_MS)
+
+struct gcore_settings {
+    struct source_settings source;
+    const char *path;
+};
+
+static const struct command_option options[] = {
+    {"pid", 'p', "PID", "the process", command_set_pid, SOURCE_FIELD(pid)},
+    {"output", 'o', "FILE", "default: core.PID; FILE.zst is compressed; - is stdout",
+     command_set_text, offsetof(struct gcore_settings, path)},
+    SOURCE_FREEZE_OPTION,
+    {0},
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void note_signal(int signal __attribute__((unused)))
+{
+    interrupted = true;
+}
+
+// A second one ends heapsnap at once, which is safe too. nohup is respected.
+static void catch_signals(void)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART},
+                     old;
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        if (signals[i] != SIGHUP ||
+            (sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler != SIG_IGN))
+            sigaction(signals[i], &action, NULL);
+    }
+}
+
+static struct error *check_interrupted(void)
+{
+    return interrupted ? error_new(ERR_OS, "interrupted; no core was written") : NULL;
+}
+
+static struct error *show_progress(uint64_t done_bytes, uint64_t total_bytes)
+{
+    static uint64_t shown_ns;
+    if (clock_now_ns() - shown_ns >= PROGRESS_EVERY_NS) {
+        char bar[BAR_COLUMNS + 1] = "";
+        memset(bar, '#', done_bytes * BAR_COLUMNS / total_bytes);
+        message_progress("[%-*s] %s of %s", BAR_COLUMNS, bar, units_size((double)done_bytes).text,
+                         units_size((double)total_bytes).text);
+        shown_ns = clock_now_ns();
+    }
+    return check_interrupted();
+}
+
+// Filling the disk would harm whatever else uses it.
+static struct error *check_disk(const struct outfile *file, const char *path, uint64_t bytes)
+{
+    uint64_t room_bytes = outfile_room_bytes(file);
+    if (text_ends_with(path, ".zst") || bytes <= room_bytes)
+        return NULL;
+    return error_new(ERR_OS,
+                     "no space for '%s': the core needs %s, and the disk has %s free; choose "
+                     "another place with -o, or compress it with -o FILE.zst",
+                     path, units_size((double)bytes).text, units_size((double)room_bytes).text);
+}
+
+static void report(const struct image *image, const struct outfile *file, const char *path,
+                   uint64_t bytes, uint64_t started_ns)
+{
+    bool to_stdout = outfile_is_stdout(file);
+    AUTO(freep) char *name = text_sanitize(to_stdout ? "standard output" : path);
+    message_clear_progress();
+    fprintf(to_stdout ? stderr : stdout, "Wrote %s (%s, %s) in %s; %s was %s for %s.\n", name,
+            units_size((double)bytes).text,
+            units_count_of((double)image->threads.count, "thread").text,
+            units_time(clock_now_ns() - started_ns).text, image->title,
+            image->snapshot->twin ? "paused" : "frozen",
+            units_time(image->snapshot->longest_pause_ns).text);
+}
+
+static struct error *write_core(const struct gcore_settings *settings)
+{
+    uint64_t started_ns = clock_now_ns(), bytes = 0;
+    AUTO(source_close) struct source source = SOURCE_INIT;
+    TRY(process_open(settings->source.pid, &source.process));
+
+    AUTO(freep)
+    char *path =
+        settings->path ? xstrdup(settings->path) : xasprintf("core.%d", settings->source.pid);
+    if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_new(ERR_USAGE, "a core is binary; send -o - to a pipe or a file");
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    TRY(outfile_open(path, CORE_MODE, &file));
+    TRY(live_estimate_core(source.process, &bytes));
+    TRY(check_disk(file, path, bytes));
+
+    // A write to a pipe can block for ever, so there a signal keeps its usual effect.
+    if (outfile_takes_holes(file))
+        catch_signals();
+    TRY(live_open(
+        source.process,
+        &(struct live_options){LIVE_AS_CORE, settings->source.freeze, source_announce_freeze},
+        &source.image));
+    if (source.image->foreign)
+        return error_new(ERR_UNSUPPORTED,
+                         "%s is a 32-bit program, whose core gdb's gcore can write",
+                         source.image->title);
+    TRY(check_disk(file, path, core_data_bytes(source.image)));
+
+    AUTO(sink_freep) struct sink *sink = sink_new(file, text_ends_with(path, ".zst"));
+    TRY(core_write(source.image, sink, show_progress));
+    TRY(source_finish(&source));
+    TRY(sink_finish(sink, &bytes));
+
+    message_progress("flushing to disk");
+    TRY(outfile_sync(file));
+    TRY(check_interrupted());
+    TRY(outfile_commit(file));
+    report(source.image, file, path, bytes, started_ns);
+    return NULL;
+}
+
+static int run_gcore(int argc, char **argv)
+{
+    struct gcore_settings settings = {0};
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_gcore, argc, argv, &settings, &status))
+        return status;
+    struct error *err = settings.source.pid ? write_core(&settings)
+                                            : error_new(ERR_USAGE, "name the process by its PID");
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_gcore = {
+    .name = "gcore",
+    .synopsis = "gcore [-p] PID [-o FILE] [--freeze]",
+    .summary = "Write a core of a running process, which pauses for only a moment",
+    .options = options,
+    .add_argument = command_set_pid, // the PID is the first of the settings
+    .run = run_gcore,
+};

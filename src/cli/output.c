@@ -1,0 +1,87 @@
+#include "cli/output.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static const struct {
+    const char *name;
+    const char *extensions[4];
+} formats[] = {
+    [OUTPUT_TEXT] = {"text", {".txt"}},
+    [OUTPUT_JSON] = {"json", {".json"}},
+    [OUTPUT_CSV] = {"csv", {".csv"}},
+    [OUTPUT_PPROF] = {"pprof", {".gz", ".pb", ".pprof", ".prof"}},
+};
+
+struct error *output_set_format(void *field, const char *value)
+{
+    for (size_t i = OUTPUT_TEXT; i < ARRAY_SIZE(formats); i++) {
+        if (strcmp(value, formats[i].name) == 0) {
+            *(enum output_format *)field = (enum output_format)i;
+            return NULL;
+        }
+    }
+    return error_new(ERR_USAGE, "'%s' is not text, json, csv or pprof", value);
+}
+
+static struct error *choose_by_extension(struct output_settings *settings)
+{
+    static const char *const drawn[] = {".html", ".svg", ".pdf", ".png", ".xlsx"};
+    const char *extension = settings->path ? strrchr(settings->path, '.') : NULL;
+    settings->format = OUTPUT_TEXT;
+    for (size_t i = OUTPUT_TEXT; extension && i < ARRAY_SIZE(formats); i++) {
+        for (size_t n = 0; n < ARRAY_SIZE(formats[i].extensions) && formats[i].extensions[n]; n++) {
+            if (strcasecmp(extension, formats[i].extensions[n]) == 0)
+                settings->format = (enum output_format)i;
+        }
+    }
+    for (size_t i = 0; extension && i < ARRAY_SIZE(drawn); i++) {
+        if (strcasecmp(extension, drawn[i]) == 0)
+            return error_new(ERR_USAGE,
+                             "for %s, write -o NAME.pb.gz and give that to heapsnap report",
+                             extension);
+    }
+    return NULL;
+}
+
+static bool is_same_file(const char *left, const char *right)
+{
+    struct stat a, b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+struct error *output_open(struct output_settings *settings, bool shows_contents,
+                          const char *const *inputs, struct outfile **ret)
+{
+    const char *path = settings->path ? settings->path : "-";
+    if (settings->format == OUTPUT_UNSET)
+        TRY(choose_by_extension(settings));
+    if (settings->format == OUTPUT_PPROF && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_new(ERR_USAGE, "a profile is binary; name a file with -o");
+    for (; *inputs; inputs++) {
+        if (is_same_file(path, *inputs))
+            return error_new(ERR_USAGE, "-o would replace the input '%s'", *inputs);
+    }
+    return outfile_open(path, shows_contents ? 0600 : 0666, ret);
+}
+
+void output_json_warnings(struct json *json, const struct image *image, const struct image *base)
+{
+    json_begin(json, "warnings", '[');
+    VEC_FOREACH (warning, &image->warnings)
+        json_string(json, NULL, *warning);
+    for (size_t i = 0; base && i < base->warnings.count; i++)
+        json_string(json, NULL, base->warnings.items[i]);
+    json_end(json, ']');
+}
+
+void output_print_text(FILE *out, const char *text, size_t max_bytes)
+{
+    AUTO(freep) char *clean = text_sanitize(text);
+    int length = text_fit(clean, max_bytes);
+    fprintf(out, "%.*s%s", length, clean, clean[length] ? "..." : "");
+}

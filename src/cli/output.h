@@ -1,0 +1,41 @@
+// Where an analysis writes its answer, and in which format.
+#pragma once
+
+#include "base/json.h"
+#include "base/outfile.h"
+#include "cli/source.h"
+
+enum output_format {
+    OUTPUT_UNSET,
+    OUTPUT_TEXT,
+    OUTPUT_JSON,
+    OUTPUT_CSV,
+    OUTPUT_PPROF,
+};
+
+struct output_settings {
+    const char *path; // NULL for standard output
+    enum output_format format;
+};
+
+command_setter output_set_format;
+
+/** @type has a member `output`. */
+// clang-format off
+#define OUTPUT_OPTIONS(type) \
+    {"output", 'o', "FILE", "default: standard output", command_set_text, \
+     offsetof(type, output.path)}, \
+    {"format", 0, "text|json|csv|pprof", "default: by the extension of -o, else text", \
+     output_set_format, offsetof(type, output.format)}
+// clang-format on
+
+/** Settles settings->format, and opens the file. It is private if it is to show memory contents,
+ *  and must not be one of the @inputs, which end with NULL. */
+MUST_CHECK struct error *output_open(struct output_settings *settings, bool shows_contents,
+                                     const char *const *inputs, struct outfile **ret);
+
+/** Writes the member "warnings", with those of @image and, unless it is NULL, of @base. */
+void output_json_warnings(struct json *json, const struct image *image, const struct image *base);
+
+/** Prints @text sanitized, and cut to @max_bytes with "..." if it is longer. */
+void output_print_text(FILE *out, const char *text, size_t max_bytes);

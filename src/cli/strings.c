@@ -1,0 +1,208 @@
+// heapsnap strings: count the most repeated strings in a core or a process.
+#include <string.h>
+
+#include "base/units.h"
+#include "cli/message.h"
+#include "cli/strings_print.h"
+#include "image/core.h"
+#include "process/room.h"
+
+struct strings_settings {
+    struct source_settings source;
+    struct output_settings output;
+    struct strings_options count;
+    const char *base_path;
+    bool raw;
+};
+
+static struct error *set_sort(void *field, const char *value)
+{
+    if (strcmp(value, "count") != 0 && strcmp(value, "bytes") != 0)
+        return error_new(ERR_USAGE, "'%s' is not count or bytes", value);
+    *(enum counter_value *)field = *value == 'c' ? COUNTER_COUNT : COUNTER_BYTES;
+    return NULL;
+}
+
+static struct error *set_encoding(void *field, const char *value)
+{
+    static const char *const names[] = {
+        [ENCODING_UTF8] = "utf8", [ENCODING_ASCII] = "ascii", [ENCODING_UTF16] = "utf16"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcmp(value, names[i]) == 0) {
+            *(enum strings_encoding *)field = (enum strings_encoding)i;
+            return NULL;
+        }
+    }
+    return error_new(ERR_USAGE, "'%s' is not utf8, ascii or utf16", value);
+}
+
+static struct error *set_min_length(void *field, const char *value)
+{
+    TRY(units_parse_count(value, UINT32_MAX, field));
+    return *(uint64_t *)field ? NULL : error_new(ERR_USAGE, "it must be 1 or more");
+}
+
+static struct error *set_max_memory(void *field, const char *value)
+{
+    TRY(units_parse_size(value, field));
+    return *(uint64_t *)field >= STRINGS_LEAST_MEMORY_BYTES
+               ? NULL
+               : error_new(ERR_USAGE, "it must be 16MiB or more");
+}
+
+#define FIELD(name) offsetof(struct strings_settings, name)
+
+static const struct command_option options[] = {
+    SOURCE_PID_OPTION,
+    {"top", 0, "N", "rows in each table, 0 for all; default: 20", command_set_count,
+     FIELD(count.top)},
+    {"min-len", 0, "N", "in characters; default: 4", set_min_length, FIELD(count.min_length)},
+    {"sort", 0, "count|bytes", "default: count", set_sort, FIELD(count.rank)},
+    {"base", 0, "CORE", "show what was added since this core", command_set_text, FIELD(base_path)},
+    {"encoding", 0, "utf8|ascii|utf16", "default: utf8", set_encoding, FIELD(count.encoding)},
+    {"raw", 0, NULL, "read every byte of any file", command_set_flag, FIELD(raw)},
+    {"max-memory", 0, "SIZE", "default: a quarter of what is available", set_max_memory,
+     FIELD(count.max_memory_bytes)},
+    OUTPUT_OPTIONS(struct strings_settings),
+    SOURCE_FREEZE_OPTION,
+    SOURCE_BINARY_OPTIONS,
+    {0},
+};
+
+struct input {
+    struct source source;
+    struct scan_source scan;
+};
+
+static void input_close(struct input *input)
+{
+    source_close(&input->source);
+    free(input->scan.spans.items);
+}
+
+static void warn_of_undumpable(struct image *image)
+{
+    uint64_t bytes = 0;
+    VEC_FOREACH (mapping, &image->maps.list)
+        bytes += mapping->flags & MAPPING_DONT_DUMP && !mapping->known_bytes
+                     ? mapping->anonymous_bytes
+                     : 0;
+    if (bytes)
+        string_list_add(&image->warnings, "%s that the process marks MADV_DONTDUMP is left out",
+                        units_size((double)bytes).text);
+}
+
+static struct error *open_input(const struct strings_settings *settings,
+                                const struct source_settings *from, struct input *input)
+{
+    if (settings->raw)
+        TRY(core_open_raw(from->core_path, &input->source.image));
+    else
+        TRY(source_open(from, LIVE_DUMPABLE, false, &input->source));
+
+    struct image *image = input->scan.image = input->source.image;
+    if (settings->raw)
+        image_find_data(image, (struct range){0, UINT64_MAX}, &input->scan.spans);
+    else
+        strings_find_data(&input->scan);
+    warn_of_undumpable(image);
+    return NULL;
+}
+
+static void explain(const struct strings_settings *settings, const struct strings_result *result)
+{
+    string_list *warnings = &result->source->image->warnings;
+    double doubt = (double)MAX(result->strings.doubt, result->patterns.doubt);
+    if (doubt > 0)
+        string_list_add(
+            warnings,
+            "the tables are approximate: not all strings fit in --max-memory %s, so rows with "
+            "a %s of up to %s may be missing; the counts that are shown are exact",
+            units_size((double)settings->count.max_memory_bytes).text,
+            settings->count.rank == COUNTER_COUNT ? "count" : "size",
+            settings->count.rank == COUNTER_COUNT ? units_count(doubt).text
+                                                  : units_size(doubt).text);
+    if (!result->scanned_bytes)
+        string_list_add(warnings, "%s holds no data%s", result->source->image->title,
+                        settings->raw ? "" : "; see coredump_filter in core(5)");
+    else if (!result->strings.count && !settings->base_path)
+        string_list_add(warnings,
+                        "no strings were found; try a lower --min-len, or another --encoding");
+}
+
+// The rows are read from the image as they are printed. A live process must not wait for a slow
+// reader of the output, so its answer is put together in memory first.
+static struct error *answer(const struct strings_settings *settings, struct input *input,
+                            const struct image *base, const struct strings_result *result,
+                            FILE *out)
+{
+    if (!settings->source.pid) {
+        source_warn(&input->source);
+        TRY(image_check(input->source.image));
+        TRY(strings_print(out, settings->output.format, result, base));
+        return source_finish(&input->source);
+    }
+
+    AUTO(freep) char *text = NULL;
+    size_t bytes;
+    FILE *memory = open_memstream(&text, &bytes);
+    struct error *err = strings_print(memory, settings->output.format, result, base);
+    if (fclose(memory) != 0)
+        abort(); // out of memory
+    TRY(err);
+    TRY(source_finish(&input->source));
+    fwrite(text, 1, bytes, out);
+    return NULL;
+}
+
+static struct error *count_strings(struct strings_settings *settings)
+{
+    TRY(source_check(&settings->source));
+    if (settings->raw && settings->source.pid)
+        return error_new(ERR_USAGE, "--raw reads a file, not a process");
+    if (!settings->count.max_memory_bytes) {
+        uint64_t share = room_own_bytes() / 4;
+        settings->count.max_memory_bytes = MAX(share, STRINGS_LEAST_MEMORY_BYTES);
+    }
+
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    const char *inputs[] = {settings->source.pid ? "" : settings->source.core_path,
+                            settings->base_path, NULL};
+    TRY(output_open(&settings->output, true, inputs, &file));
+
+    AUTO(input_close) struct input base = {.source = SOURCE_INIT};
+    AUTO(input_close) struct input input = {.source = SOURCE_INIT};
+    if (settings->base_path)
+        TRY(open_input(settings, &(struct source_settings){.core_path = settings->base_path},
+                       &base));
+    TRY(open_input(settings, &settings->source, &input));
+
+    AUTO(strings_result_free) struct strings_result result;
+    message_progress("counting strings");
+    strings_count(&input.scan, settings->base_path ? &base.scan : NULL, &settings->count, &result);
+    message_clear_progress();
+    if (settings->base_path)
+        TRY(source_finish(&base.source));
+    explain(settings, &result);
+    TRY(answer(settings, &input, base.source.image, &result, outfile_stream(file)));
+    return outfile_commit(file);
+}
+
+static int run_strings(int argc, char **argv)
+{
+    struct strings_settings settings = {.count = {.min_length = 4, .top = 20}};
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_strings, argc, argv, &settings, &status))
+        return status;
+    struct error *err = count_strings(&settings);
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_strings = {
+    .name = "strings",
+    .synopsis = "strings (CORE | -p PID) [OPTION...]",
+    .summary = "Count the most repeated strings in a core or a process",
+    .options = options,
+    .add_argument = source_add_core,
+    .run = run_strings,
+};

@@ -1,0 +1,213 @@
+#include "cli/strings_print.h"
+
+#include <inttypes.h>
+
+#include "base/csv.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "format/pprof.h"
+#include "strings/fold.h"
+#include "symbol/locations.h"
+
+#define SHOWN_BYTES 100   // of a string in a table
+#define PROFILE_BYTES 200 // of one that names a frame
+
+static bool has_blocks(const struct strings_result *result)
+{
+    return result->source->spans_are_blocks;
+}
+
+static void print_size(FILE *out, int64_t bytes, bool is_growth)
+{
+    AUTO(freep)
+    char *text = xasprintf("%s%s",
+                           bytes < 0   ? "-"
+                           : is_growth ? "+"
+                                       : "",
+                           units_size((double)imaxabs(bytes)).text);
+    fprintf(out, " %11s", text);
+}
+
+static void print_table(FILE *out, const struct strings_result *result,
+                        const struct strings_table *table, bool is_growth)
+{
+    const char *noun = table->is_patterns ? "pattern" : "string";
+    if (!table->count) {
+        fprintf(out, "\nNo %s %s.\n", noun, is_growth ? "became more common" : "was found");
+        return;
+    }
+    fprintf(out, "\n%12s %11s%s  %s\n", "Count", "Bytes", has_blocks(result) ? "   In blocks" : "",
+            table->is_patterns ? "Pattern" : "String");
+    for (size_t i = 0; i < table->count && !ferror(out); i++) {
+        AUTO(strings_row_free)
+        struct strings_row row = strings_read_row(
+            result, table, i, result->options.top ? SHOWN_BYTES + 4 : STRINGS_MAX_TEXT_BYTES);
+        size_t shown_bytes = result->options.top ? SHOWN_BYTES : SIZE_MAX;
+        int64_t count = row.values[COUNTER_COUNT];
+        AUTO(freep)
+        char *count_text = xasprintf("%s%s",
+                                     count < 0   ? "-"
+                                     : is_growth ? "+"
+                                                 : "",
+                                     units_count((double)imaxabs(count)).text);
+        fprintf(out, "%12s", count_text);
+        print_size(out, row.values[COUNTER_BYTES], is_growth);
+        if (has_blocks(result))
+            print_size(out, row.values[COUNTER_BLOCK_BYTES], is_growth);
+        fputs("  ", out);
+        output_print_text(out, row.text, shown_bytes);
+        if (row.example) {
+            fputs("    e.g. ", out);
+            output_print_text(out, row.example, shown_bytes);
+        }
+        fputc('\n', out);
+    }
+    if (table->total_count > table->count && !table->doubt)
+        fprintf(out, "%*s  and %s more\n", has_blocks(result) ? 36 : 24, "",
+                units_count((double)(table->total_count - table->count)).text);
+}
+
+static void print_text(FILE *out, const struct strings_result *result, const struct image *base)
+{
+    fprintf(out, "Strings of %" PRIu64 " characters or more in %s of ", result->options.min_length,
+            units_size((double)result->scanned_bytes).text);
+    output_print_text(out, result->source->image->title, SIZE_MAX);
+    if (base) {
+        fputs(", added since ", out);
+        output_print_text(out, base->title, SIZE_MAX);
+    }
+    fputc('\n', out);
+    print_table(out, result, &result->strings, base);
+    print_table(out, result, &result->patterns, base);
+}
+
+static void print_json_table(struct json *json, const struct strings_result *result,
+                             const struct strings_table *table)
+{
+    json_begin(json, table->is_patterns ? "patterns" : "strings", '[');
+    for (size_t i = 0; i < table->count && !ferror(json->out); i++) {
+        AUTO(strings_row_free)
+        struct strings_row row = strings_read_row(result, table, i, STRINGS_MAX_TEXT_BYTES);
+        json_begin_row(json, NULL);
+        json_string(json, "string", row.text);
+        json_integer(json, "count", row.values[COUNTER_COUNT]);
+        json_integer(json, "bytes", row.values[COUNTER_BYTES]);
+        if (has_blocks(result))
+            json_integer(json, "block_bytes", row.values[COUNTER_BLOCK_BYTES]);
+        if (row.example)
+            json_string(json, "example", row.example);
+        if (row.is_cut)
+            json_bool(json, "truncated", true);
+        json_address(json, "address", row.addr);
+        json_end(json, '}');
+    }
+    json_end(json, ']');
+}
+
+static void print_json(FILE *out, const struct strings_result *result, const struct image *base)
+{
+    struct json json = {.out = out};
+    json_begin(&json, NULL, '{');
+    print_json_table(&json, result, &result->strings);
+    print_json_table(&json, result, &result->patterns);
+    json_integer(&json, "scanned_bytes", (int64_t)result->scanned_bytes);
+    json_bool(&json, "approximate", result->strings.doubt || result->patterns.doubt);
+    output_json_warnings(&json, result->source->image, base);
+    json_end(&json, '}');
+}
+
+static void print_csv_table(FILE *out, const struct strings_result *result,
+                            const struct strings_table *table)
+{
+    for (size_t i = 0; i < table->count && !ferror(out); i++) {
+        AUTO(strings_row_free)
+        struct strings_row row = strings_read_row(result, table, i, STRINGS_MAX_TEXT_BYTES);
+        fputs(table->is_patterns ? "pattern," : "string,", out);
+        csv_write_text(out, row.text);
+        fprintf(out, ",%" PRId64 ",%" PRId64 ",", row.values[COUNTER_COUNT],
+                row.values[COUNTER_BYTES]);
+        csv_write_text(out, row.example ? row.example : "");
+        if (has_blocks(result))
+            fprintf(out, ",%" PRId64, row.values[COUNTER_BLOCK_BYTES]);
+        fputc('\n', out);
+    }
+}
+
+struct pattern_node {
+    uint32_t location;
+    size_t sample;
+};
+
+// A string's caller is its pattern, which keeps for itself only what its strings do not show.
+static void add_string(struct profile *profile, const struct strings_row *row, struct intern *keys,
+                       const struct pattern_node *nodes)
+{
+    uint8_t key[FOLD_MAX_BYTES];
+    size_t key_bytes = fold_key((const uint8_t *)row->text, strnlen(row->text, sizeof(key)), key);
+    uint32_t pattern = key_bytes ? intern_find(keys, key, key_bytes) : INTERN_NONE;
+
+    AUTO(freep) char *name = xasprintf("\"%.*s\"", text_fit(row->text, PROFILE_BYTES), row->text);
+    uint32_t location = locations_add_marker(profile, name);
+    profile_add_sample(profile, row->values);
+    profile_add_frame(profile, location);
+    if (pattern == INTERN_NONE)
+        return;
+    profile_add_frame(profile, nodes[pattern].location);
+    int64_t *rest = profile->samples.items[nodes[pattern].sample].values;
+    for (size_t i = 0; i < profile->types.count; i++)
+        rest[i] = MAX(rest[i] - row->values[i], 0);
+}
+
+static struct error *print_pprof(FILE *out, const struct strings_result *result)
+{
+    AUTO(profile_freep) struct profile *profile = profile_new();
+    VEC_PUSH(&profile->types, profile_type_of(profile, "strings", "count"));
+    VEC_PUSH(&profile->types, profile_type_of(profile, "text", "bytes"));
+    if (has_blocks(result))
+        VEC_PUSH(&profile->types, profile_type_of(profile, "blocks", "bytes"));
+    VEC_FOREACH (warning, &result->source->image->warnings)
+        VEC_PUSH(&profile->comments, profile_intern(profile, *warning));
+
+    AUTO(intern_free) struct intern keys = {0};
+    AUTO(freep) struct pattern_node *nodes = xcalloc(result->patterns.count, sizeof(*nodes));
+    for (size_t i = 0; i < result->patterns.count; i++) {
+        AUTO(strings_row_free)
+        struct strings_row row = strings_read_row(result, &result->patterns, i, 0);
+        uint8_t key[FOLD_MAX_BYTES];
+        size_t key_bytes = fold_key((const uint8_t *)row.example, strlen(row.example), key);
+        row.text[text_fit(row.text, PROFILE_BYTES)] = '\0';
+        struct pattern_node *node = &nodes[intern_add(&keys, key, key_bytes)];
+        *node =
+            (struct pattern_node){locations_add_marker(profile, row.text), profile->samples.count};
+        profile_add_sample(profile, row.values);
+        profile_add_frame(profile, node->location);
+    }
+    for (size_t i = 0; i < result->strings.count; i++) {
+        AUTO(strings_row_free)
+        struct strings_row row = strings_read_row(result, &result->strings, i, FOLD_MAX_BYTES);
+        add_string(profile, &row, &keys, nodes);
+    }
+
+    AUTO(vec_freep) byte_list bytes = {0};
+    TRY(pprof_encode(profile, &bytes));
+    fwrite(bytes.items, 1, bytes.count, out);
+    return NULL;
+}
+
+struct error *strings_print(FILE *out, enum output_format format,
+                            const struct strings_result *result, const struct image *base)
+{
+    if (format == OUTPUT_PPROF)
+        return print_pprof(out, result);
+    if (format == OUTPUT_JSON) {
+        print_json(out, result, base);
+    } else if (format == OUTPUT_CSV) {
+        fprintf(out, "kind,string,count,bytes,example%s\n",
+                has_blocks(result) ? ",block_bytes" : "");
+        print_csv_table(out, result, &result->strings);
+        print_csv_table(out, result, &result->patterns);
+    } else {
+        print_text(out, result, base);
+    }
+    return NULL;
+}

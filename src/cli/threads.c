@@ -1,0 +1,161 @@
+// heapsnap threads: every thread's stack, with equal stacks grouped.
+#include <inttypes.h>
+
+#include "base/csv.h"
+#include "base/units.h"
+#include "cli/frames.h"
+#include "cli/message.h"
+#include "cli/output.h"
+#include "format/pprof.h"
+#include "threads/threads.h"
+
+#define NAMED_MEMBERS 6
+
+struct threads_settings {
+    struct source_settings source;
+    struct output_settings output;
+};
+
+static const struct command_option options[] = {
+    SOURCE_PID_OPTION,
+    OUTPUT_OPTIONS(struct threads_settings),
+    SOURCE_BINARY_OPTIONS,
+    {0},
+};
+
+static const struct profile_sample *sample_of(const struct threads *threads,
+                                              const struct threads_group *group)
+{
+    return &threads->profile->samples.items[group->sample];
+}
+
+static void print_members(FILE *out, const struct threads_group *group)
+{
+    for (size_t i = 0; i < MIN(group->members.count, NAMED_MEMBERS); i++) {
+        const struct threads_member *member = &group->members.items[i];
+        fprintf(out, "%s%" PRId64, i ? ", " : "", member->id);
+        if (*member->name)
+            fprintf(out, " (%s)", member->name);
+    }
+    if (group->members.count > NAMED_MEMBERS)
+        fprintf(out, " and %s more",
+                units_count((double)(group->members.count - NAMED_MEMBERS)).text);
+}
+
+static void print_text(FILE *out, const struct image *image, const struct threads *threads)
+{
+    fprintf(out, "%s (PID %d): %s, %s\n", image->name, image->pid,
+            units_count_of((double)threads->count, "thread").text,
+            units_count_of((double)threads->groups.count, "distinct stack").text);
+    VEC_FOREACH (group, &threads->groups) {
+        fprintf(out, "\n%s: ", units_count_of((double)group->members.count, "thread").text);
+        print_members(out, group);
+        fputc('\n', out);
+        frames_print(out, threads->profile, sample_of(threads, group), false);
+    }
+}
+
+static void print_json_group(struct json *json, const struct threads *threads,
+                             const struct threads_group *group)
+{
+    json_begin(json, NULL, '{');
+    json_integer(json, "count", (int64_t)group->members.count);
+    json_begin(json, "threads", '[');
+    VEC_FOREACH (member, &group->members) {
+        json_begin_row(json, NULL);
+        json_integer(json, "id", member->id);
+        json_string(json, "name", member->name);
+        json_end(json, '}');
+    }
+    json_end(json, ']');
+
+    AUTO(vec_freep) stack_frames frames = {0};
+    stack_expand(threads->profile, sample_of(threads, group), &frames);
+    json_begin(json, "frames", '[');
+    VEC_FOREACH (frame, &frames) {
+        json_begin_row(json, NULL);
+        json_string(json, "function", profile_text(threads->profile, frame->name));
+        json_string(json, "file", profile_text(threads->profile, frame->file));
+        json_integer(json, "line", frame->line);
+        json_string(json, "module", profile_text(threads->profile, frame->module));
+        json_end(json, '}');
+    }
+    json_end(json, ']');
+    json_end(json, '}');
+}
+
+static void print_json(FILE *out, const struct image *image, const struct threads *threads)
+{
+    struct json json = {.out = out};
+    json_begin(&json, NULL, '{');
+    json_integer(&json, "total", (int64_t)threads->count);
+    json_begin(&json, "groups", '[');
+    VEC_FOREACH (group, &threads->groups)
+        print_json_group(&json, threads, group);
+    json_end(&json, ']');
+    output_json_warnings(&json, image, NULL);
+    json_end(&json, '}');
+}
+
+static void print_csv(FILE *out, const struct threads *threads)
+{
+    fputs("id,name,stack\n", out);
+    VEC_FOREACH (group, &threads->groups) {
+        AUTO(freep)
+        char *stack = stack_title(threads->profile, sample_of(threads, group), SIZE_MAX);
+        VEC_FOREACH (member, &group->members) {
+            fprintf(out, "%" PRId64 ",", member->id);
+            csv_write_text(out, member->name);
+            fputc(',', out);
+            csv_write_text(out, stack);
+            fputc('\n', out);
+        }
+    }
+}
+
+static struct error *show_threads(struct threads_settings *settings)
+{
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    AUTO(source_close) struct source source = SOURCE_INIT;
+    AUTO(threads_free) struct threads threads = {0};
+    TRY(source_check(&settings->source));
+    TRY(output_open(&settings->output, false, (const char *[]){settings->source.core_path, NULL},
+                    &file));
+    TRY(source_open(&settings->source, LIVE_STACKS, true, &source));
+    TRY(threads_find(source.image, &threads));
+    if (threads.cut_count)
+        string_list_add(&source.image->warnings,
+                        "the stacks of %s are cut short, in code without unwind tables or at "
+                        "memory that is missing",
+                        units_count_of((double)threads.cut_count, "thread").text);
+    TRY(source_finish(&source));
+
+    if (settings->output.format == OUTPUT_PPROF)
+        TRY(pprof_write(threads.profile, file));
+    else if (settings->output.format == OUTPUT_JSON)
+        print_json(outfile_stream(file), source.image, &threads);
+    else if (settings->output.format == OUTPUT_CSV)
+        print_csv(outfile_stream(file), &threads);
+    else
+        print_text(outfile_stream(file), source.image, &threads);
+    return outfile_commit(file);
+}
+
+static int run_threads(int argc, char **argv)
+{
+    struct threads_settings settings = {0};
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_threads, argc, argv, &settings, &status))
+        return status;
+    struct error *err = show_threads(&settings);
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_threads = {
+    .name = "threads",
+    .synopsis = "threads (CORE | -p PID) [OPTION...]",
+    .summary = "Show every thread's stack, with equal stacks grouped",
+    .options = options,
+    .add_argument = source_add_core,
+    .run = run_threads,
+};

@@ -1,0 +1,310 @@
+// The headers are read here and not by libelf, which refuses a file that is cut short.
+#include "image/core.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/spool.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "image/core_notes.h"
+
+#define MAX_SEGMENTS (1 << 22)
+#define MAX_NOTE_BYTES GIB
+
+struct segment {
+    uint64_t start, end;
+    uint64_t offset, stored_bytes;
+    uint64_t flags;
+    bool is_cut;
+};
+
+typedef VEC(struct segment) segment_list;
+
+struct reader {
+    struct image *image;
+    const char *path;
+    int fd;
+    uint64_t file_bytes, wanted_bytes;
+    size_t word_bytes;
+    bool big_endian;
+    segment_list loads, notes;
+    VEC(uint8_t *) buffers;
+    struct core_notes found;
+};
+
+// What the file has of these bytes.
+static struct cursor read_part(struct reader *reader, uint64_t offset, uint64_t bytes)
+{
+    reader->wanted_bytes = MAX(reader->wanted_bytes, offset + bytes);
+    bytes = MIN(bytes, reader->file_bytes - MIN(offset, reader->file_bytes));
+    uint8_t *buffer = VEC_PUSH(&reader->buffers, xzalloc(bytes + 1));
+    return (struct cursor){buffer, file_read_at(reader->fd, offset, buffer, bytes) ? bytes : 0,
+                           reader->big_endian, false};
+}
+
+static struct error *check_is_core(const char *path, const uint8_t *start, size_t bytes)
+{
+    struct cursor header = {start, bytes, bytes > EI_DATA && start[EI_DATA] == ELFDATA2MSB, false};
+    const uint8_t *identity = cursor_take(&header, EI_NIDENT);
+    bool is_elf = identity && memcmp(identity, ELFMAG, SELFMAG) == 0;
+    if (is_elf && cursor_number(&header, 2) == ET_CORE)
+        return NULL;
+    return error_new(ERR_FORMAT, "'%s' is %s, not a core; `heapsnap strings --raw` reads any file",
+                     path,
+                     is_elf  ? "a program or a library"
+                     : bytes ? "some other file"
+                             : "empty");
+}
+
+static void read_segment(struct reader *reader, struct cursor entry)
+{
+    size_t word = reader->word_bytes;
+    uint64_t type = cursor_number(&entry, 4);
+    struct segment segment = {.flags = word == 8 ? cursor_number(&entry, 4) : 0};
+    segment.offset = cursor_number(&entry, word);
+    segment.start = cursor_number(&entry, word);
+    cursor_take(&entry, word);
+    segment.stored_bytes = cursor_number(&entry, word);
+    uint64_t bytes = cursor_number(&entry, word);
+    segment.end = segment.start + bytes;
+    if (word == 4)
+        segment.flags = cursor_number(&entry, 4);
+
+    if (!entry.failed && type == PT_NOTE)
+        VEC_PUSH(&reader->notes, segment);
+    if (entry.failed || type != PT_LOAD || segment.end <= segment.start)
+        return;
+    uint64_t wanted = MIN(segment.stored_bytes, bytes);
+    segment.stored_bytes =
+        MIN(wanted, reader->file_bytes - MIN(segment.offset, reader->file_bytes));
+    segment.is_cut = segment.stored_bytes < wanted;
+    if (segment.is_cut)
+        reader->wanted_bytes =
+            MAX(reader->wanted_bytes, MAX(segment.offset + wanted, segment.offset));
+    VEC_PUSH(&reader->loads, segment);
+}
+
+// The count is in a section header at the very end, the first thing that a cut takes. The notes,
+// which the first segment describes, then show where the table ends.
+static uint64_t read_large_count(struct reader *reader, uint64_t table_offset, size_t entry_bytes,
+                                 uint64_t sections_offset)
+{
+    size_t word = reader->word_bytes;
+    struct cursor count = read_part(reader, sections_offset + 12 + 4 * word, 4);
+    if (count.left == 4)
+        return cursor_number(&count, 4);
+    struct cursor notes_offset = read_part(reader, table_offset + word, word);
+    uint64_t table_end = cursor_number(&notes_offset, word);
+    return (table_end - MIN(table_end, table_offset)) / entry_bytes;
+}
+
+static struct error *read_headers(struct reader *reader)
+{
+    struct cursor header = read_part(reader, 0, sizeof(Elf64_Ehdr));
+    TRY(check_is_core(reader->path, header.at, header.left));
+    const uint8_t *identity = cursor_take(&header, EI_NIDENT + 2);
+    size_t word = reader->word_bytes = identity[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+    header.big_endian = reader->big_endian = identity[EI_DATA] == ELFDATA2MSB;
+
+    uint64_t machine = cursor_number(&header, 2);
+    cursor_take(&header, 4 + word);
+    uint64_t table_offset = cursor_number(&header, word),
+             sections_offset = cursor_number(&header, word);
+    cursor_take(&header, 4 + 2);
+    uint64_t entry_bytes = cursor_number(&header, 2), count = cursor_number(&header, 2);
+    if (header.failed || entry_bytes != (word == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)))
+        return error_new(ERR_FORMAT, "the header of core '%s' is %s", reader->path,
+                         header.failed ? "cut short" : "damaged");
+    if (word == 4)
+        reader->image->foreign = "of a 32-bit program";
+    else if (machine != EM_X86_64 || reader->big_endian)
+        reader->image->foreign = machine == EM_AARCH64 ? "from arm64" : "from another architecture";
+
+    if (count == PN_XNUM)
+        count = read_large_count(reader, table_offset, entry_bytes, sections_offset);
+    if (count > MAX_SEGMENTS)
+        return error_new(ERR_FORMAT, "core '%s' claims more than %d segments", reader->path,
+                         MAX_SEGMENTS);
+    for (struct cursor table = read_part(reader, table_offset, count * entry_bytes); table.left;)
+        read_segment(reader, cursor_split(&table, entry_bytes));
+    return NULL;
+}
+
+static struct error *read_notes(struct reader *reader)
+{
+    uint64_t total = 0;
+    VEC_FOREACH (segment, &reader->notes) {
+        total += MIN(segment->stored_bytes, reader->file_bytes);
+        if (total > MAX_NOTE_BYTES)
+            return error_new(ERR_FORMAT, "core '%s' claims more than 1 GiB of notes", reader->path);
+        core_notes_read(read_part(reader, segment->offset, segment->stored_bytes),
+                        reader->word_bytes, reader->image, &reader->found);
+    }
+    return NULL;
+}
+
+static int compare_segments(const void *a, const void *b)
+{
+    return COMPARE(((const struct segment *)a)->start, ((const struct segment *)b)->start);
+}
+
+static int compare_mappings(const void *a, const void *b)
+{
+    return COMPARE(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
+}
+
+static struct error *add_extents(struct reader *reader)
+{
+    uint64_t covered = 0, stored_bytes = 0;
+    VEC_SORT(&reader->loads, compare_segments);
+    VEC_FOREACH (segment, &reader->loads) {
+        stored_bytes += segment->stored_bytes;
+        if (segment->start < covered || stored_bytes > reader->file_bytes)
+            return error_new(ERR_FORMAT, "core '%s' is damaged: its segments overlap",
+                             reader->path);
+        covered = segment->end;
+        image_add_file_extents(
+            reader->image, (struct range){segment->start, segment->start + segment->stored_bytes},
+            reader->fd, segment->offset);
+    }
+    return NULL;
+}
+
+static struct mapping mapping_of(const struct reader *reader, const struct segment *segment)
+{
+    struct mapping mapping = {.path = ""};
+    size_t index = RANGE_SEARCH(&reader->found.files, segment->start);
+    if (index < reader->found.files.count &&
+        reader->found.files.items[index].start <= segment->start) {
+        mapping = reader->found.files.items[index];
+        mapping.file_offset += segment->start - mapping.start;
+        mapping.shared =
+            text_starts_with(mapping.path, "/dev/zero") || text_starts_with(mapping.path, "/SYSV");
+    } else if (image_auxv(reader->image, AT_EXECFN) - segment->start <
+               segment->end - segment->start) {
+        mapping.path = "[stack]";
+    } else if (image_auxv(reader->image, AT_SYSINFO_EHDR) == segment->start) {
+        mapping.path = "[vdso]";
+    }
+    mapping.start = segment->start;
+    mapping.end = segment->end;
+    mapping.readable = segment->flags & PF_R;
+    mapping.writable = segment->flags & PF_W;
+    mapping.executable = segment->flags & PF_X;
+    return mapping;
+}
+
+// gdb gives no segment to a mapping that it leaves out, but still lists its file.
+static char *describe_mappings(struct reader *reader)
+{
+    AUTO(vec_freep) VEC(struct mapping) all = {0};
+    VEC_SORT(&reader->found.files, compare_mappings);
+    VEC_FOREACH (segment, &reader->loads)
+        VEC_PUSH(&all, mapping_of(reader, segment));
+    VEC_FOREACH (file, &reader->found.files) {
+        size_t index = RANGE_SEARCH(&reader->loads, file->start);
+        if (index == reader->loads.count || reader->loads.items[index].start >= file->end)
+            VEC_PUSH(&all, *file);
+    }
+    VEC_SORT(&all, compare_mappings);
+
+    char *text = NULL;
+    size_t bytes;
+    FILE *out = open_memstream(&text, &bytes);
+    VEC_FOREACH (mapping, &all)
+        maps_print(out, mapping);
+    fclose(out);
+    return text;
+}
+
+static struct error *add_mappings(struct reader *reader)
+{
+    struct image *image = reader->image;
+    struct cursor own = reader->found.own_mappings;
+    image->has_details =
+        own.left &&
+        !error_failed(maps_parse(xstrndup((const char *)own.at, own.left), &image->maps));
+    if (!image->has_details)
+        TRY(maps_parse(describe_mappings(reader), &image->maps));
+
+    VEC_FOREACH (segment, &reader->loads) {
+        struct mapping *mapping = (struct mapping *)maps_find(&image->maps, segment->start);
+        uint64_t stored = mapping ? segment->start + segment->stored_bytes - mapping->start : 0;
+        if (mapping && (!image->has_details || (segment->is_cut && stored < mapping->known_bytes)))
+            mapping->known_bytes = stored;
+    }
+    VEC_FOREACH (mapping, &image->maps.list)
+        mapping->known_bytes = MIN(mapping->known_bytes, mapping->end - mapping->start);
+    return NULL;
+}
+
+static void reader_free(struct reader *reader)
+{
+    VEC_FOREACH (buffer, &reader->buffers)
+        free(*buffer);
+    free(reader->buffers.items);
+    free(reader->loads.items);
+    free(reader->notes.items);
+    free(reader->found.files.items);
+}
+
+// Takes over @spool.
+static struct image *image_of(const char *path, struct spool *spool)
+{
+    struct image *image = xzalloc(sizeof(*image));
+    image->title = xasprintf("'%s'", path);
+    VEC_PUSH(&image->fds, spool->fd);
+    image->is_damaged = spool->damage != NULL;
+    if (spool->damage)
+        string_list_add(&image->warnings, "%s; using what comes before", spool->damage->message);
+    error_free(spool->damage);
+    return image;
+}
+
+struct error *core_open(const char *path, struct image **ret)
+{
+    struct spool spool;
+    TRY(spool_open(path, true, check_is_core, &spool));
+    AUTO(image_closep) struct image *image = image_of(path, &spool);
+    AUTO(reader_free)
+    struct reader reader = {
+        .image = image, .path = path, .fd = spool.fd, .file_bytes = spool.bytes};
+    TRY(read_headers(&reader));
+    TRY(read_notes(&reader));
+    TRY(add_extents(&reader));
+    TRY(add_mappings(&reader));
+
+    image->is_damaged |= reader.wanted_bytes > spool.bytes;
+    if (reader.wanted_bytes > spool.bytes)
+        string_list_add(&image->warnings, "'%s' is truncated, to %s of %s; using what is there",
+                        path, units_size((double)spool.bytes).text,
+                        units_size((double)reader.wanted_bytes).text);
+    if (!image->name)
+        image->name = xstrdup("");
+    if (!image->extents.count && image->is_damaged)
+        return error_new(ERR_FORMAT, "core '%s' is truncated before any of its memory", path);
+    *ret = TAKE(image);
+    return NULL;
+}
+
+struct error *core_open_raw(const char *path, struct image **ret)
+{
+    struct spool spool, unpacked;
+    TRY(spool_open(path, false, NULL, &spool));
+    AUTO(error_freep)
+    struct error *err = spool_open(file_fd_path(spool.fd).text, true, check_is_core, &unpacked);
+    if (!err) {
+        close(spool.fd);
+        spool = unpacked;
+    }
+    AUTO(image_closep) struct image *image = image_of(path, &spool);
+    if (err && err->code != ERR_FORMAT)
+        return TAKE(err);
+
+    image->name = xstrdup("");
+    VEC_PUSH(&image->maps.list, {.end = spool.bytes, .path = "", .known_bytes = spool.bytes});
+    image_add_file_extents(image, (struct range){0, spool.bytes}, spool.fd, 0);
+    *ret = TAKE(image);
+    return NULL;
+}

@@ -1,0 +1,175 @@
+#include "image/image.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+void image_close(struct image *image)
+{
+    if (!image)
+        return;
+    snapshot_free(image->snapshot);
+    modules_close(image->modules);
+    VEC_FOREACH (fd, &image->fds)
+        closep(fd);
+    VEC_FOREACH (thread, &image->threads)
+        free(thread->name);
+    maps_free(&image->maps);
+    string_list_free(&image->warnings);
+    free(image->fds.items);
+    free(image->extents.items);
+    free(image->threads.items);
+    free(image->vectors.items);
+    free(image->auxv.items);
+    free(image->title);
+    free(image->name);
+    free(image->arguments);
+    free(image);
+}
+
+// A live process may have pages that no one can read, as past the end of a mapped file.
+static void read_extent(struct image *image, int fd, uint64_t offset, uint8_t *out, size_t bytes)
+{
+    while (bytes) {
+        ssize_t got = pread(fd, out, bytes, (off_t)offset);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0) {
+            // Of the sources, only /proc/PID/mem has no end to seek. It ends when its process does.
+            bool one_page = image->snapshot && (got < 0 || lseek(fd, 0, SEEK_END) >= 0);
+            if (!one_page)
+                image->read_errno = got < 0 ? errno : ENODATA;
+            got = (ssize_t)(one_page ? MIN(bytes, PAGE_BYTES - offset % PAGE_BYTES) : bytes);
+            image->unreadable_bytes += (size_t)got;
+            memset(out, 0, (size_t)got);
+        }
+        out += got;
+        offset += (size_t)got;
+        bytes -= (size_t)got;
+    }
+}
+
+static bool is_known(const struct image *image, uint64_t addr, uint64_t end)
+{
+    while (addr < end) {
+        const struct mapping *mapping = maps_find(&image->maps, addr);
+        if (!mapping || addr - mapping->start >= mapping->known_bytes)
+            return false;
+        addr = mapping->start + mapping->known_bytes;
+    }
+    return true;
+}
+
+bool image_read(struct image *image, uint64_t addr, void *buffer, size_t bytes)
+{
+    uint8_t *out = buffer;
+    uint64_t end = addr + bytes, at = addr;
+    bool has_gaps = false;
+    for (size_t i = RANGE_SEARCH(&image->extents, addr); i < image->extents.count && at < end;
+         i++) {
+        const struct image_extent *extent = &image->extents.items[i];
+        if (extent->start >= end)
+            break;
+        uint64_t from = MAX(extent->start, at), to = MIN(extent->end, end);
+        has_gaps |= from > at;
+        memset(out + (at - addr), 0, from - at);
+        read_extent(image, extent->fd, extent->offset + (from - extent->start), out + (from - addr),
+                    to - from);
+        at = to;
+    }
+    memset(out + (at - addr), 0, bytes - (at - addr));
+    return end >= addr && ((at == end && !has_gaps) || is_known(image, addr, end));
+}
+
+uint64_t image_word(struct image *image, uint64_t addr)
+{
+    uint64_t word;
+    return image_read(image, addr, &word, sizeof(word)) ? word : 0;
+}
+
+struct error *image_check(const struct image *image)
+{
+    if (image->snapshot)
+        TRY(error_wrap(snapshot_check(image->snapshot), "cannot read %s", image->title));
+    if (image->read_errno == ENODATA)
+        return error_new(ERR_GONE, "%s %s while it was being read", image->title,
+                         image->snapshot ? "was killed" : "was cut short");
+    return image->read_errno ? error_os(image->read_errno, "cannot read %s", image->title) : NULL;
+}
+
+struct error *image_finish(struct image *image)
+{
+    struct error *err = image_check(image);
+    if (image->snapshot)
+        snapshot_release(image->snapshot);
+    if (image->unreadable_bytes)
+        string_list_add(&image->warnings, "%s could not be read, and was taken for zeros",
+                        units_size((double)image->unreadable_bytes).text);
+    return err;
+}
+
+struct error *image_require_native(const struct image *image, const char *command)
+{
+    if (!image->foreign)
+        return NULL;
+    return error_new(ERR_UNSUPPORTED, "%s is %s, and %s reads only x86-64; strings works on it",
+                     image->title, image->foreign, command);
+}
+
+void image_find_data(const struct image *image, struct range range, range_list *data)
+{
+    for (size_t i = RANGE_SEARCH(&image->extents, range.start);
+         i < image->extents.count && image->extents.items[i].start < range.end; i++)
+        range_list_add(data, MAX(image->extents.items[i].start, range.start),
+                       MIN(image->extents.items[i].end, range.end));
+}
+
+uint64_t image_auxv(const struct image *image, uint64_t type)
+{
+    for (size_t i = 0; i + 1 < image->auxv.count; i += 2) {
+        if (image->auxv.items[i] == type)
+            return image->auxv.items[i + 1];
+    }
+    return 0;
+}
+
+bool image_is_gate_data(const struct image *image, const struct mapping *mapping)
+{
+    const struct mapping *before = mapping > image->maps.list.items ? mapping - 1 : NULL;
+    return before && before->end == mapping->start && maps_is_anonymous(mapping) &&
+           text_starts_with(before->path, "/memfd:heapsnap-gate");
+}
+
+void image_add_extent(struct image *image, struct range range, int fd, uint64_t offset)
+{
+    struct image_extent *last =
+        image->extents.count ? &image->extents.items[image->extents.count - 1] : NULL;
+    if (range.start >= range.end)
+        return;
+    if (last && last->fd == fd && last->end == range.start &&
+        last->offset + (last->end - last->start) == offset)
+        last->end = range.end;
+    else
+        VEC_PUSH(&image->extents, {range.start, range.end, offset, fd});
+}
+
+void image_add_file_extents(struct image *image, struct range range, int fd, uint64_t offset)
+{
+    uint64_t end = offset + (range.end - range.start);
+    for (uint64_t at = offset; at < end;) {
+        off_t data = lseek(fd, (off_t)at, SEEK_DATA);
+        if (data < 0 && errno == ENXIO)
+            return;
+        off_t hole = data < 0 ? -1 : lseek(fd, data, SEEK_HOLE);
+        uint64_t from = data < 0 ? at : (uint64_t)data;
+        at = hole <= data ? end : MIN((uint64_t)hole, end);
+        image_add_extent(
+            image,
+            (struct range){range.start + (MIN(from, at) - offset), range.start + (at - offset)}, fd,
+            from);
+    }
+}

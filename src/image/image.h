@@ -1,0 +1,83 @@
+// The memory, threads and modules of a process at one instant, whether it is live or in a core.
+//
+// Of each mapping the first known_bytes are known. Within them, the extents hold the bytes, and
+// whatever no extent covers is zero.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/range.h"
+#include "image/modules.h"
+#include "process/snapshot.h"
+
+struct image_extent {
+    uint64_t start, end;
+    uint64_t offset; // in the file
+    int fd;
+};
+
+struct image_thread {
+    pid_t tid;
+    char *name; // sanitized; may be empty
+    struct user_regs_struct regs;
+    size_t vector_offset, vector_bytes; // its XSAVE or FXSAVE area in `vectors`
+};
+
+struct image {
+    char *title; // for messages, such as "redis-server (PID 42)"
+    char *name;  // of the program, sanitized; may be empty
+    char *arguments;
+    pid_t pid;
+    const char *foreign; // what it is if not x86-64, such as "a 32-bit program"; it has no threads
+    bool has_details;    // the mappings' details and names are the kernel's
+    bool is_damaged;     // part of the core is missing
+
+    struct maps maps;
+    VEC(struct image_extent) extents; // by address
+    VEC(struct image_thread) threads; // the main one first
+    VEC(uint8_t) vectors;
+    VEC(uint64_t) auxv; // pairs
+    string_list warnings;
+
+    struct modules *modules; // of a core, NULL until core_find_modules()
+    int root_fd;             // borrowed; under which the modules' debug files are
+
+    VEC(int) fds;              // owned
+    struct snapshot *snapshot; // NULL for a core
+    atomic_int read_errno;     // of the first read that found its source gone or broken
+    atomic_ullong unreadable_bytes;
+};
+
+void image_close(struct image *image);
+DEFINE_CLEANUP(struct image *, image_close)
+
+/** Fills @buffer, with zeros for what is not known, and tells whether all of it is. Threads may
+ *  read at once. A source that fails shows in image_check(). */
+bool image_read(struct image *image, uint64_t addr, void *buffer, size_t bytes);
+
+/** The word at @addr, or 0. */
+uint64_t image_word(struct image *image, uint64_t addr);
+
+/** Fails if anything that was read may be wrong. Every analysis asks before it answers. */
+MUST_CHECK struct error *image_check(const struct image *image);
+
+/** Checks, and lets a live process go. Nothing may be read afterwards. */
+MUST_CHECK struct error *image_finish(struct image *image);
+
+/** Fails unless the image is of an x86-64 process, which @command needs. */
+MUST_CHECK struct error *image_require_native(const struct image *image, const char *command);
+
+/** Adds the parts of @range that may hold anything but zeros. */
+void image_find_data(const struct image *image, struct range range, range_list *data);
+
+/** The value of an entry of its auxiliary vector, or 0. */
+uint64_t image_auxv(const struct image *image, uint64_t type);
+
+/** Whether @mapping is the data of a gate, which is heapsnap's and not the program's. */
+bool image_is_gate_data(const struct image *image, const struct mapping *mapping);
+
+/** For the sources. Extents are added in order of address. */
+void image_add_extent(struct image *image, struct range range, int fd, uint64_t offset);
+
+/** Adds the parts of @range that the file has data for, given that it starts at @offset. */
+void image_add_file_extents(struct image *image, struct range range, int fd, uint64_t offset);

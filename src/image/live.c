@@ -1,0 +1,320 @@
+#include "image/live.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "image/stub.h"
+#include "process/pagemap.h"
+
+#define USER32_CS 0x23
+
+// The bits of coredump_filter. Each kind's shared form is the next bit up.
+enum {
+    FILTER_ANONYMOUS = 1 << 0,
+    FILTER_FILE = 1 << 2,
+    FILTER_ELF_HEADERS = 1 << 4,
+    FILTER_HUGETLB = 1 << 5,
+    FILTER_DEFAULT = 0x33,
+};
+
+/** A process whose memory is read. */
+struct source {
+    int mem_fd, pagemap_fd;
+};
+
+struct builder {
+    struct image *image;
+    const struct process *process;
+    const struct live_options *options;
+    unsigned filter;
+    struct maps before;       // with details, from just before the pause
+    struct maps twin_details; // empty without a twin
+    struct source running, still;
+    uint64_t late_bytes; // that are read from the running process
+};
+
+static unsigned read_filter(const struct process *process)
+{
+    AUTO(freep) char *text = NULL;
+    if (error_failed(file_read_text(process->dir_fd, "coredump_filter", &text)) || !*text)
+        return FILTER_DEFAULT;
+    return (unsigned)strtoul(text, NULL, 16);
+}
+
+// As the kernel decides, but that memory which cannot be used, and never was, is left out.
+static bool is_wanted_whole(const struct mapping *mapping, unsigned filter)
+{
+    bool written = mapping->anonymous_bytes || mapping->swap_bytes;
+    if (strcmp(mapping->path, "[vdso]") == 0)
+        return true;
+    if (text_starts_with(mapping->path, "[v") || (!mapping->readable && !written))
+        return false;
+    if (mapping->flags & MAPPING_HUGETLB)
+        return filter & FILTER_HUGETLB << mapping->shared;
+    if (mapping->shared) {
+        bool unlinked = text_ends_with(mapping->path, " (deleted)") || *mapping->path != '/';
+        return filter & (unlinked ? FILTER_ANONYMOUS : FILTER_FILE) << 1;
+    }
+    return ((written || !mapping->inode) && filter & FILTER_ANONYMOUS) ||
+           (mapping->inode && filter & FILTER_FILE);
+}
+
+static bool is_excluded(const struct mapping *mapping, enum live_contents contents)
+{
+    return mapping->flags & MAPPING_DEVICE ||
+           (mapping->flags & MAPPING_DONT_DUMP && contents != LIVE_ALL_DATA);
+}
+
+struct error *live_estimate_core(const struct process *process, uint64_t *ret_bytes)
+{
+    AUTO(maps_free) struct maps maps = {0};
+    TRY(maps_read_details(process, &maps));
+    unsigned filter = read_filter(process);
+    *ret_bytes = 0;
+    VEC_FOREACH (mapping, &maps.list) {
+        if (!is_excluded(mapping, LIVE_AS_CORE) && is_wanted_whole(mapping, filter))
+            *ret_bytes += mapping->anonymous_bytes + mapping->swap_bytes;
+    }
+    return NULL;
+}
+
+// The twin's details are those of the very instant, but it maps a file's pages only as it uses
+// them.
+static void fill_details(const struct builder *builder, struct mapping *mapping)
+{
+    const struct mapping *before = maps_find(&builder->before, mapping->start);
+    const struct mapping *twin = maps_find(&builder->twin_details, mapping->start);
+    bool forked = twin && !(twin->flags & MAPPING_WIPE_ON_FORK);
+    const struct mapping *best = forked ? twin : before;
+
+    mapping->flags = twin ? twin->flags : best ? best->flags : 0;
+    if (builder->image->snapshot->twin && !twin)
+        mapping->flags |= MAPPING_DONT_FORK;
+    if (!best)
+        return;
+    mapping->anonymous_bytes = best->anonymous_bytes;
+    mapping->swap_bytes = best->swap_bytes;
+    mapping->rss_bytes = (before && !maps_is_anonymous(mapping) ? before : best)->rss_bytes;
+}
+
+static void add_copies(struct image *image, const struct mapping *mapping)
+{
+    const struct capture *capture = &image->snapshot->capture;
+    for (size_t i = RANGE_SEARCH(&capture->copies, mapping->start);
+         i < capture->copies.count && capture->copies.items[i].start < mapping->end; i++) {
+        const struct capture_copy *copy = &capture->copies.items[i];
+        struct range part = {MAX(copy->start, mapping->start), MIN(copy->end, mapping->end)};
+        image_add_extent(image, part, image->snapshot->copies_fd,
+                         copy->offset + (part.start - copy->start));
+    }
+}
+
+static void add_touched(struct image *image, struct range range, struct source source)
+{
+    AUTO(vec_freep) range_list touched = {0};
+    pagemap_find_touched(source.pagemap_fd, range, &touched);
+    VEC_FOREACH (part, &touched)
+        image_add_extent(image, *part, source.mem_fd, part->start);
+}
+
+// Through the process, reading a page of shared memory that nothing has touched would allocate it.
+static void add_shared(struct builder *builder, const struct mapping *mapping)
+{
+    struct image *image = builder->image;
+    struct range range = {mapping->start, mapping->end};
+    int fd = maps_open_file(builder->process, mapping);
+    if (fd >= 0) {
+        VEC_PUSH(&image->fds, fd);
+        image_add_file_extents(image, range, fd, mapping->file_offset);
+        return;
+    }
+    add_touched(image, range, builder->running);
+    string_list_add(&image->warnings,
+                    "cannot open %s, so only what the process has used of it is read",
+                    mapping->path);
+}
+
+static uint64_t extent_bytes_from(const struct image *image, uint64_t addr)
+{
+    uint64_t bytes = 0;
+    for (size_t i = RANGE_SEARCH(&image->extents, addr); i < image->extents.count; i++)
+        bytes += image->extents.items[i].end - MAX(image->extents.items[i].start, addr);
+    return bytes;
+}
+
+static bool starts_elf_file(const struct builder *builder, const struct mapping *mapping)
+{
+    char magic[SELFMAG];
+    return mapping->inode && mapping->readable && !mapping->shared && !mapping->file_offset &&
+           file_read_at(builder->still.mem_fd, mapping->start, magic, sizeof(magic)) &&
+           memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+static void add_contents(struct builder *builder, struct mapping *mapping)
+{
+    struct image *image = builder->image;
+    struct range range = {mapping->start, mapping->end};
+    if (is_excluded(mapping, builder->options->contents))
+        return;
+    if (!is_wanted_whole(mapping, builder->filter)) {
+        if (builder->filter & FILTER_ELF_HEADERS && starts_elf_file(builder, mapping))
+            mapping->known_bytes = PAGE_BYTES;
+        range.end = range.start + mapping->known_bytes;
+        image_add_extent(image, range, builder->still.mem_fd, range.start);
+        return;
+    }
+
+    mapping->known_bytes = mapping->end - mapping->start;
+    bool dont_dump_too = builder->options->contents == LIVE_ALL_DATA;
+    bool unforked = image->snapshot->twin && capture_is_unforked(mapping, dont_dump_too);
+    if (unforked && capture_is_unforked(maps_find(&builder->before, range.start), dont_dump_too)) {
+        add_copies(image, mapping);
+        return;
+    }
+
+    struct source source = unforked ? builder->running : builder->still;
+    if (mapping->shared)
+        add_shared(builder, mapping);
+    else if (mapping->inode ? mapping->flags & MAPPING_HUGETLB
+                            : strcmp(mapping->path, "[vdso]") != 0)
+        add_touched(image, range, source);
+    else
+        image_add_extent(image, range, source.mem_fd, range.start);
+    if (image->snapshot->twin && (unforked || (mapping->shared && mapping->writable)))
+        builder->late_bytes += extent_bytes_from(image, range.start);
+}
+
+static struct error *open_source(struct image *image, const struct process *process,
+                                 struct source *ret)
+{
+    ret->mem_fd = process->mem_fd;
+    TRY(pagemap_open(process, &ret->pagemap_fd));
+    VEC_PUSH(&image->fds, ret->pagemap_fd);
+    return NULL;
+}
+
+static struct error *add_memory(struct builder *builder)
+{
+    struct image *image = builder->image;
+    const struct process *twin = image->snapshot->twin;
+    TRY(maps_parse(xstrdup(image->snapshot->capture.maps_text.items), &image->maps));
+    if (builder->options->contents == LIVE_STACKS) {
+        VEC_FOREACH (mapping, &image->maps.list)
+            add_copies(image, mapping);
+        return NULL;
+    }
+
+    TRY(open_source(image, twin ? twin : builder->process, &builder->still));
+    if (twin && error_failed(open_source(image, builder->process, &builder->running)))
+        builder->running = builder->still; // it has exited since
+    TRY(twin ? maps_read_details(twin, &builder->twin_details)
+             : maps_read_details(builder->process, &builder->before));
+    image->has_details = true;
+    VEC_FOREACH (mapping, &image->maps.list) {
+        fill_details(builder, mapping);
+        add_contents(builder, mapping);
+    }
+    if (builder->late_bytes)
+        string_list_add(
+            &image->warnings,
+            "%s of shared memory is read while the process runs on; --freeze avoids that",
+            units_size((double)builder->late_bytes).text);
+    return NULL;
+}
+
+static void add_threads(struct image *image, const struct process *process)
+{
+    const struct capture *capture = &image->snapshot->capture;
+    VEC_FOREACH (thread, &capture->threads) {
+        VEC_PUSH(&image->threads, {thread->tid, process_thread_name(process, thread->tid),
+                                   thread->regs, thread->vector_offset, thread->vector_bytes});
+        if (thread->regs.cs == USER32_CS)
+            image->foreign = "a 32-bit program";
+    }
+    VEC_RESERVE(&image->vectors, capture->vectors.count + 1);
+    memcpy(image->vectors.items, capture->vectors.items, capture->vectors.count);
+    image->vectors.count = capture->vectors.count;
+}
+
+static void add_identity(struct image *image, const struct process *process)
+{
+    image->pid = process->pid;
+    image->name = xstrdup(process->name);
+    image->title = xasprintf("%s (PID %d)", process->name, process->pid);
+    image->root_fd = process->root_fd;
+
+    AUTO(closep) int auxv_fd = openat(process->dir_fd, "auxv", O_RDONLY | O_CLOEXEC);
+    for (uint64_t word; read(auxv_fd, &word, sizeof(word)) == sizeof(word);)
+        VEC_PUSH(&image->auxv, word);
+
+    char line[80] = "";
+    AUTO(closep) int line_fd = openat(process->dir_fd, "cmdline", O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(line_fd, line, sizeof(line) - 1);
+    for (ssize_t i = 0; i + 1 < length; i++)
+        line[i] = (char)(line[i] ? line[i] : ' ');
+    image->arguments = xstrdup(line);
+}
+
+static struct error *take_twin(struct builder *builder)
+{
+    struct image *image = builder->image;
+    struct snapshot_request request = {
+        .method = SNAPSHOT_TWIN,
+        .details = &builder->before,
+        .dont_dump_too = builder->options->contents == LIVE_ALL_DATA,
+    };
+    TRY(stub_find_room(image->modules, &request.stub_addr));
+    TRY(maps_read_details(builder->process, &builder->before));
+    return snapshot_take(builder->process, &request, &image->snapshot);
+}
+
+static struct error *take_snapshot(struct builder *builder)
+{
+    const struct live_options *options = builder->options;
+    struct snapshot_request request = {
+        .method = options->contents == LIVE_STACKS ? SNAPSHOT_STACKS : SNAPSHOT_FREEZE,
+    };
+    if (request.method == SNAPSHOT_FREEZE && !options->freeze) {
+        AUTO(error_freep) struct error *err = take_twin(builder);
+        if (!err || err->code != ERR_UNSAFE)
+            return TAKE(err);
+        if (options->before_freeze)
+            options->before_freeze(builder->process, err->message);
+    }
+    return snapshot_take(builder->process, &request, &builder->image->snapshot);
+}
+
+static void builder_free(struct builder *builder)
+{
+    maps_free(&builder->before);
+    maps_free(&builder->twin_details);
+    image_close(builder->image);
+}
+
+struct error *live_open(const struct process *process, const struct live_options *options,
+                        struct image **ret)
+{
+    struct image *image = xzalloc(sizeof(*image));
+    AUTO(builder_free)
+    struct builder builder = {
+        .image = image,
+        .process = process,
+        .options = options,
+        .filter = options->contents == LIVE_AS_CORE ? read_filter(process) : FILTER_DEFAULT,
+    };
+    add_identity(image, process);
+    TRY(modules_open(process, &image->modules));
+    TRY(error_wrap(take_snapshot(&builder), "cannot take a snapshot of %s", image->title));
+    add_threads(image, process);
+
+    AUTO(error_freep) struct error *err = add_memory(&builder);
+    TRY(image_check(image));
+    if (!err)
+        *ret = TAKE(builder.image);
+    return TAKE(err);
+}

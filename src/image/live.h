@@ -1,0 +1,26 @@
+// An image of a running process.
+#pragma once
+
+#include "image/image.h"
+
+enum live_contents {
+    LIVE_AS_CORE,  // what the kernel would dump: it goes by coredump_filter and MADV_DONTDUMP
+    LIVE_DUMPABLE, // the same under the default filter
+    LIVE_ALL_DATA, // that, and MADV_DONTDUMP memory too
+    LIVE_STACKS,
+};
+
+struct live_options {
+    enum live_contents contents;
+    bool freeze;
+
+    /** Is told why, before the process is frozen for want of a twin. May be NULL. */
+    void (*before_freeze)(const struct process *process, const char *reason);
+};
+
+/** Takes a snapshot. @process is borrowed. No other thread of ours may be running. */
+MUST_CHECK struct error *live_open(const struct process *process,
+                                   const struct live_options *options, struct image **ret);
+
+/** Without touching the process: at least how much its anonymous memory will take in a core. */
+MUST_CHECK struct error *live_estimate_core(const struct process *process, uint64_t *ret_bytes);

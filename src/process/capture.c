@@ -1,0 +1,164 @@
+#include "process/capture.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "process/pagemap.h"
+#include "process/sigframe.h"
+
+#define MAX_VECTOR_BYTES (32 * KIB)
+#define MAX_STACK_COPY_BYTES MIB
+#define RED_ZONE_BYTES 128
+#define COPY_BYTES (256 * KIB)
+
+void capture_free(struct capture *capture)
+{
+    free(capture->maps_text.items);
+    free(capture->threads.items);
+    free(capture->vectors.items);
+    free(capture->copies.items);
+}
+
+static void add_thread(struct capture *capture, const struct paused_thread *thread)
+{
+    VEC_RESERVE(&capture->vectors, MAX_VECTOR_BYTES);
+    struct iovec area = {capture->vectors.items + capture->vectors.count, MAX_VECTOR_BYTES};
+    if (ptrace(PTRACE_GETREGSET, thread->tid, NT_X86_XSTATE, &area) != 0 &&
+        ptrace(PTRACE_GETREGSET, thread->tid, NT_PRFPREG, &area) != 0)
+        area.iov_len = 0;
+    VEC_PUSH(&capture->threads, {thread->tid, thread->regs, capture->vectors.count, area.iov_len});
+    capture->vectors.count += area.iov_len;
+}
+
+struct error *capture_state(struct pause *pause, struct capture *capture)
+{
+    TRY(file_read_text(pause->process->dir_fd, "maps", &capture->maps_text.items));
+    capture->maps_text.count = capture->maps_text.capacity = strlen(capture->maps_text.items) + 1;
+    VEC_FOREACH (thread, &pause->threads)
+        add_thread(capture, thread);
+    return maps_parse(xstrdup(capture->maps_text.items), &pause->maps);
+}
+
+// A page that cannot be read is left out.
+static struct error *copy_ranges(const struct process *process, const range_list *ranges, int fd,
+                                 struct capture *capture)
+{
+    AUTO(freep) void *buffer = xreallocarray(NULL, COPY_BYTES, 1);
+    uint64_t offset = 0;
+    VEC_FOREACH (range, ranges) {
+        for (uint64_t addr = range->start; addr < range->end;) {
+            ssize_t got =
+                pread(process->mem_fd, buffer, MIN(range->end - addr, COPY_BYTES), (off_t)addr);
+            if (got <= 0) {
+                addr = ALIGN_DOWN(addr, PAGE_BYTES) + PAGE_BYTES;
+                continue;
+            }
+            if (!file_write_at(fd, offset, buffer, (size_t)got))
+                return error_new(ERR_UNSAFE, "there is no room for a copy of its memory");
+            VEC_PUSH(&capture->copies, {addr, addr + (uint64_t)got, offset});
+            addr += (uint64_t)got;
+            offset += (uint64_t)got;
+        }
+    }
+    return NULL;
+}
+
+bool capture_is_unforked(const struct mapping *mapping, bool dont_dump_too)
+{
+    return mapping && mapping->flags & (MAPPING_DONT_FORK | MAPPING_WIPE_ON_FORK) &&
+           !mapping->shared && !(mapping->flags & MAPPING_DEVICE) &&
+           (dont_dump_too || !(mapping->flags & MAPPING_DONT_DUMP));
+}
+
+struct error *capture_unforked(const struct pause *pause, const struct maps *details,
+                               bool dont_dump_too, int fd, struct capture *capture)
+{
+    AUTO(vec_freep) range_list ranges = {0};
+    AUTO(closep) int pagemap_fd = -1;
+    TRY(pagemap_open(pause->process, &pagemap_fd));
+    VEC_FOREACH (mapping, &pause->maps.list) {
+        if (!capture_is_unforked(maps_find(details, mapping->start), dont_dump_too))
+            continue;
+        if (maps_is_anonymous(mapping))
+            pagemap_find_touched(pagemap_fd, (struct range){mapping->start, mapping->end}, &ranges);
+        else
+            range_list_add(&ranges, mapping->start, mapping->end);
+    }
+    return copy_ranges(pause->process, &ranges, fd, capture);
+}
+
+// A thread's control block lies just above its stack.
+static void add_stack(const struct pause *pause, uint64_t sp, uint64_t thread_pointer,
+                      range_list *stacks)
+{
+    const struct mapping *mapping = maps_find(&pause->maps, sp);
+    if (!mapping)
+        return;
+    uint64_t top = thread_pointer > sp ? MIN(thread_pointer, mapping->end) : mapping->end;
+    VEC_PUSH(stacks,
+             {MAX(sp - RED_ZONE_BYTES, mapping->start), MIN(top, sp + MAX_STACK_COPY_BYTES)});
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    return COMPARE(((const struct range *)a)->start, ((const struct range *)b)->start);
+}
+
+struct error *capture_stacks(const struct pause *pause, int fd, struct capture *capture)
+{
+    AUTO(vec_freep) range_list stacks = {0};
+    VEC_FOREACH (thread, &pause->threads)
+        add_stack(pause, thread->regs.rsp, thread->regs.fs_base, &stacks);
+
+    // A handler may run on a stack of its own.
+    AUTO(vec_freep) sigframe_list frames = {0};
+    sigframe_find_all(pause, &frames);
+    VEC_FOREACH (frame, &frames)
+        add_stack(pause, frame->sp, 0, &stacks);
+
+    AUTO(vec_freep) range_list distinct = {0};
+    uint64_t covered = 0;
+    VEC_SORT(&stacks, compare_ranges);
+    VEC_FOREACH (stack, &stacks) {
+        range_list_add(&distinct, MAX(stack->start, covered), stack->end);
+        covered = MAX(covered, stack->end);
+    }
+    return copy_ranges(pause->process, &distinct, fd, capture);
+}
+
+static bool receive_all(int fd, void *buffer, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = read(fd, (char *)buffer + done, bytes - done);
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return false;
+        done += (size_t)MAX(got, 0);
+    }
+    return true;
+}
+
+#define SEND(fd, vec)                                                \
+    (file_write_all(fd, &(vec)->count, sizeof((vec)->count)) == 0 && \
+     file_write_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)) == 0)
+
+#define RECEIVE(fd, vec)                                                                    \
+    (receive_all(fd, &(vec)->count, sizeof((vec)->count)) && (VEC_RESERVE(vec, 1), true) && \
+     receive_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)))
+
+bool capture_send(int fd, const struct capture *capture)
+{
+    return SEND(fd, &capture->maps_text) && SEND(fd, &capture->threads) &&
+           SEND(fd, &capture->vectors) && SEND(fd, &capture->copies);
+}
+
+bool capture_receive(int fd, struct capture *capture)
+{
+    return RECEIVE(fd, &capture->maps_text) && RECEIVE(fd, &capture->threads) &&
+           RECEIVE(fd, &capture->vectors) && RECEIVE(fd, &capture->copies);
+}

@@ -1,0 +1,240 @@
+#include "process/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "process/twin.h"
+
+#define WATCH_EVERY_MS 5
+
+/** Shared with the guard, which writes it before it sends or closes. */
+struct snapshot_outcome {
+    pid_t twin_pid;
+    uint64_t longest_pause_ns;
+    enum error_code code;
+    char message[512]; // empty while all is well
+};
+
+struct guard {
+    const struct process *process;
+    const struct snapshot_request *request;
+    struct snapshot *snapshot;
+    int fd; // to heapsnap
+    pid_t heapsnap_pid;
+    struct twin twin;
+    struct room room;
+};
+
+// Tells heapsnap before letting go, so that it never takes changed memory for the snapshot's.
+static void give_up(const struct guard *guard, struct error *err)
+{
+    struct snapshot_outcome *outcome = guard->snapshot->outcome;
+    if (!*outcome->message) {
+        outcome->code = err->code;
+        snprintf(outcome->message, sizeof(outcome->message), "%s", err->message);
+    }
+    error_free(err);
+    shutdown(guard->fd, SHUT_WR);
+}
+
+static bool is_stopped(pid_t pid)
+{
+    AUTO(freep) char *path = xasprintf("/proc/%d/status", pid);
+    AUTO(freep) char *text = NULL;
+    return !error_failed(file_read_text(AT_FDCWD, path, &text)) &&
+           process_parse_status(text).state == 'T';
+}
+
+static struct error *check_still_safe(const struct guard *guard)
+{
+    if (guard->request->method == SNAPSHOT_FREEZE)
+        return is_stopped(guard->heapsnap_pid)
+                   ? error_new(ERR_OS, "heapsnap was stopped, so the frozen process was let go")
+                   : NULL;
+    if (twin_has_died(&guard->twin))
+        return error_new(ERR_OS, "the copy of the process was killed, perhaps for lack of memory; "
+                                 "--freeze needs none");
+    if (room_free_bytes(&guard->room) < TWIN_RESERVE_BYTES)
+        return error_new(ERR_OS, "memory ran low, so the copy of the process was given up; "
+                                 "--freeze needs none");
+    return NULL;
+}
+
+// Hands the capture over, and waits until heapsnap is done or dead.
+static void hold(const struct guard *guard)
+{
+    if (!capture_send(guard->fd, &guard->snapshot->capture) ||
+        guard->request->method == SNAPSHOT_STACKS)
+        return;
+    while (poll(&(struct pollfd){guard->fd, POLLIN, 0}, 1, WATCH_EVERY_MS) <= 0) {
+        struct error *err = check_still_safe(guard);
+        if (err) {
+            give_up(guard, err);
+            return;
+        }
+    }
+}
+
+static struct error *work_paused(struct pause *pause, void *context)
+{
+    struct guard *guard = context;
+    const struct snapshot_request *request = guard->request;
+    struct snapshot *snapshot = guard->snapshot;
+    TRY(capture_state(pause, &snapshot->capture));
+
+    if (request->method == SNAPSHOT_STACKS)
+        return capture_stacks(pause, snapshot->copies_fd, &snapshot->capture);
+    if (request->method == SNAPSHOT_FREEZE) {
+        hold(guard);
+        shutdown(guard->fd, SHUT_WR);
+        return NULL;
+    }
+    TRY(capture_unforked(pause, request->details, request->dont_dump_too, snapshot->copies_fd,
+                         &snapshot->capture));
+    return twin_make(pause, request->stub_addr, &guard->twin);
+}
+
+static void run_guard(struct guard *guard)
+{
+    // No signal meant for heapsnap, nor its reader's wait for the end of the output, involves us.
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setpgid(0, 0);
+    close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    prctl(PR_SET_NAME, "heapsnap-guard");
+
+    struct snapshot_outcome *outcome = guard->snapshot->outcome;
+    struct error *err =
+        pause_run_here(guard->process, 0, work_paused, guard, &outcome->longest_pause_ns);
+    if (!err && guard->request->method == SNAPSHOT_TWIN)
+        err = twin_settle(&guard->twin);
+    outcome->twin_pid = guard->twin.child.pid;
+
+    if (err)
+        give_up(guard, err);
+    else if (guard->request->method != SNAPSHOT_FREEZE)
+        hold(guard);
+    twin_end(&guard->twin, guard->process, &outcome->longest_pause_ns);
+}
+
+static struct error *check_room(const struct guard *guard)
+{
+    const struct snapshot_request *request = guard->request;
+    uint64_t unforked_bytes = 0;
+    VEC_FOREACH (mapping, &request->details->list) {
+        if (capture_is_unforked(mapping, request->dont_dump_too))
+            unforked_bytes += maps_is_anonymous(mapping) ? mapping->rss_bytes + mapping->swap_bytes
+                                                         : mapping->end - mapping->start;
+    }
+    if (unforked_bytes > room_own_bytes() / 4)
+        return error_new(ERR_UNSAFE, "it keeps %s from its children, too much to copy",
+                         units_size((double)unforked_bytes).text);
+    return twin_check(guard->process, request->details, &guard->room);
+}
+
+static struct error *start_guard(struct guard *guard)
+{
+    struct snapshot *snapshot = guard->snapshot;
+    if (guard->request->method == SNAPSHOT_TWIN)
+        TRY(check_room(guard));
+
+    int fds[2];
+    void *shared = mmap(NULL, sizeof(*snapshot->outcome), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    snapshot->outcome = shared == MAP_FAILED ? NULL : shared;
+    snapshot->copies_fd = memfd_create("heapsnap-copies", MFD_CLOEXEC);
+    if (!snapshot->outcome || snapshot->copies_fd < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
+        return error_os(errno, "cannot prepare a snapshot");
+
+    snapshot->guard_fd = fds[0];
+    AUTO(closep) int guard_end = guard->fd = fds[1];
+    snapshot->guard_pid = fork();
+    if (snapshot->guard_pid == 0) {
+        close(snapshot->guard_fd);
+        run_guard(guard);
+        _exit(0);
+    }
+    return snapshot->guard_pid < 0 ? error_os(errno, "cannot start a tracer") : NULL;
+}
+
+static struct error *outcome_error(const struct snapshot *snapshot)
+{
+    const struct snapshot_outcome *outcome = snapshot->outcome;
+    if (!*outcome->message)
+        return error_new(ERR_OS, "the tracer was killed");
+    return error_new(outcome->code, "%s", outcome->message);
+}
+
+struct error *snapshot_take(const struct process *process, const struct snapshot_request *request,
+                            struct snapshot **ret)
+{
+    AUTO(snapshot_freep) struct snapshot *snapshot = xzalloc(sizeof(*snapshot));
+    *snapshot = (struct snapshot){.method = request->method, .copies_fd = -1, .guard_fd = -1};
+
+    struct guard guard = {process, request, snapshot, .heapsnap_pid = getpid()};
+    room_open(process->pid, &guard.room);
+    struct error *err = start_guard(&guard);
+    room_close(&guard.room);
+    if (err)
+        return err;
+
+    if (!capture_receive(snapshot->guard_fd, &snapshot->capture))
+        return outcome_error(snapshot);
+    if (request->method == SNAPSHOT_TWIN) {
+        AUTO(error_freep)
+        struct error *gone = process_open(snapshot->outcome->twin_pid, &snapshot->twin);
+        TRY(snapshot_check(snapshot));
+        if (gone)
+            return TAKE(gone);
+    }
+    *ret = TAKE(snapshot);
+    return NULL;
+}
+
+struct error *snapshot_check(const struct snapshot *snapshot)
+{
+    if (snapshot->method == SNAPSHOT_STACKS)
+        return NULL;
+    bool twin_gone = snapshot->twin && process_memory_gone(snapshot->twin);
+    int wait_ms = twin_gone ? 100 * WATCH_EVERY_MS : 0; // for the guard to say why
+    if (poll(&(struct pollfd){snapshot->guard_fd, POLLIN, 0}, 1, wait_ms) > 0 || twin_gone)
+        return outcome_error(snapshot);
+    return NULL;
+}
+
+void snapshot_release(struct snapshot *snapshot)
+{
+    closep(&snapshot->guard_fd);
+    snapshot->guard_fd = -1;
+    if (snapshot->guard_pid <= 0)
+        return;
+    while (waitpid(snapshot->guard_pid, NULL, 0) < 0 && errno == EINTR)
+        ;
+    snapshot->guard_pid = 0;
+    snapshot->longest_pause_ns = snapshot->outcome->longest_pause_ns;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    snapshot_release(snapshot);
+    capture_free(&snapshot->capture);
+    closep(&snapshot->copies_fd);
+    process_close(snapshot->twin);
+    if (snapshot->outcome)
+        munmap(snapshot->outcome, sizeof(*snapshot->outcome));
+    free(snapshot);
+}

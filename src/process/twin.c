@@ -1,0 +1,147 @@
+#include "process/twin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define NAME "heapsnap-twin"
+#define LEAST_SLACK_BYTES (64 * MIB)
+#define STOP_PATIENCE_NS (2 * NS_PER_S)
+#define REAP_ATTEMPTS 20
+#define REAP_RETRY_MS 10
+
+#define REAP_CALL(pid) \
+    INJECT_CALL(wait4, INJECT_NUMBER(pid), INJECT_NUMBER(0), INJECT_NUMBER(__WCLONE | WNOHANG))
+
+struct error *twin_check(const struct process *process, const struct maps *details,
+                         const struct room *room)
+{
+    // Its handler, which is paused, might have to answer before the clone could finish.
+    VEC_FOREACH (mapping, &details->list) {
+        if (mapping->flags & MAPPING_USERFAULT)
+            return error_new(ERR_UNSAFE, "it handles its own page faults");
+    }
+
+    // Each page that the process writes is copied. Unless the twin's death would be the process's
+    // too, there need only be time to notice and give it up.
+    struct process_status status;
+    TRY(process_read_status(process, process->pid, &status));
+    uint64_t copied = status.anonymous_bytes;
+    if (!room->dies_together)
+        copied = MIN(copied, MAX(copied / 8, LEAST_SLACK_BYTES));
+    uint64_t needed = status.page_table_bytes + copied + TWIN_RESERVE_BYTES;
+    uint64_t free_bytes = room_free_bytes(room);
+    if (free_bytes < needed)
+        return error_new(ERR_UNSAFE, "it has room for %s more memory, and a copy may take %s",
+                         units_size((double)free_bytes).text, units_size((double)needed).text);
+    if (room_uncommitted_bytes(room) / 2 < status.data_bytes)
+        return error_new(ERR_UNSAFE, "a copy would use up what vm.overcommit_memory=2 allows");
+    return NULL;
+}
+
+struct error *twin_make(struct pause *pause, uint64_t stub_addr, struct twin *twin)
+{
+    // Until it has a table of its own, it would keep the process's sockets open past its exit.
+    const struct inject_call calls[] = {
+        INJECT_CALL(prctl, INJECT_NUMBER(PR_SET_NAME), INJECT_COPY_OF(NAME)),
+        INJECT_CALL(close_range, INJECT_NUMBER(0), INJECT_NUMBER(~0U),
+                    INJECT_NUMBER(CLOSE_RANGE_UNSHARE)),
+        INJECT_CALL(exit, INJECT_NUMBER(0)),
+    };
+    twin->stub_addr = stub_addr;
+    twin->setup_calls = ARRAY_SIZE(calls) - 1;
+    return inject_clone(pause, stub_addr, calls, ARRAY_SIZE(calls), &REAP_CALL(1), &twin->child);
+}
+
+struct error *twin_settle(struct twin *twin)
+{
+    int status;
+    TRY(process_open(twin->child.pid, &twin->process));
+    TRY(pause_wait(twin->process, twin->child.pid, clock_now_ns() + STOP_PATIENCE_NS, &status));
+
+    AUTO(closep) int fd = openat(twin->process->dir_fd, "oom_score_adj", O_WRONLY | O_CLOEXEC);
+    int errnum = fd < 0 ? errno : file_write_all(fd, "1000", 4);
+    if (errnum)
+        return error_os(errnum, "cannot write the twin's oom_score_adj");
+
+    int64_t result;
+    for (size_t i = 0; i < twin->setup_calls; i++)
+        TRY(inject_step(twin->process, twin->child.pid, &result));
+    return NULL;
+}
+
+bool twin_has_died(const struct twin *twin)
+{
+    return process_exited(twin->process, 0);
+}
+
+// It is not killed: if its parent has gone, whoever inherits it might take that for a crash.
+static void let_exit(pid_t pid)
+{
+    int status;
+    do
+        ptrace(PTRACE_CONT, pid, NULL, NULL);
+    while (waitpid(pid, &status, __WALL) == pid && WIFSTOPPED(status));
+}
+
+struct reaping {
+    uint64_t stub_addr;
+    struct inject_call calls[INJECT_MAX_CALLS];
+    size_t count;
+};
+
+static void find_dead_twins(const struct process *parent, pid_t own, struct reaping *reaping)
+{
+    AUTO(vec_freep) tid_list children = {0};
+    VEC_PUSH(&children, own);
+    process_list_children(parent, &children);
+
+    for (size_t i = 0; i < children.count && reaping->count < INJECT_MAX_CALLS; i++) {
+        AUTO(freep) char *path = xasprintf("/proc/%d/status", children.items[i]);
+        AUTO(freep) char *text = NULL;
+        if ((i && children.items[i] == own) || error_failed(file_read_text(AT_FDCWD, path, &text)))
+            continue;
+        struct process_status status = process_parse_status(text);
+        if (status.state == 'Z' && status.parent_pid == parent->pid &&
+            (!i || text_starts_with(text, "Name:\t" NAME "\n")))
+            reaping->calls[reaping->count++] = REAP_CALL(status.inner_pid);
+    }
+}
+
+static struct error *reap_paused(struct pause *pause, void *context)
+{
+    struct reaping *reaping = context;
+    return inject_run(pause, reaping->stub_addr, reaping->calls, reaping->count);
+}
+
+void twin_end(struct twin *twin, const struct process *parent, uint64_t *longest_pause_ns)
+{
+    if (!twin->child.pid)
+        return;
+    let_exit(twin->child.pid);
+    process_close(TAKE(twin->process));
+
+    struct reaping reaping = {.stub_addr = twin->stub_addr};
+    find_dead_twins(parent, twin->child.pid, &reaping);
+
+    // One thread is enough, if it is still there and fit. Another tracer may be in the way.
+    for (int attempt = 0; reaping.count && attempt < REAP_ATTEMPTS; attempt++) {
+        uint64_t pause_ns = 0;
+        bool failed = error_failed(pause_run_here(parent, attempt ? 0 : twin->child.maker_tid,
+                                                  reap_paused, &reaping, &pause_ns));
+        *longest_pause_ns = MAX(*longest_pause_ns, pause_ns);
+        if (!failed || pause_ns > REAP_RETRY_MS * NS_PER_MS || process_memory_gone(parent) ||
+            process_exited(parent, attempt ? REAP_RETRY_MS : 0))
+            return;
+    }
+}

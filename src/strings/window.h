@@ -1,0 +1,61 @@
+// A piece of an image in a buffer, with its text marked, and the search for runs of text in it.
+#pragma once
+
+#include "image/image.h"
+#include "strings/classify.h"
+
+#define WINDOW_BYTES (256 * KIB)
+
+/** A run that starts in the piece and is no longer than this lies wholly in the buffer. */
+#define WINDOW_OVERLAP_BYTES 4096
+
+#define WINDOW_WORDS ((WINDOW_BYTES + WINDOW_OVERLAP_BYTES) / 64 + 3)
+
+struct window {
+    uint64_t addr, end; // of the buffer's bytes; the first may wrap around below 0
+    uint8_t bytes[WINDOW_WORDS * 64 + 64];
+    uint64_t text[WINDOW_WORDS + 1], scratch[WINDOW_WORDS];
+};
+
+/** Reads @piece, of WINDOW_BYTES at most, and what lies around it within @bounds. */
+void window_load(struct window *window, struct image *image, struct range piece,
+                 struct range bounds, enum strings_encoding encoding);
+
+static inline const uint8_t *window_at(const struct window *window, uint64_t addr)
+{
+    return window->bytes + (addr - window->addr);
+}
+
+static inline bool window_is_text(const struct window *window, uint64_t addr)
+{
+    uint64_t bit = addr - window->addr;
+    return window->text[bit / 64] >> bit % 64 & 1;
+}
+
+/** The first address from @addr on that is not text, or @limit if that comes first. */
+static inline uint64_t window_run_end(const struct window *window, uint64_t addr, uint64_t limit)
+{
+    uint64_t bit = addr - window->addr, last = limit - window->addr, index = bit / 64;
+    uint64_t word = ~window->text[index] & ~0ULL << bit % 64;
+    while (!word && ++index * 64 < last)
+        word = ~window->text[index];
+    uint64_t found = word ? index * 64 + (unsigned)__builtin_ctzll(word) : last;
+    return window->addr + MIN(found, last);
+}
+
+/** The first address from @addr on at which @least bytes of text start, or @limit.
+ *  @least is from 1 to 4. */
+static inline uint64_t window_run_start(const struct window *window, uint64_t addr, uint64_t limit,
+                                        unsigned least)
+{
+    uint64_t bit = addr - window->addr, last = limit - window->addr;
+    for (uint64_t index = bit / 64, wanted = ~0ULL << bit % 64; index * 64 < last; index++) {
+        uint64_t word = window->text[index], next = window->text[index + 1], starts = word & wanted;
+        for (unsigned shift = 1; shift < least; shift++)
+            starts &= word >> shift | next << (64 - shift);
+        if (starts)
+            return window->addr + MIN(index * 64 + (unsigned)__builtin_ctzll(starts), last);
+        wanted = ~0ULL;
+    }
+    return limit;
+}

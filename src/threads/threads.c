@@ -1,0 +1,97 @@
+#include "threads/threads.h"
+
+#include <string.h>
+
+#include "symbol/locations.h"
+
+static bool read_stack(void *context, uint64_t addr, uint64_t *ret)
+{
+    return image_read(context, addr, ret, sizeof(*ret));
+}
+
+// A stack is its frames, and then how it ended.
+static uint32_t unwind(struct image *image, const struct image_thread *thread,
+                       struct unwinder *unwinder, struct intern *stacks)
+{
+    struct backtrace trace;
+    unwinder_walk(unwinder, registers_of_thread(&thread->regs),
+                  &(struct stack_window){.read_rest = read_stack, .context = image}, &trace);
+    uint32_t words[UNWIND_MAX_FRAMES + 1];
+    memcpy(words, trace.frames, trace.count * sizeof(*words));
+    words[trace.count] = trace.end;
+    return intern_add(stacks, words, (trace.count + 1) * sizeof(*words));
+}
+
+static void add_samples(struct threads *threads, struct threads_group *group, const uint32_t *words,
+                        size_t frame_count, const uint32_t *locations)
+{
+    struct profile *profile = threads->profile;
+    bool is_cut = words[frame_count] != UNWIND_COMPLETE;
+    uint32_t marker = is_cut ? locations_add_marker(profile, "[cut short]") : 0;
+    threads->cut_count += is_cut ? group->members.count : 0;
+
+    group->sample = profile->samples.count;
+    VEC_FOREACH (member, &group->members) {
+        profile_add_sample(profile, (int64_t[]){1});
+        for (size_t i = 0; i < frame_count; i++)
+            profile_add_frame(profile, locations[words[i]]);
+        if (is_cut)
+            profile_add_frame(profile, marker);
+        profile_add_label(profile, (struct profile_label){.key = profile_intern(profile, "tid"),
+                                                          .number = member->id});
+        if (*member->name)
+            profile_add_label(
+                profile, (struct profile_label){.key = profile_intern(profile, "thread"),
+                                                .text = profile_intern(profile, member->name)});
+    }
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct threads_group *a = left, *b = right;
+    int order = COMPARE(b->members.count, a->members.count);
+    return order ? order : COMPARE(a->sample, b->sample);
+}
+
+struct error *threads_find(struct image *image, struct threads *ret)
+{
+    *ret = (struct threads){.profile = profile_new(), .count = image->threads.count};
+    TRY(image_require_native(image, "threads"));
+    if (!image->threads.count)
+        return error_new(ERR_FORMAT, "%s has no threads' registers%s", image->title,
+                         image->is_damaged ? ": they were in the part that is missing" : "");
+    VEC_PUSH(&ret->profile->types, profile_type_of(ret->profile, "threads", "count"));
+    ret->profile->period_type = ret->profile->types.items[0];
+    ret->profile->period = 1;
+
+    struct unwinder *unwinder = unwinder_new(image->modules);
+    AUTO(intern_free) struct intern stacks = {0};
+    VEC_FOREACH (thread, &image->threads) {
+        uint32_t id = unwind(image, thread, unwinder, &stacks);
+        if (id == ret->groups.count)
+            VEC_PUSH(&ret->groups, {0});
+        VEC_PUSH(&ret->groups.items[id].members, {thread->tid, thread->name});
+    }
+
+    const struct module *program = modules_find(image->modules, image_auxv(image, AT_ENTRY));
+    AUTO(freep)
+    uint32_t *locations = locations_add(
+        ret->profile, &(struct locations_request){unwinder, program ? program->binary : NULL,
+                                                  image->root_fd, NULL});
+    unwinder_free(unwinder);
+    for (uint32_t id = 0; id < ret->groups.count; id++) {
+        size_t bytes;
+        const uint32_t *words = intern_get(&stacks, id, &bytes);
+        add_samples(ret, &ret->groups.items[id], words, bytes / sizeof(*words) - 1, locations);
+    }
+    VEC_SORT(&ret->groups, compare_groups);
+    return NULL;
+}
+
+void threads_free(struct threads *threads)
+{
+    profile_free(threads->profile);
+    VEC_FOREACH (group, &threads->groups)
+        free(group->members.items);
+    free(threads->groups.items);
+}
