@@ -147,7 +147,7 @@ src/record/collector.$(OBJEXT): generated/record.bpf.o
 
 unit_programs = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/unit/*.c))
 
-tests/unit/%: tests/unit/%.c tests/unit/unit.h libheapsnap.a generated/gate.bin
+tests/unit/%: tests/unit/%.c $(wildcard $(srcdir)/tests/unit/*.h) libheapsnap.a generated/gate.bin
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CCLD)$(COMPILE) $(LDFLAGS) $< -o $@ libheapsnap.a $(DEPS_LIBS) $(LIBS) -lcmocka -pthread
 

@@ -138,3 +138,32 @@ toggle_loop() { # NAME
 has_lines() { # FILE COUNT
     (($(wc -l <"$1") >= $2))
 }
+
+# bench/heap.c
+
+start_heap() { # MIB RESERVED_MIB
+    [[ -e heap ]] || cc -O2 -g -pthread "$BENCH/heap.c" -o heap || exit 1
+    rm -f heap.{in,out}
+    mkfifo heap.in heap.out
+    ./heap "$@" <heap.in >heap.out &
+    heap=$!
+    started+=("$heap")
+    exec {to_heap}>heap.in {from_heap}<heap.out
+    read -r -u "$from_heap"
+}
+
+longest_gap_ms() {
+    echo >&"$to_heap"
+    head -n 1 <&"$from_heap"
+}
+
+# Prints how long a command takes.
+seconds() { # COMMAND...
+    local before=$EPOCHREALTIME
+    "$@" >command.log 2>&1 || die "failed: $*"
+    calc '%.2f\n' "$EPOCHREALTIME - $before"
+}
+
+median_seconds() { # COMMAND...
+    for _ in $(seq "$ROUNDS"); do seconds "$@"; done | median
+}

@@ -10,11 +10,16 @@ PATIENCE=60 # seconds, after which a wait has failed
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
     started=()
+    cleanups=() # commands for after the processes have ended
 }
 
 teardown() {
     kill -KILL "${started[@]}" 2>/dev/null || true
     wait "${started[@]}" 2>/dev/null || true
+    local cleanup
+    for cleanup in "${cleanups[@]}"; do
+        $cleanup
+    done
     tail -n 60 ./*.out ./*.err 2>/dev/null || true
 }
 
@@ -108,6 +113,10 @@ target_status() { # FIELD
 
 target_state_is() {
     [[ $(target_status State) == "$1" ]]
+}
+
+target_is_traced() {
+    [[ $(target_status TracerPid) != 0 ]]
 }
 
 count_gates() {

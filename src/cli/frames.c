@@ -15,11 +15,10 @@ void frames_print_one(FILE *out, const struct profile *profile, const struct sta
     fprintf(out, "%.*s%s", length, name, name[length] ? "..." : "");
 
     AUTO(freep) char *place = stack_place(profile, frame);
-    const char *inlined = frame->inlined && frame->line ? ", inlined" : "";
     if (*place && aligned)
-        fprintf(out, "%*s  %s%s", MAX(NAME_COLUMNS - length, 0), "", place, inlined);
+        fprintf(out, "%*s  %s", MAX(NAME_COLUMNS - length, 0), "", place);
     else if (*place)
-        fprintf(out, " (%s%s)", place, inlined);
+        fprintf(out, " (%s)", place);
 }
 
 void frames_print(FILE *out, const struct profile *profile, const struct profile_sample *sample,

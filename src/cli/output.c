@@ -83,5 +83,6 @@ void output_print_text(FILE *out, const char *text, size_t max_bytes)
 {
     AUTO(freep) char *clean = text_sanitize(text);
     int length = text_fit(clean, max_bytes);
-    fprintf(out, "%.*s%s", length, clean, clean[length] ? "..." : "");
+    const char *quote = *clean == ' ' || text_ends_with(clean, " ") ? "\"" : "";
+    fprintf(out, "%s%.*s%s%s", quote, length, clean, clean[length] ? "..." : "", quote);
 }

@@ -37,5 +37,6 @@ MUST_CHECK struct error *output_open(struct output_settings *settings, bool show
 /** Writes the member "warnings", with those of @image and, unless it is NULL, of @base. */
 void output_json_warnings(struct json *json, const struct image *image, const struct image *base);
 
-/** Prints @text sanitized, and cut to @max_bytes with "..." if it is longer. */
+/** Prints @text sanitized, and cut to @max_bytes with "..." if it is longer. Quotes show any
+ *  space at its ends. */
 void output_print_text(FILE *out, const char *text, size_t max_bytes);

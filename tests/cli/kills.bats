@@ -7,6 +7,10 @@ kill_repeatedly() { # WHOM ROUNDS
         "$HEAPSNAP" -p "$target" --engine gate --duration 10ms -o heap.pb.gz
 }
 
+has_no_live_children() {
+    ! pgrep -P "$target" -r R,S,D,T,t
+}
+
 @test "SIGKILLs of heapsnap at random instants go unnoticed" {
     for activity in epoll heap; do
         start_target checker "$activity"
@@ -45,6 +49,24 @@ kill_repeatedly() { # WHOM ROUNDS
         attach_and_detach 1
         assert_equal "$(count_gates)" 1
         ask_target leak 1
+        kill "$target"
+    done
+}
+
+@test "SIGKILLs of gcore at random instants harm no target, and leave no twin running" {
+    for activity in epoll signals registers; do
+        start_target checker "$activity"
+        descriptors=$(ls "/proc/$target/fd")
+        for whom in command tracer; do
+            hits=$("$(target_path killer)" "$target" "${KILLS:-20}" "${SEED:-1}" $whom \
+                "$HEAPSNAP" gcore "$target" -o /dev/null)
+            echo "# $activity, $whom: $hits kills fell in a pause" >&3
+            ((hits > 0))
+            wait_for has_no_live_children
+            interruptions=$(ask_target check)
+            [[ $whom == tracer ]] || assert_equal "$interruptions $(pgrep -P "$target")" "0 "
+        done
+        assert_equal "$(ls "/proc/$target/fd")" "$descriptors"
         kill "$target"
     done
 }

@@ -58,10 +58,6 @@ check_falls_back() { # REASON
     assert_equal "$(ask_target entry-bytes)" "$before"
 }
 
-target_is_traced() {
-    [[ $(target_status TracerPid) != 0 ]]
-}
-
 @test "another tracer means probes" {
     start_target leak
     background strace -qq -e trace=none -p "$target"

@@ -1,0 +1,34 @@
+# heapsnap threads.
+
+load ../lib
+load ../cores
+
+all_parked() {
+    (($(cat "/proc/$target"/task/*/syscall | grep -c '^34 ') == 4))
+}
+
+@test "equal stacks are grouped, in a process and in its core" {
+    start_target regions
+    wait_for all_parked
+    run -0 "$HEAPSNAP" threads -p "$target"
+    assert_match "${lines[0]}" '5 threads, 3 distinct stacks'
+    assert_match "${lines[1]}" '^3 threads: [0-9]+ \(parked\), '
+    assert_match "$output" "park +regions.c:$(line_of regions.c 'PARKED LINE')"
+    assert_match "$output" 'park_in_handler.*\[signal\].*run_in_handler'
+    refute_match "$output" 'cut short'
+    gcore
+    assert_equal "$("$HEAPSNAP" threads core 2>/dev/null)" "$output"
+
+    "$HEAPSNAP" threads core -o heap.pb.gz
+    assert_equal "$(pprof_cum threads run_parked)" 3
+    assert_equal "$("$HEAPSNAP" threads core --format json | jq -c '[.total, .groups[].count]')" '[5,3,1,1]'
+    assert_equal "$("$HEAPSNAP" threads core --format csv | grep -c '"parked",".*< run_parked <')" 3
+}
+
+@test "a stack is the one that libunwind-ptrace finds" {
+    build backtracer.c backtracer -lunwind-ptrace -lunwind-generic
+    start_target texts
+    wait_for target_state_is S
+    "$HEAPSNAP" threads -p "$target" -o heap.pb.gz
+    assert_equal "$(pprof -raw | awk '/^ +[0-9]+: 0x/ { print $2 }' | sort)" "$(./backtracer "$target" | sort)"
+}

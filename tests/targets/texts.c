@@ -1,0 +1,42 @@
+// "add N" leaks N sets of strings, each at the start of a block of its own. "distinct N" leaks N
+// strings that all differ.
+#include "target.h"
+
+static __attribute__((format(printf, 2, 3))) void leak(size_t bytes, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(keep(calloc(bytes, 1)), bytes, format, args);
+    va_end(args);
+}
+
+static void add_set(unsigned number)
+{
+    unsigned hash = number * 0x9e3779b9;
+    leak(100, "the same every %s", "time");
+    leak(100, "the same every %s", "time");
+    leak(100, "session %u of user%u", number, number % 7);
+    leak(100, "object %08x%08x at 0x%x", hash | 0x10, ~hash, number);
+    leak(100, "request %08x-1234-4abc-8def-%012x done", hash, number);
+    leak(100, "gr%s", "\xc3\xbc\xc3\x9f\x65 \xe4\xb8\x96\xe7\x95\x8c \xf0\x9f\x99\x82");
+    leak(100, "%ccmd|\"calc\"", '=');
+    leak(100, "before\033%s\tafter\xc2\x9b\xe2\x80\xaetail", "[2J");
+    leak(4000, "in a large %s", "block");
+    unsigned short *wide = keep(calloc(100, 1));
+    for (size_t i = 0; i < 9; i++)
+        wide[i] = i == 4 ? 0x416 : (unsigned short)"wide?text"[i];
+}
+
+int main(void)
+{
+    for (unsigned added = 0;; reply("%u", added)) {
+        long count;
+        bool distinct = IS(next_command(&count), "distinct");
+        for (; count > 0; count--, added++) {
+            char word[8] = "";
+            for (unsigned left = added, i = 0; i < 7; i++, left /= 16)
+                word[i] = (char)('k' + left % 16);
+            distinct ? leak(24, "%s %u", word, added) : add_set(added);
+        }
+    }
+}

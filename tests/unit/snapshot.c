@@ -1,0 +1,107 @@
+#include "sample_core.h"
+
+#include <fcntl.h>
+
+#include "process/pagemap.h"
+#include "process/twin.h"
+
+static int opened;
+
+static void check_core(const char *path)
+{
+    AUTO(image_closep) struct image *image = NULL;
+    AUTO(error_freep) struct error *err = core_open(path, &image);
+    if (err) {
+        assert_int_equal(err->code, ERR_FORMAT);
+        return;
+    }
+    opened++;
+    uint64_t covered = 0;
+    VEC_FOREACH (extent, &image->extents) {
+        uint8_t bytes[64];
+        assert_true(covered <= extent->start && extent->start < extent->end);
+        covered = extent->end;
+        image_read(image, extent->end - 32, bytes, sizeof(bytes));
+    }
+    assert_ok(image_check(image));
+
+    AUTO(locator_free) struct locator locator;
+    assert_ok(locator_init(&locator, NULL, NULL));
+    if (opened % 10 == 0)
+        core_find_modules(image, &locator);
+}
+
+TEST(a_damaged_core_is_refused_or_read_within_its_bounds)
+{
+    AUTO(closep) int fd = make_sample_core();
+    for (int round = 0; round < 1500; round++)
+        with_damage(fd, 0, 256ULL << round % 8, check_core);
+    assert_in_range(opened, 300, 1499);
+
+    for (off_t bytes = 30000; bytes >= 0; bytes -= 97) {
+        assert_int_equal(ftruncate(fd, bytes), 0);
+        check_core(file_fd_path(fd).text);
+    }
+}
+
+TEST(both_ways_to_find_touched_pages_agree)
+{
+    const size_t pages = 20000;
+    char *start =
+        mmap(NULL, pages * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(start, pages * PAGE_BYTES, MADV_NOHUGEPAGE);
+    range_list lists[3] = {0};
+    for (char *page = start; page < start + pages * PAGE_BYTES; page += PAGE_BYTES) {
+        if (random_below(3) == 0) {
+            *page = 1;
+            range_list_add(&lists[0], (uint64_t)page, (uint64_t)page + PAGE_BYTES);
+        }
+    }
+
+    AUTO(closep) int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    struct range all = {(uint64_t)start, (uint64_t)start + pages * PAGE_BYTES};
+    pagemap_find_touched(fd, all, &lists[1]);
+    pagemap_read_touched(fd, all, &lists[2]);
+    for (size_t i = 3; i-- > 0; free(lists[i].items)) {
+        assert_int_equal(lists[i].count, lists[0].count);
+        assert_memory_equal(lists[i].items, lists[0].items, lists[0].count * sizeof(struct range));
+    }
+    munmap(start, pages * PAGE_BYTES);
+}
+
+static void shell(const char *folder, const char *script)
+{
+    AUTO(freep) char *command = xasprintf("cd %s && %s", folder, script);
+    assert_int_equal(system(command), 0);
+}
+
+// The folder stands for /proc, and holds a version 2 hierarchy whose limit is one level up.
+TEST(a_cgroup_that_dies_together_needs_room_for_a_whole_copy)
+{
+    char folder[] = "/tmp/heapsnap-test.XXXXXX";
+    shell(mkdtemp(folder),
+          "mkdir -p 7 self sys/vm cg/pod/app; echo 0::/pod/app >7/cgroup;"
+          "echo \"1 1 0:1 / $PWD/cg rw - cgroup2 cgroup2 rw\" >self/mountinfo;"
+          "printf 'MemAvailable: 9000000 kB\\nCommitLimit: 300 kB\\nCommitted_AS: 100 kB' >meminfo;"
+          "cd cg/pod; echo max >app/memory.max; echo $((500 << 20)) >memory.max;"
+          "echo $((450 << 20)) >memory.current; echo inactive_file $((50 << 20)) >memory.stat");
+    const size_t bytes = 120 * MIB;
+    AUTO(freep) char *memory = memset(xzalloc(bytes), 1, bytes);
+    struct process self = {.pid = getpid(), .dir_fd = open("/proc/self", O_PATH | O_CLOEXEC)};
+
+    static const char *const changes[] = {
+        "true", "echo 1 >cg/pod/memory.oom.group",
+        "rm cg/pod/memory.oom.group; echo 2 >sys/vm/overcommit_memory"};
+    for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+        shell(folder, changes[i]);
+        AUTO(room_close) struct room room;
+        room_open_at(folder, 7, &room);
+        assert_int_equal(room_free_bytes(&room), 100 * MIB);
+        assert_int_equal(error_failed(twin_check(&self, &(struct maps){0}, &room)), i > 0);
+    }
+    shell(folder, "rm -r \"$PWD\"");
+}
+
+RUN_TESTS(CASE(a_damaged_core_is_refused_or_read_within_its_bounds),
+          CASE(both_ways_to_find_touched_pages_agree),
+          CASE(a_cgroup_that_dies_together_needs_room_for_a_whole_copy))
