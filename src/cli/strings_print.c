@@ -138,22 +138,26 @@ struct pattern_node {
     size_t sample;
 };
 
-// A string's caller is its pattern, which keeps for itself only what its strings do not show.
-static void add_string(struct profile *profile, const struct strings_row *row, struct intern *keys,
-                       const struct pattern_node *nodes)
+static uint64_t key_of(const char *text)
 {
-    uint8_t key[FOLD_MAX_BYTES];
-    size_t key_bytes = fold_key((const uint8_t *)row->text, strnlen(row->text, sizeof(key)), key);
-    uint32_t pattern = key_bytes ? intern_find(keys, key, key_bytes) : INTERN_NONE;
+    return fold_key((const uint8_t *)text, strnlen(text, FOLD_MAX_BYTES), 0);
+}
+
+// A string's caller is its pattern, which keeps for itself only what its strings do not show.
+static void add_string(struct profile *profile, const struct strings_row *row,
+                       const struct intmap *patterns)
+{
+    uint64_t key = key_of(row->text);
+    const struct pattern_node *pattern = key ? intmap_find(patterns, key) : NULL;
 
     AUTO(freep) char *name = xasprintf("\"%.*s\"", text_fit(row->text, PROFILE_BYTES), row->text);
     uint32_t location = locations_add_marker(profile, name);
     profile_add_sample(profile, row->values);
     profile_add_frame(profile, location);
-    if (pattern == INTERN_NONE)
+    if (!pattern)
         return;
-    profile_add_frame(profile, nodes[pattern].location);
-    int64_t *rest = profile->samples.items[nodes[pattern].sample].values;
+    profile_add_frame(profile, pattern->location);
+    int64_t *rest = profile->samples.items[pattern->sample].values;
     for (size_t i = 0; i < profile->types.count; i++)
         rest[i] = MAX(rest[i] - row->values[i], 0);
 }
@@ -168,15 +172,12 @@ static struct error *print_pprof(FILE *out, const struct strings_result *result)
     VEC_FOREACH (warning, &result->source->image->warnings)
         VEC_PUSH(&profile->comments, profile_intern(profile, *warning));
 
-    AUTO(intern_free) struct intern keys = {0};
-    AUTO(freep) struct pattern_node *nodes = xcalloc(result->patterns.count, sizeof(*nodes));
+    AUTO(intmap_clear) struct intmap patterns = INTMAP_OF(struct pattern_node);
     for (size_t i = 0; i < result->patterns.count; i++) {
         AUTO(strings_row_free)
         struct strings_row row = strings_read_row(result, &result->patterns, i, 0);
-        uint8_t key[FOLD_MAX_BYTES];
-        size_t key_bytes = fold_key((const uint8_t *)row.example, strlen(row.example), key);
         row.text[text_fit(row.text, PROFILE_BYTES)] = '\0';
-        struct pattern_node *node = &nodes[intern_add(&keys, key, key_bytes)];
+        struct pattern_node *node = intmap_insert(&patterns, MAX(key_of(row.example), 1), NULL);
         *node =
             (struct pattern_node){locations_add_marker(profile, row.text), profile->samples.count};
         profile_add_sample(profile, row.values);
@@ -185,7 +186,7 @@ static struct error *print_pprof(FILE *out, const struct strings_result *result)
     for (size_t i = 0; i < result->strings.count; i++) {
         AUTO(strings_row_free)
         struct strings_row row = strings_read_row(result, &result->strings, i, FOLD_MAX_BYTES);
-        add_string(profile, &row, &keys, nodes);
+        add_string(profile, &row, &patterns);
     }
 
     AUTO(vec_freep) byte_list bytes = {0};

@@ -9,8 +9,10 @@
 #include "base/vec.h"
 
 #define SHARDS 256
-#define BATCH 8          // entries that a feed hands to a shard at once
-#define RECENT_KEYS 1024 // that a feed adds up by itself
+#define BATCH 8 // entries that a feed hands to a shard at once
+#define MISSES_PER_ADMISSION 31
+#define MERGE_LOOKAHEAD 16
+#define RECENT_KEYS 4096 // that a feed adds up by itself
 #define LEAST_CAPACITY (8 * BATCH)
 #define FIRST_MERGE 8192
 #define MERGE_GROWTH 4
@@ -33,13 +35,20 @@ struct counter {
     atomic_size_t next_shard;
 };
 
-typedef VEC(uint32_t) slot_list;
+/** The check is more of the key, which spares most visits to the entry. */
+struct slot {
+    uint32_t number; // the entry's index plus one
+    uint32_t check;
+};
+
+typedef VEC(struct slot) slot_list;
 
 struct counter_feed {
     struct counter *counter;
     struct counter_entry recent[RECENT_KEYS];
     struct counter_entry batches[SHARDS][BATCH];
     uint8_t batch_counts[SHARDS];
+    unsigned misses;
     slot_list slots;
 };
 
@@ -95,17 +104,21 @@ static void merge(const struct counter *counter, struct shard *shard, slot_list 
     VEC_RESERVE(slots, slot_count);
     memset(slots->items, 0, slot_count * sizeof(*slots->items));
 
-    // A slot holds an entry's index plus one.
     struct counter_entry *entries = shard->entries;
-    for (size_t i = 0; i < shard->count; i++) {
-        size_t slot = entries[i].key & (slot_count - 1);
-        while (slots->items[slot] && entries[slots->items[slot] - 1].key != entries[i].key)
-            slot = (slot + 1) & (slot_count - 1);
-        if (slots->items[slot]) {
-            combine(&entries[slots->items[slot] - 1], &entries[i]);
+    for (size_t i = 0, mask = slot_count - 1; i < shard->count; i++) {
+        if (i + MERGE_LOOKAHEAD < shard->count)
+            __builtin_prefetch(&slots->items[entries[i + MERGE_LOOKAHEAD].key & mask]);
+        uint64_t key = entries[i].key;
+        uint32_t check = (uint32_t)(key >> 24);
+        struct slot *slot = &slots->items[key & mask];
+        while (slot->number && (slot->check != check || entries[slot->number - 1].key != key))
+            slot = &slots->items[(size_t)(slot - slots->items + 1) & mask];
+
+        if (slot->number) {
+            combine(&entries[slot->number - 1], &entries[i]);
         } else if (!counter->settled || i < shard->merged_count) {
             entries[kept] = entries[i];
-            slots->items[slot] = (uint32_t)++kept;
+            *slot = (struct slot){(uint32_t)++kept, check};
         }
     }
     shard->count = shard->merged_count = kept;
@@ -158,7 +171,7 @@ static void hand_over(struct counter_feed *feed, size_t index)
     pthread_mutex_unlock(&shard->lock);
 }
 
-static void pass_on(struct counter_feed *feed, const struct counter_entry *entry)
+static inline void pass_on(struct counter_feed *feed, const struct counter_entry *entry)
 {
     if (!entry->values[COUNTER_COUNT])
         return;
@@ -175,15 +188,25 @@ struct counter_feed *counter_feed_open(struct counter *counter)
     return feed;
 }
 
-void counter_feed_add(struct counter_feed *feed, const struct counter_entry *entry)
+void counter_feed_add(struct counter_feed *feed, uint64_t key, uint64_t addr, int64_t count,
+                      int64_t bytes, int64_t block_bytes)
 {
-    struct counter_entry *recent = &feed->recent[entry->key % RECENT_KEYS];
-    if (recent->key == entry->key) {
-        combine(recent, entry);
+    struct counter_entry *recent = &feed->recent[key % RECENT_KEYS];
+    if (recent->key == key) {
+        recent->values[COUNTER_COUNT] += count;
+        recent->values[COUNTER_BYTES] += bytes;
+        recent->values[COUNTER_BLOCK_BYTES] += block_bytes;
+        return;
+    }
+
+    // Most keys come once, so few of them get to push out one that may come again.
+    struct counter_entry entry = {key, addr, {count, bytes, block_bytes}};
+    if (++feed->misses % MISSES_PER_ADMISSION) {
+        pass_on(feed, &entry);
         return;
     }
     pass_on(feed, recent);
-    *recent = *entry;
+    *recent = entry;
 }
 
 void counter_feed_close(struct counter_feed *feed)

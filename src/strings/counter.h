@@ -32,7 +32,10 @@ struct counter *counter_new(uint64_t max_bytes, enum counter_value rank);
 void counter_free(struct counter *counter);
 
 struct counter_feed *counter_feed_open(struct counter *counter);
-void counter_feed_add(struct counter_feed *feed, const struct counter_entry *entry);
+
+/** A feed gets the addresses of one key in rising order. */
+void counter_feed_add(struct counter_feed *feed, uint64_t key, uint64_t addr, int64_t count,
+                      int64_t bytes, int64_t block_bytes);
 
 /** Passes on what it still has, and frees @feed. */
 void counter_feed_close(struct counter_feed *feed);

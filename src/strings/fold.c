@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "base/alloc.h"
 
 #define UUID_SHAPE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
@@ -76,12 +79,17 @@ static bool find_uuid(const uint8_t *text, size_t from, size_t length, struct fi
 }
 
 // The first field from @from on. It starts at @length if there is none.
-static struct field next_field(const uint8_t *text, size_t from, size_t length)
+static inline __attribute__((always_inline)) struct field next_field(const uint8_t *text,
+                                                                     size_t from, size_t length)
 {
     struct field number = {.start = find_digit(text, from, length)};
     for (number.end = number.start; number.end < length && is_digit(text[number.end]);)
         number.end++;
-    if (number.start == length)
+
+    // Most are plain numbers.
+    if (number.start == length ||
+        ((number.end == length || (!is_letter(text[number.end]) && text[number.end] != '-')) &&
+         (number.start == from || !is_hex(text[number.start - 1]))))
         return number;
 
     struct field hex = {number.start, number.end, FIELD_HEX};
@@ -107,22 +115,20 @@ static struct field next_field(const uint8_t *text, size_t from, size_t length)
     return number;
 }
 
-size_t fold_key(const uint8_t *text, size_t length, uint8_t *out)
+uint64_t fold_key(const uint8_t *text, size_t length, uint64_t seed)
 {
-    size_t used = 0;
-    for (size_t at = 0;;) {
+    uint64_t key = seed;
+    for (size_t at = 0; at < length;) {
         struct field field = next_field(text, at, length);
         if (field.start == length && !at)
             return 0;
-        memcpy(out + used, text + at, field.start - at);
-        used += field.start - at;
-        if (field.start == length)
-            return used;
 
         // A hex id may happen to be all digits, so the two are not told apart.
-        out[used++] = field.kind == FIELD_UUID;
+        unsigned ending = field.start == length ? 0 : field.kind == FIELD_UUID ? 1 : 2;
+        key = XXH3_64bits_withSeed(text + at, field.start - at, key) + ending;
         at = field.end;
     }
+    return key | 1ULL << 32;
 }
 
 char *fold_name(const char *text)

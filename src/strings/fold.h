@@ -7,9 +7,8 @@
 
 #define FOLD_MAX_BYTES 4096 // the rest of a longer string plays no part
 
-/** Writes the pattern of @text into @out, which has room for @length bytes, in a form that serves
- *  only for comparing. Returns its length, or 0 if there is nothing to fold. */
-size_t fold_key(const uint8_t *text, size_t length, uint8_t *out);
+/** A hash of the pattern of @text, which is not empty; or 0 if there is nothing to fold. */
+uint64_t fold_key(const uint8_t *text, size_t length, uint64_t seed);
 
 /** The pattern as people read it. The caller frees it. */
 char *fold_name(const char *text);

@@ -9,7 +9,8 @@
 #include "base/parallel.h"
 #include "strings/fold.h"
 
-#define POINTER_TEXT_BYTES 6         // the top two bytes of a pointer are zero
+#define POINTER_TEXT_BYTES 6 // the top two bytes of a pointer are zero
+#define FOLDED_KEYS 4096
 #define MAX_KEYS_PER_BLOCK (1 << 14) // past this, a block may count again for a string
 
 struct job {
@@ -25,6 +26,10 @@ struct task {
     struct range range;
 };
 
+struct folded {
+    uint64_t key, pattern_key;
+};
+
 struct worker {
     const struct scan_request *request;
     struct counter_feed *strings, *patterns;
@@ -32,6 +37,7 @@ struct worker {
     uint64_t first_keys[2];           // of the current block, which seldom has more
     size_t key_count;
     struct intmap more_keys;
+    struct folded folded[FOLDED_KEYS]; // strings seen lately
     struct window window, spare;
 };
 
@@ -78,11 +84,10 @@ static void feed(struct worker *worker, struct counter_feed *to, uint64_t key, s
                  struct range span)
 {
     int64_t sign = worker->request->sign;
-    struct counter_entry entry = {
-        key, sign > 0 ? run.start : UINT64_MAX, {sign, sign * (int64_t)(run.end - run.start)}};
-    if (worker->request->source->spans_are_blocks && is_new_in_block(worker, key))
-        entry.values[COUNTER_BLOCK_BYTES] = sign * (int64_t)(span.end - span.start);
-    counter_feed_add(to, &entry);
+    bool adds_block = worker->request->source->spans_are_blocks && is_new_in_block(worker, key);
+    counter_feed_add(to, key, sign > 0 ? run.start : UINT64_MAX, sign,
+                     sign * (int64_t)(run.end - run.start),
+                     adds_block ? sign * (int64_t)(span.end - span.start) : 0);
 }
 
 // Follows a run through as many windows as it takes. @hash may be NULL.
@@ -136,6 +141,14 @@ static bool is_in_pointer(struct worker *worker, struct range run)
     return mapping && value >> 32; // a lower one may as well be a short string
 }
 
+static uint64_t pattern_key(const struct scan_request *request, const uint8_t *text, size_t length)
+{
+    if (request->encoding != ENCODING_UTF16)
+        return fold_key(text, length, request->seed);
+    uint8_t converted[FOLD_MAX_BYTES];
+    return fold_key(converted, fold_from_utf16(text, length, converted), request->seed);
+}
+
 // Returns the end of the run, which may lie beyond the window.
 static uint64_t count_run(struct worker *worker, uint64_t start, struct range span)
 {
@@ -157,17 +170,15 @@ static uint64_t count_run(struct worker *worker, uint64_t start, struct range sp
         (request->source->skips_pointers && is_in_pointer(worker, run)))
         return MAX(run.end, start + 1);
     size_t length = MIN(run.end - start, FOLD_MAX_BYTES);
-    feed(worker, worker->strings, is_long ? key : XXH3_64bits_withSeed(text, length, request->seed),
-         run, span);
+    if (!is_long)
+        key = XXH3_64bits_withSeed(text, length, request->seed);
+    feed(worker, worker->strings, key, run, span);
 
-    uint8_t converted[FOLD_MAX_BYTES], pattern[FOLD_MAX_BYTES];
-    if (request->encoding == ENCODING_UTF16) {
-        length = fold_from_utf16(text, length, converted);
-        text = converted;
-    }
-    if ((length = fold_key(text, length, pattern)))
-        feed(worker, worker->patterns, XXH3_64bits_withSeed(pattern, length, request->seed), run,
-             span);
+    struct folded *folded = &worker->folded[key % FOLDED_KEYS];
+    if (folded->key != key)
+        *folded = (struct folded){key, pattern_key(request, text, length)};
+    if (folded->pattern_key)
+        feed(worker, worker->patterns, folded->pattern_key, run, span);
     return run.end;
 }
 
@@ -175,11 +186,12 @@ static uint64_t count_run(struct worker *worker, uint64_t start, struct range sp
 static void scan_piece(struct worker *worker, struct range piece, struct range span)
 {
     const struct window *window = &worker->window;
-    unsigned least = (unsigned)MIN(worker->request->min_length, 4);
+    bool takes_short = worker->request->min_length < 4;
     uint64_t at = piece.start;
     if (at > span.start && window_is_text(window, at - 1))
         at = window_run_end(window, at, piece.end);
-    while (at < piece.end && (at = window_run_start(window, at, piece.end, least)) < piece.end)
+    while (at < piece.end &&
+           (at = window_run_start(window, at, piece.end, takes_short)) < piece.end)
         at = count_run(worker, at, span);
 }
 

@@ -18,5 +18,10 @@ void window_load(struct window *window, struct image *image, struct range piece,
     memset(window->bytes + used, 0, words * 64 + CLASSIFY_LOOKAHEAD - used);
 
     window->text[words] = 0;
-    classify_text(window->bytes, words, encoding, window->text, window->scratch);
+    classify_text(window->bytes, words, encoding, window->text, window->fours);
+    for (size_t i = 0; i < words; i++) {
+        uint64_t word = window->text[i], next = window->text[i + 1];
+        window->fours[i] =
+            word & (word >> 1 | next << 63) & (word >> 2 | next << 62) & (word >> 3 | next << 61);
+    }
 }

@@ -14,7 +14,8 @@
 struct window {
     uint64_t addr, end; // of the buffer's bytes; the first may wrap around below 0
     uint8_t bytes[WINDOW_WORDS * 64 + 64];
-    uint64_t text[WINDOW_WORDS + 1], scratch[WINDOW_WORDS];
+    uint64_t text[WINDOW_WORDS + 1];
+    uint64_t fours[WINDOW_WORDS]; // the bytes that are text, as are the next three
 };
 
 /** Reads @piece, of WINDOW_BYTES at most, and what lies around it within @bounds. */
@@ -43,19 +44,16 @@ static inline uint64_t window_run_end(const struct window *window, uint64_t addr
     return window->addr + MIN(found, last);
 }
 
-/** The first address from @addr on at which @least bytes of text start, or @limit.
- *  @least is from 1 to 4. */
+/** The first address from @addr on at which four bytes of text start, or @limit.
+ *  With @takes_short, one byte will do. */
 static inline uint64_t window_run_start(const struct window *window, uint64_t addr, uint64_t limit,
-                                        unsigned least)
+                                        bool takes_short)
 {
-    uint64_t bit = addr - window->addr, last = limit - window->addr;
-    for (uint64_t index = bit / 64, wanted = ~0ULL << bit % 64; index * 64 < last; index++) {
-        uint64_t word = window->text[index], next = window->text[index + 1], starts = word & wanted;
-        for (unsigned shift = 1; shift < least; shift++)
-            starts &= word >> shift | next << (64 - shift);
-        if (starts)
-            return window->addr + MIN(index * 64 + (unsigned)__builtin_ctzll(starts), last);
-        wanted = ~0ULL;
-    }
-    return limit;
+    const uint64_t *starts = takes_short ? window->text : window->fours;
+    uint64_t bit = addr - window->addr, last = limit - window->addr, index = bit / 64;
+    uint64_t word = starts[index] & ~0ULL << bit % 64;
+    while (!word && ++index * 64 < last)
+        word = starts[index];
+    uint64_t found = word ? index * 64 + (unsigned)__builtin_ctzll(word) : last;
+    return window->addr + MIN(found, last);
 }

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "base/intern.h"
 #include "strings/classify.h"
 #include "strings/counter.h"
 #include "strings/fold.h"
@@ -51,32 +52,38 @@ TEST(numbers_hex_ids_and_uuids_are_folded)
 
 TEST(any_id_of_one_shape_gives_one_key)
 {
-    uint8_t first[128], key[128];
-    size_t first_length = 0;
+    uint64_t first = 0;
     for (int i = 0; i < 20000; i++) {
         char text[128];
         uint64_t a = random_word(), b = random_word();
         int length = snprintf(text, sizeof(text), "n=%u id:%015lx7 %08x-%04x-4%03x-%04x-%012lx.",
                               (unsigned)a, b >> 4, (unsigned)b, (unsigned)(a >> 48),
                               (unsigned)(b >> 52), (unsigned)a & 0xffff, a >> 16);
-        size_t key_length = fold_key((uint8_t *)text, (size_t)length, i ? key : first);
-        first_length = i ? first_length : key_length;
-        assert_int_equal(key_length, first_length);
-        assert_memory_equal(first, i ? key : first, key_length);
+        uint64_t key = fold_key((uint8_t *)text, (size_t)length, 1);
+        first = i ? first : key;
+        assert_true(key && key == first);
     }
 }
 
-TEST(a_pattern_has_no_digit_and_its_key_is_no_longer_than_the_text)
+TEST(a_pattern_has_no_digit_and_a_key_of_its_own)
 {
+    AUTO(intmap_clear) struct intmap names = INTMAP_OF(uint32_t);
+    AUTO(intern_free) struct intern seen = {0};
     for (int i = 0; i < 100000; i++) {
-        char text[60];
-        uint8_t key[sizeof(text)];
-        random_text(text, sizeof(text), "0019afAxz--_ \xc3");
-        size_t length = fold_key((uint8_t *)text, strlen(text), key);
+        char text[60] = ".";
+        random_text(text + 1, i % 2 ? 6 : sizeof(text) - 1, "0019afAxz--_ \xc3");
+        uint64_t key = fold_key((uint8_t *)text, strlen(text), 1);
         AUTO(freep) char *name = fold_name(text);
-        assert_in_range(length, 0, strlen(text));
-        assert_int_equal(length > 0, strpbrk(text, "019") != NULL);
+        assert_int_equal(key != 0, strpbrk(text, "019") != NULL);
         assert_null(strpbrk(name, "019"));
+
+        for (char *hex; (hex = strstr(name, "HEX")); *hex = 'N')
+            memmove(hex + 1, hex + 3, strlen(hex + 2));
+        bool added = true;
+        uint32_t id = intern_add(&seen, name, strlen(name));
+        uint32_t *known = key ? intmap_insert(&names, key, &added) : &id;
+        assert_true(added || *known == id);
+        *known = id;
     }
 }
 
@@ -87,10 +94,10 @@ static void feed_all(struct counter *counter)
 {
     struct counter_feed *feed = counter_feed_open(counter);
     for (uint64_t i = 0; i < 1000000; i++) {
-        counter_feed_add(feed, &(struct counter_entry){sampling_random(1, i), i, {1}});
+        counter_feed_add(feed, sampling_random(1, i), i, 1, 0, 0);
         uint64_t heavy = i % 200;
         if (heavy <= HEAVY_KEYS && i / 200 < 100 * heavy)
-            counter_feed_add(feed, &(struct counter_entry){sampling_random(2, heavy), heavy, {1}});
+            counter_feed_add(feed, sampling_random(2, heavy), heavy, 1, 0, 0);
     }
     counter_feed_close(feed);
     counter_settle(counter, 2);
@@ -117,5 +124,5 @@ TEST(a_small_counter_keeps_the_heavy_keys_and_recounts_them_exactly)
 RUN_TESTS(CASE(the_vector_code_agrees_with_the_portable),
           CASE(a_character_is_marked_whole_wherever_it_lies),
           CASE(numbers_hex_ids_and_uuids_are_folded), CASE(any_id_of_one_shape_gives_one_key),
-          CASE(a_pattern_has_no_digit_and_its_key_is_no_longer_than_the_text),
+          CASE(a_pattern_has_no_digit_and_a_key_of_its_own),
           CASE(a_small_counter_keeps_the_heavy_keys_and_recounts_them_exactly))
