@@ -7,11 +7,16 @@ noinst_LIBRARIES = libheapsnap.a
 heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
 heapsnap_SOURCES = \
 	src/cli/command.c \
+	src/cli/destination.c \
 	src/cli/main.c \
 	src/cli/message.c \
 	src/cli/record.c \
 	src/cli/record_options.c \
-	src/cli/summary.c
+	src/cli/render.c \
+	src/cli/report.c \
+	src/cli/signals.c \
+	src/cli/summary.c \
+	src/cli/top.c
 
 libheapsnap_a_SOURCES = \
 	src/base/alloc.c \
@@ -28,7 +33,25 @@ libheapsnap_a_SOURCES = \
 	src/base/units.c \
 	src/base/unpack.c \
 	src/base/vec.c \
+	src/format/callgrind.c \
+	src/format/csv.c \
+	src/format/dot.c \
+	src/format/folded.c \
+	src/format/folder.c \
+	src/format/format.c \
+	src/format/html.c \
+	src/format/json.c \
+	src/format/load.c \
 	src/format/pprof.c \
+	src/format/read_cpu.c \
+	src/format/read_heap_text.c \
+	src/format/read_pprof.c \
+	src/format/reader.c \
+	src/format/report.c \
+	src/format/sheet.c \
+	src/format/source.c \
+	src/format/store.c \
+	src/format/text.c \
 	src/gate/code.c \
 	src/gate/gate.c \
 	src/gate/place.c \
@@ -43,10 +66,18 @@ libheapsnap_a_SOURCES = \
 	src/process/process.c \
 	src/process/seccomp.c \
 	src/process/sigframe_x86_64.c \
+	src/profile/amount.c \
+	src/profile/filter.c \
+	src/profile/merge.c \
 	src/profile/profile.c \
+	src/profile/series.c \
+	src/profile/stack.c \
+	src/profile/tally.c \
+	src/profile/trend.c \
 	src/record/allocator.c \
 	src/record/attach.c \
 	src/record/calibrate_x86_64.c \
+	src/record/capture.c \
 	src/record/collector.c \
 	src/record/engine_gate.c \
 	src/record/engine_probe.c \
@@ -60,12 +91,13 @@ libheapsnap_a_SOURCES = \
 	src/record/pacer.c \
 	src/record/recorder.c \
 	src/record/result.c \
-	src/record/trend.c \
+	src/record/snapshot.c \
 	src/record/uprobe.c \
 	src/symbol/cfi.c \
 	src/symbol/debugfile.c \
 	src/symbol/demangle.c \
 	src/symbol/lines.c \
+	src/symbol/namer.c \
 	src/symbol/names.c \
 	src/symbol/symtab.c \
 	src/symbol/unwind.c \
@@ -74,6 +106,16 @@ libheapsnap_a_SOURCES = \
 	src/x86/patch.c \
 	src/x86/syscall.c
 nodist_libheapsnap_a_SOURCES = generated/pprof.pb-c.c
+
+if HAVE_CAIRO
+libheapsnap_a_SOURCES += src/format/picture.c src/format/picture_flame.c src/format/picture_trend.c
+endif
+if HAVE_XLSXWRITER
+libheapsnap_a_SOURCES += src/format/xlsx.c
+endif
+if HAVE_NCURSES
+heapsnap_SOURCES += src/cli/top_screen.c src/cli/top_table.c
+endif
 
 # What is generated, and embedded in the program.
 
@@ -107,6 +149,17 @@ generated/gate.bin: src/gate/target/gate.lds $(gate_inputs) src/gate/target/tabl
 	$(AM_V_GEN)$(CC) $(gate_flags) -Wl,-T,$< $(filter %.S %.c,$^) -o generated/gate.elf
 	$(AM_V_at)$(OBJCOPY) -O binary -j .text generated/gate.elf $@
 
+# The page's modules are joined into one script, so their imports and exports go.
+page_scripts = $(addprefix $(srcdir)/web/,$(addsuffix .js,dom amounts data state sums flame \
+	functions stacks chart main))
+
+generated/page.html: web/page.html web/page.css $(page_scripts)
+	@$(MKDIR_P) generated
+	$(AM_V_GEN)sed -e '/^import /d' -e 's/^export //' $(page_scripts) >generated/page.js
+	$(AM_V_at)sed -e '/^<style>$$/r $(srcdir)/web/page.css' \
+		-e '/^<script type="module">$$/r generated/page.js' $< >$@
+
+src/format/html.$(OBJEXT): generated/page.html
 src/gate/code.$(OBJEXT): generated/gate.bin
 src/record/collector.$(OBJEXT): generated/record.bpf.o
 
@@ -139,7 +192,8 @@ clean-local:
 	rm -rf generated $(unit_programs)
 
 dist_doc_DATA = README.md LICENSE
-EXTRA_DIST = .clang-format .clang-tidy bench bpf contrib doc src tests
+EXTRA_DIST = .clang-format .clang-tidy bench bpf contrib doc src tests web \
+	eslint.config.js package.json package-lock.json tsconfig.json
 
 # A build inside the source tree leaves its objects among the sources.
 dist-hook:

@@ -35,6 +35,23 @@ AC_CHECK_HEADER([libiberty/demangle.h], [],
 AC_SEARCH_LIBS([rust_demangle_callback], [iberty], [], [AC_MSG_ERROR([libiberty is too old])])
 AC_SEARCH_LIBS([expm1], [m])
 
+# OPTIONAL_LIBRARY(OPTION, NAME, PKG-CONFIG MODULES, PURPOSE): used if found, unless --without.
+AC_DEFUN([OPTIONAL_LIBRARY], [
+  AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [leave out $4])])
+  have_$1=no
+  AS_IF([test "$with_$1" != no], [PKG_CHECK_MODULES([$2], [$3], [have_$1=yes], [
+    AS_IF([test "$with_$1" = yes], [AC_MSG_ERROR([$3 is missing])])
+    AC_MSG_WARN([$3 is missing, so $4 will be left out])])])
+  AS_IF([test $have_$1 = yes], [
+    AC_DEFINE([HAVE_$2], [1], [Define if $1 is there.])
+    DEPS_CFLAGS="$DEPS_CFLAGS $$2_CFLAGS"
+    DEPS_LIBS="$DEPS_LIBS $$2_LIBS"])
+  AM_CONDITIONAL([HAVE_$2], [test $have_$1 = yes])
+])
+OPTIONAL_LIBRARY([cairo], [CAIRO], [cairo-svg cairo-pdf cairo-png], [pictures])
+OPTIONAL_LIBRARY([xlsxwriter], [XLSXWRITER], [xlsxwriter], [spreadsheets])
+OPTIONAL_LIBRARY([ncurses], [NCURSES], [ncursesw], [the top command])
+
 # clang does not look for asm/ptrace.h in the host's folders when it compiles for BPF.
 AC_SUBST([MULTIARCH], [$($CC -print-multiarch 2>/dev/null)])
 

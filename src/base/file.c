@@ -61,6 +61,18 @@ int file_write_all(int fd, const void *buffer, size_t bytes)
     return 0;
 }
 
+struct error *file_copy_to_stream(int fd, FILE *out)
+{
+    char chunk[64 * KIB];
+    for (off_t offset = 0;;) {
+        ssize_t got = pread(fd, chunk, sizeof(chunk), offset);
+        if (got <= 0)
+            return got ? error_os(errno, "cannot read a temporary file") : NULL;
+        fwrite(chunk, 1, (size_t)got, out);
+        offset += got;
+    }
+}
+
 struct fd_path file_fd_path(int fd)
 {
     struct fd_path path;

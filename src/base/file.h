@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -17,6 +18,9 @@ MUST_CHECK bool file_write_at(int fd, uint64_t offset, const void *buffer, size_
 
 /** Returns 0 or an errno. */
 MUST_CHECK int file_write_all(int fd, const void *buffer, size_t bytes);
+
+/** Writes all of the file @fd to @out, whose own failures are the caller's to find. */
+MUST_CHECK struct error *file_copy_to_stream(int fd, FILE *out);
 
 /** A path that names the open file @fd. */
 struct fd_path {

@@ -6,8 +6,9 @@
 #include <zlib.h>
 
 #define GZIP_WINDOW_BITS (15 + 16) // 16 asks zlib for a gzip header
+#define CHUNK_BYTES (64 * KIB)
 
-struct error *gzip_write(struct outfile *file, const void *data, size_t bytes)
+struct error *gzip_pack(const void *data, size_t bytes, byte_list *out)
 {
     if (bytes > UINT_MAX)
         return error_new(ERR_UNSUPPORTED, "cannot compress more than 4 GiB at once");
@@ -17,17 +18,14 @@ struct error *gzip_write(struct outfile *file, const void *data, size_t bytes)
                      Z_DEFAULT_STRATEGY) != Z_OK)
         return error_new(ERR_OS, "cannot start zlib");
 
-    struct error *err = NULL;
     int status = Z_OK;
-    while (status == Z_OK && !err) {
-        unsigned char chunk[64 * KIB];
-        stream.next_out = chunk;
-        stream.avail_out = sizeof(chunk);
+    while (status == Z_OK) {
+        VEC_RESERVE(out, CHUNK_BYTES);
+        stream.next_out = out->items + out->count;
+        stream.avail_out = CHUNK_BYTES;
         status = deflate(&stream, Z_FINISH);
-        err = outfile_write(file, chunk, sizeof(chunk) - stream.avail_out);
+        out->count += CHUNK_BYTES - stream.avail_out;
     }
     deflateEnd(&stream);
-    if (!err && status != Z_STREAM_END)
-        return error_new(ERR_OS, "zlib failed with status %d", status);
-    return err;
+    return status == Z_STREAM_END ? NULL : error_new(ERR_OS, "zlib failed with status %d", status);
 }

@@ -1,7 +1,8 @@
 // gzip compression.
 #pragma once
 
-#include "base/outfile.h"
+#include "base/error.h"
+#include "base/vec.h"
 
-/** Writes @data to @file as one gzip member. */
-MUST_CHECK struct error *gzip_write(struct outfile *file, const void *data, size_t bytes);
+/** Appends @data to @out as one gzip member. */
+MUST_CHECK struct error *gzip_pack(const void *data, size_t bytes, byte_list *out);

@@ -20,6 +20,7 @@ struct outfile {
     char *temp_path;
     bool temp_exists;
     bool is_stdout;
+    bool must_be_new;
     int fd;
     FILE *stream;
     int stream_errno;
@@ -52,7 +53,8 @@ static int open_destination(struct outfile *file, mode_t mode)
 {
     const char *path = file->path;
     struct stat info;
-    bool exists = stat(path, &info) == 0;
+    errno = ENOENT;
+    bool exists = !file->must_be_new && stat(path, &info) == 0;
     int stat_errno = errno;
 
     file->is_stdout = strcmp(path, "-") == 0 || (exists && same_as_stdout(&info));
@@ -68,10 +70,12 @@ static int open_destination(struct outfile *file, mode_t mode)
     return file->final_path ? open_temporary(file, mode) : -1;
 }
 
-struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret)
+static struct error *open_file(const char *path, mode_t mode, bool must_be_new,
+                               struct outfile **ret)
 {
     AUTO(outfile_closep) struct outfile *file = xzalloc(sizeof(*file));
     file->path = xstrdup(path);
+    file->must_be_new = must_be_new;
     file->fd = open_destination(file, mode);
     if (file->fd < 0)
         return error_os(errno, "cannot write '%s'", path);
@@ -83,6 +87,16 @@ struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret)
 
     *ret = TAKE(file);
     return NULL;
+}
+
+struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret)
+{
+    return open_file(path, mode, false, ret);
+}
+
+struct error *outfile_open_new(const char *path, mode_t mode, struct outfile **ret)
+{
+    return open_file(path, mode, true, ret);
 }
 
 struct error *outfile_write(struct outfile *file, const void *data, size_t bytes)
@@ -132,6 +146,17 @@ uint64_t outfile_room_bytes(const struct outfile *file)
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
+static bool give_name(const struct outfile *file)
+{
+    if (!file->must_be_new)
+        return rename(file->temp_path, file->final_path) == 0;
+    if (renameat2(AT_FDCWD, file->temp_path, AT_FDCWD, file->final_path, RENAME_NOREPLACE) == 0)
+        return true;
+    // NFS has no such flag.
+    return errno == EINVAL && link(file->temp_path, file->final_path) == 0 &&
+           unlink(file->temp_path) == 0;
+}
+
 struct error *outfile_commit(struct outfile *file)
 {
     if (file->stream)
@@ -149,7 +174,7 @@ struct error *outfile_commit(struct outfile *file)
     if (!file->temp_exists)
         file->temp_exists = linkat(AT_FDCWD, file_fd_path(file->fd).text, AT_FDCWD, file->temp_path,
                                    AT_SYMLINK_FOLLOW) == 0;
-    if (!file->temp_exists || rename(file->temp_path, file->final_path) != 0)
+    if (!file->temp_exists || !give_name(file))
         return error_os(errno, "cannot write '%s'", file->path);
     file->temp_exists = false;
     return NULL;

@@ -12,6 +12,10 @@
 struct outfile;
 
 MUST_CHECK struct error *outfile_open(const char *path, mode_t mode, struct outfile **ret);
+
+/** The same for a regular file whose commit fails, with EEXIST, rather than replace anything. */
+MUST_CHECK struct error *outfile_open_new(const char *path, mode_t mode, struct outfile **ret);
+
 MUST_CHECK struct error *outfile_write(struct outfile *file, const void *data, size_t bytes);
 
 /** A buffered stream onto the file, which owns it. Its failures show in outfile_commit(). */

@@ -34,6 +34,12 @@ bool text_is_harmless(uint32_t point)
     return !control && !reorders;
 }
 
+// XML and cairo refuse these.
+static bool is_noncharacter(uint32_t point)
+{
+    return (point & 0xfffe) == 0xfffe || (point >= 0xfdd0 && point <= 0xfdef);
+}
+
 char *text_sanitize(const char *text)
 {
     char *clean = xzalloc(strlen(text) * 4 + 1);
@@ -41,7 +47,7 @@ char *text_sanitize(const char *text)
     for (const unsigned char *in = (const unsigned char *)text; *in;) {
         uint32_t point;
         size_t length = text_decode(in, &point);
-        if (length && text_is_harmless(point)) {
+        if (length && text_is_harmless(point) && !is_noncharacter(point)) {
             out = mempcpy(out, in, length);
             in += length;
         } else {
@@ -49,6 +55,14 @@ char *text_sanitize(const char *text)
         }
     }
     return clean;
+}
+
+int text_fit(const char *text, size_t max_bytes)
+{
+    size_t length = strnlen(text, max_bytes);
+    while (length && (text[length] & 0xc0) == 0x80)
+        length--;
+    return (int)length;
 }
 
 bool text_starts_with(const char *text, const char *prefix)

@@ -19,6 +19,9 @@ bool text_is_harmless(uint32_t point);
  *  characters, of direction overrides and of invalid sequences are written as \xNN. */
 char *text_sanitize(const char *text);
 
+/** The length of the longest start of @text, up to @max_bytes, that splits no character. */
+int text_fit(const char *text, size_t max_bytes);
+
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 

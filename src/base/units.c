@@ -72,6 +72,20 @@ struct error *units_parse_time(const char *text, uint64_t *ret_ns)
     return parse_scaled(text, units, "a time such as 60, 50ms, 1.5s, 5m, 2h or 30d", ret_ns);
 }
 
+struct error *units_parse_time_or_size(const char *text, struct units_time_or_size *ret)
+{
+    *ret = (struct units_time_or_size){0};
+    const char *last = text + strlen(text) - (*text != '\0');
+    if (*last == 'M')
+        return error_new(ERR_USAGE, "'%s' is ambiguous; write %.*sm for minutes or %sB for a size",
+                         text, (int)(last - text), text, text);
+    if (*last == 'b' || *last == 'B')
+        return units_parse_size(text, &ret->bytes);
+    if (error_failed(units_parse_time(text, &ret->ns)))
+        return error_new(ERR_USAGE, "'%s' is not a time such as 30s or a size such as 5MB", text);
+    return NULL;
+}
+
 struct error *units_parse_percent(const char *text, double *ret_fraction)
 {
     long double number;

@@ -11,6 +11,14 @@ MUST_CHECK struct error *units_parse_size(const char *text, uint64_t *ret_bytes)
 /** `60` (seconds), `50ms`, `1.5s`, `5m`, `2h`, `30d`. Fails with ERR_USAGE. */
 MUST_CHECK struct error *units_parse_time(const char *text, uint64_t *ret_ns);
 
+/** One of the two is set. */
+struct units_time_or_size {
+    uint64_t ns, bytes;
+};
+
+/** A size ends in B, and `5M` is refused, as it could be either. Fails with ERR_USAGE. */
+MUST_CHECK struct error *units_parse_time_or_size(const char *text, struct units_time_or_size *ret);
+
 /** `25`, `2.5%`, as a fraction of 1. Fails with ERR_USAGE. */
 MUST_CHECK struct error *units_parse_percent(const char *text, double *ret_fraction);
 

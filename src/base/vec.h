@@ -1,6 +1,9 @@
 // Growable arrays of any type. All zeros is an empty one.
 #pragma once
 
+#include <stdint.h>
+#include <string.h>
+
 #include "base/alloc.h"
 
 #define VEC(type)                \
@@ -22,6 +25,16 @@
         (vec)->items[(vec)->count++] = pushed_;          \
     })
 
+#define VEC_APPEND(vec, from, extra)                               \
+    ({                                                             \
+        size_t appended_ = (extra);                                \
+        VEC_RESERVE(vec, appended_);                               \
+        if (appended_)                                             \
+            memcpy((vec)->items + (vec)->count, from,              \
+                   appended_ * sizeof(__typeof__(*(vec)->items))); \
+        (vec)->count += appended_;                                 \
+    })
+
 /** Declares @item as a pointer to each item in turn. @vec is evaluated many times. */
 #define VEC_FOREACH(item, vec)                             \
     for (__typeof__ (&*(vec)->items)(item) = (vec)->items; \
@@ -31,10 +44,18 @@
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
                   : (void)0)
 
+/** @compare gets @context as a third argument. */
+#define VEC_SORT_WITH(vec, compare, context)                                                     \
+    ((vec)->count ? qsort_r((vec)->items, (vec)->count, sizeof(*(vec)->items), compare, context) \
+                  : (void)0)
+
 /** For AUTO() on a VEC whose items own nothing: `items` is its first member. */
 #define vec_freep freep
 
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes);
+
+typedef VEC(uint8_t) byte_list;
+typedef VEC(uint32_t) index_list;
 
 /** A list that owns its strings. */
 typedef VEC(char *) string_list;

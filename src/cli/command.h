@@ -41,6 +41,7 @@ struct command {
 extern const struct command *const commands[];
 
 extern const struct command cmd_record;
+extern const struct command cmd_report, cmd_top;
 
 /** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed
  *  the help or the error, and *@ret_status is the exit status. */

@@ -11,6 +11,8 @@
 
 const struct command *const commands[] = {
     &cmd_record,
+    &cmd_report,
+    &cmd_top,
     NULL,
 };
 

@@ -1,69 +1,27 @@
 // heapsnap record: attach, show progress, save the profile, sum it up.
-#include <errno.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "cli/destination.h"
 #include "cli/message.h"
-#include "cli/record_options.h"
+#include "cli/signals.h"
 #include "cli/summary.h"
-#include "format/pprof.h"
-#include "record/notes.h"
+#include "record/snapshot.h"
 
-#define PROFILE_MODE 0666 // a profile holds none of the process's data
 #define PROGRESS_EVERY_NS (500 * NS_PER_MS)
+#define BUSY_POLL_NS (10 * NS_PER_MS)
 
-static char *default_name(const struct process *process)
-{
-    AUTO(freep) char *name = xstrdup(process->name);
-    for (char *at = name; *(at += strspn(at, TEXT_PORTABLE_CHARS));)
-        *at = '_';
-
-    // A second recording within the same second takes the next second's name.
-    for (time_t now = time(NULL);; now++) {
-        char stamp[32];
-        strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime(&now));
-        char *path = xasprintf("heapsnap.%s.%d.%s.pb.gz", name, process->pid, stamp);
-        if (access(path, F_OK) != 0)
-            return path;
-        free(path);
-    }
-}
-
-// From here on these signals end the recording, not heapsnap. nohup is respected.
-static struct error *catch_signals(int *ret_fd)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGHUP);
-
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    *ret_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    return *ret_fd < 0 ? error_os(errno, "cannot watch for signals") : NULL;
-}
-
-static void discard_signals(int signal_fd)
-{
-    struct signalfd_siginfo info;
-    while (read(signal_fd, &info, sizeof(info)) > 0)
-        ;
-}
-
-// One more Ctrl+C gives up on debuginfod, but not on the profile.
-static bool may_download(void)
-{
-    sigset_t pending;
-    return sigpending(&pending) == 0 && !sigismember(&pending, SIGINT);
-}
+struct recording {
+    const struct record_settings *settings;
+    struct recorder *recorder;
+    struct destination destination;
+    struct signals signals;
+    struct snapshot snapshot;
+    uint64_t next_due;        // of the series, in the unit of --every
+    bool is_asked, was_asked; // by SIGUSR1: for the next snapshot, and for the one in hand
+    size_t unsaved_snapshots;
+    bool last_failed;
+};
 
 static void print_warnings(const struct recorder *recorder, size_t first)
 {
@@ -80,14 +38,64 @@ static void announce(const struct recorder *recorder)
             duration_ns ? "for " : "until Ctrl+C", duration_ns ? units_time(duration_ns).text : "");
 }
 
-static void run_to_end(struct recorder *recorder, int signal_fd)
+static struct error *store_snapshot(void *store, struct profile *profile)
 {
+    return store_add(store, profile);
+}
+
+// The recording goes on without the snapshots that cannot be saved: the next one holds it all.
+static void collect_snapshot(struct recording *recording, bool wait)
+{
+    AUTO(profile_freep) struct profile *profile = NULL;
+    AUTO(error_freep) struct error *err = NULL;
+    if (!snapshot_collect(&recording->snapshot, wait, &profile, &err))
+        return;
+    if (err && (!recording->last_failed || recording->was_asked))
+        message("warning: %s; the recording goes on", err->message);
+    else if (!err && recording->was_asked)
+        message("wrote %s", recording->destination.store.last_path);
+    recording->last_failed = err != NULL;
+    recording->unsaved_snapshots += recording->last_failed;
+}
+
+// One that falls due while the last is still being written waits for that.
+static void tend_series(struct recording *recording)
+{
+    struct recorder *recorder = recording->recorder;
+    const struct units_time_or_size *every = &recording->settings->every;
+    uint64_t step = every->ns ? every->ns : every->bytes;
+    uint64_t now =
+        every->ns ? recorder->elapsed_ns : (uint64_t)recorder->intake.ledger.total.alloc_bytes;
+
+    collect_snapshot(recording, false);
+    recording->is_asked |= signals_take_request(&recording->signals);
+    bool is_due = step && now >= recording->next_due;
+    if ((is_due || recording->is_asked) && !recording->snapshot.is_busy) {
+        snapshot_begin(&recording->snapshot, recorder, store_snapshot,
+                       &recording->destination.store);
+        recording->was_asked = recording->is_asked;
+        recording->is_asked = false;
+        recording->next_due = is_due ? ALIGN_DOWN(now, step) + step : recording->next_due;
+    } else if (is_due || recording->is_asked) {
+        recorder_wake_at(recorder, recorder->elapsed_ns + BUSY_POLL_NS);
+        return;
+    }
+    recorder_wake_at(recorder, every->ns ? recording->next_due : 0);
+}
+
+static void run_to_end(struct recording *recording)
+{
+    struct recorder *recorder = recording->recorder;
+    int signal_fd = recording->signals.end_fd;
+    recording->next_due = recording->settings->every.ns + recording->settings->every.bytes;
+    recorder_wake_at(recorder, recording->settings->every.ns);
     const struct ledger_account *total = &recorder->intake.ledger.total;
     uint64_t duration_ns = recorder->options.duration_ns, shown_ns = 0;
     double shown_blocks = 0;
 
     for (recorder_step(recorder, signal_fd); recorder->end == RECORD_RUNNING;
          recorder_step(recorder, signal_fd)) {
+        tend_series(recording);
         uint64_t elapsed_ns = recorder->elapsed_ns;
         if (elapsed_ns - shown_ns < PROGRESS_EVERY_NS)
             continue;
@@ -102,45 +110,26 @@ static void run_to_end(struct recorder *recorder, int signal_fd)
     }
 }
 
-static struct error *save(const struct profile *profile, struct outfile *file)
+static int report(struct recording *recording)
 {
-    TRY(pprof_write(profile, file));
-    return outfile_commit(file);
-}
-
-// A recording cannot be made again, so a disk that has filled up meanwhile must not cost it.
-static char *save_elsewhere(const struct recorder *recorder, const struct profile *profile)
-{
-    const char *folder = getenv("TMPDIR");
-    AUTO(freep) char *name = default_name(recorder->process);
-    AUTO(freep) char *path = xasprintf("%s/%s", folder && *folder ? folder : "/tmp", name);
-    AUTO(outfile_closep) struct outfile *file = NULL;
-    if (error_failed(outfile_open(path, PROFILE_MODE, &file)) || error_failed(save(profile, file)))
-        return NULL;
-    message("saved the profile as '%s' instead", path);
-    return TAKE(path);
-}
-
-static int report(const struct recorder *recorder, const struct record_settings *settings,
-                  struct outfile *file, const char *path)
-{
-    AUTO(result_free) struct result result;
+    const struct recorder *recorder = recording->recorder;
+    struct destination *destination = &recording->destination;
     message_progress("naming the frames");
-    result_build(recorder, may_download, &result);
+    collect_snapshot(recording, true);
+    struct capture *capture = &recording->snapshot.capture;
+    capture_take(capture, recorder);
+    AUTO(result_free) struct result result;
+    result_build(recorder, capture_name(capture, signals_allow_download), &result);
     message_clear_progress();
 
-    int status = EXIT_OK;
-    AUTO(freep) char *other_path = NULL;
-    struct error *err = save(result.profile, file);
-    if (err) {
-        status = message_failure(err);
-        other_path = save_elsewhere(recorder, result.profile);
-        path = other_path;
-    } else if (outfile_is_stdout(file)) {
-        path = NULL;
+    int status = destination_save(destination, result.profile, recorder->process);
+    summary_print(destination_takes_stdout(destination) ? stderr : stdout, recorder, &result,
+                  recording->settings->top, destination->path, destination->report_path);
+    if (recording->unsaved_snapshots) {
+        message("%s could not be saved",
+                units_count_of((double)recording->unsaved_snapshots, "snapshot").text);
+        status = EXIT_FAILED;
     }
-    summary_print(outfile_is_stdout(file) ? stderr : stdout, recorder, &result, settings->top,
-                  path);
 
     // The summary says these too, but may be on its way to a file.
     AUTO(freep) char *why_empty = notes_why_empty(recorder);
@@ -155,31 +144,36 @@ static int report(const struct recorder *recorder, const struct record_settings 
     return status;
 }
 
+static void recording_free(struct recording *recording)
+{
+    snapshot_free(&recording->snapshot);
+    recorder_free(recording->recorder);
+    signals_close(&recording->signals);
+    destination_close(&recording->destination);
+}
+
 static struct error *record(const struct record_settings *settings, int *ret_status)
 {
     AUTO(process_closep) struct process *process = NULL;
     TRY(process_open(settings->pid, &process));
 
-    AUTO(freep) char *path = settings->output ? xstrdup(settings->output) : default_name(process);
-    if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_new(ERR_USAGE, "a profile is binary; send -o - to a pipe or a file");
-    AUTO(outfile_closep) struct outfile *file = NULL;
-    AUTO(error_freep) struct error *unwritable = outfile_open(path, PROFILE_MODE, &file);
-    if (unwritable)
-        return error_new(ERR_OS, "%s; choose another file with -o", unwritable->message);
+    AUTO(recording_free)
+    struct recording recording = {
+        .settings = settings,
+        .signals = SIGNALS_NONE,
+        .snapshot.may_download = signals_allow_download,
+    };
+    TRY(destination_open(&recording.destination, settings, process));
+    TRY(signals_catch(&recording.signals));
+    TRY(recorder_start(process, &settings->record, &recording.recorder));
+    announce(recording.recorder);
+    size_t warnings_shown = recording.recorder->warnings.count;
 
-    AUTO(closep) int signal_fd = -1;
-    AUTO(recorder_freep) struct recorder *recorder = NULL;
-    TRY(catch_signals(&signal_fd));
-    TRY(recorder_start(process, &settings->record, &recorder));
-    announce(recorder);
-    size_t warnings_shown = recorder->warnings.count;
-
-    run_to_end(recorder, signal_fd);
-    recorder_stop(recorder);
-    discard_signals(signal_fd);
-    print_warnings(recorder, warnings_shown);
-    *ret_status = report(recorder, settings, file, path);
+    run_to_end(&recording);
+    recorder_stop(recording.recorder);
+    signals_discard(&recording.signals);
+    print_warnings(recording.recorder, warnings_shown);
+    *ret_status = report(&recording);
     return NULL;
 }
 
@@ -198,7 +192,7 @@ static int run_record(int argc, char **argv)
 
 const struct command cmd_record = {
     .name = "record",
-    .synopsis = "[record] -p PID [--duration TIME] [-o FILE] [OPTION...]",
+    .synopsis = "[record] -p PID [--duration TIME] [--every TIME] [-o FILE|DIR] [OPTION...]",
     .summary = "Record what a running process allocates, and show which code holds on to it",
     .options = record_option_table,
     .run = run_record,

@@ -4,7 +4,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
-#include "base/units.h"
+#include "cli/render.h"
 
 #define MIN_STACK_BYTES KIB
 
@@ -20,21 +20,15 @@ static struct error *set_duration(void *context, const char *value)
     return NULL;
 }
 
-static struct error *set_output(void *context, const char *value)
+static struct error *set_every(void *context, const char *value)
 {
-    static const char *const other_formats[] = {".txt", ".json", ".csv", ".html", ".svg",
-                                                ".pdf", ".png",  ".dot", ".xlsx", ".folded"};
-    const char *extension = strrchr(value, '.');
-    for (size_t i = 0; extension && i < ARRAY_SIZE(other_formats); i++) {
-        if (strcasecmp(extension, other_formats[i]) == 0)
-            return error_new(ERR_USAGE, "a recording is a pprof file, not %s; name it NAME.pb.gz",
-                             extension);
-    }
-    SETTINGS->output = value;
-    return *value ? NULL : error_new(ERR_USAGE, "the name is empty");
+    TRY(units_parse_time_or_size(value, &SETTINGS->every));
+    if (!SETTINGS->every.ns && !SETTINGS->every.bytes)
+        return error_new(ERR_USAGE, "it must be more than 0");
+    return NULL;
 }
 
-static struct error *set_sample(void *context, const char *value)
+struct error *record_set_sample(void *context, const char *value)
 {
     uint64_t *interval = &SETTINGS->record.interval;
     if (strcmp(value, "auto") == 0)
@@ -47,7 +41,7 @@ static struct error *set_sample(void *context, const char *value)
     return NULL;
 }
 
-static struct error *set_engine(void *context, const char *value)
+struct error *record_set_engine(void *context, const char *value)
 {
     if (strcmp(value, "auto") == 0)
         SETTINGS->record.engine = NULL;
@@ -60,7 +54,7 @@ static struct error *set_engine(void *context, const char *value)
     return NULL;
 }
 
-static struct error *set_max_overhead(void *context, const char *value)
+struct error *record_set_max_overhead(void *context, const char *value)
 {
     SETTINGS->max_overhead_given = true;
     TRY(units_parse_percent(value, &SETTINGS->record.max_overhead));
@@ -88,12 +82,18 @@ static struct error *set_type(void *context __attribute__((unused)), const char 
 const struct command_option record_option_table[] = {
     {"pid", 'p', "PID", "the process to record", command_set_pid, FIELD(pid)},
     {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration, 0},
-    {"output", 'o', "FILE", "default: heapsnap.NAME.PID.TIMESTAMP.pb.gz", set_output, 0},
-    {"sample", 0, "auto|all|SIZE", "mean bytes between samples; default: auto", set_sample, 0},
-    {"engine", 0, "auto|gate|probe", "default: the gate where it is safe, else probes", set_engine,
+    {"output", 'o', "FILE|DIR", "a profile, a report such as FILE.html, or a series' folder",
+     command_set_text, FIELD(output)},
+    {"every", 0, "TIME|SIZE", "write a series: a profile every 30s, or every 5MB allocated",
+     set_every, 0},
+    {"format", 0, "NAME", "of a report to write too; see heapsnap report --help", render_set_format,
+     FIELD(format)},
+    {"sample", 0, "auto|all|SIZE", "mean bytes between samples; default: auto", record_set_sample,
      0},
+    {"engine", 0, "auto|gate|probe", "default: the gate where it is safe, else probes",
+     record_set_engine, 0},
     {"max-overhead", 0, "PERCENT", "stop past this cost; default: 25, none for probe",
-     set_max_overhead, 0},
+     record_set_max_overhead, 0},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
     {"type", 0, "heap", "what to record", set_type, 0},
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},

@@ -1,18 +1,24 @@
 // The options of `heapsnap record`.
 #pragma once
 
+#include "base/units.h"
 #include "cli/command.h"
 #include "record/recorder.h"
 
 struct record_settings {
     pid_t pid;
-    const char *output; // NULL for the default name
+    const char *output;          // NULL for the default name
+    const struct format *format; // NULL to go by the output's name
+    struct units_time_or_size every;
     uint64_t top;
     bool max_overhead_given;
     struct record_options record;
 };
 
 extern const struct command_option record_option_table[];
+
+/** For the options that `top` shares. Each takes the whole settings. */
+command_setter record_set_sample, record_set_engine, record_set_max_overhead;
 
 struct record_settings record_settings_default(void);
 

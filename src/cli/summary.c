@@ -5,9 +5,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/stack.h"
 #include "record/notes.h"
 
 #define INNER_FRAMES 18 // of a long stack, these and the outer ones are shown
@@ -22,16 +22,6 @@ struct ranked {
 };
 
 typedef VEC(struct ranked) ranking;
-
-/** One line of a stack. */
-struct row {
-    const struct profile_function *function;
-    int line;
-    bool inlined;
-    const char *module;
-};
-
-typedef VEC(struct row) rows;
 
 static double value(const struct ranked *stack, enum heap_value which)
 {
@@ -66,50 +56,20 @@ static const struct ranked *find_suspect(const ranking *stacks)
 }
 
 static void collect_rows(const struct profile *profile, const struct profile_sample *sample,
-                         rows *out)
+                         stack_frames *out)
 {
-    for (size_t frame = 0; frame < sample->frame_count; frame++) {
-        const struct profile_location *location =
-            &profile->locations.items[profile->frames.items[sample->first_frame + frame]];
-        const char *module = "";
-        if (location->mapping != PROFILE_NO_MAPPING)
-            module = profile_text(profile, profile->mappings.items[location->mapping].path);
-        for (size_t i = 0; i < location->line_count; i++) {
-            const struct profile_line *line = &profile->lines.items[location->first_line + i];
-            VEC_PUSH(out, {profile_function(profile, line->function), line->line,
-                           i + 1 < location->line_count, file_base_name(module)});
-        }
-    }
-
-    // What runs before main() is the same in every program.
-    for (size_t i = out->count; i-- > 0;) {
-        if (strcmp(profile_text(profile, out->items[i].function->name), "main") == 0) {
-            out->count = i + 1;
-            break;
-        }
-    }
+    stack_expand(profile, sample, out);
+    stack_cut_at_main(profile, out);
 }
 
-// The file and line, else the module, unless the name gives that already.
-static char *row_place(const struct profile *profile, const struct row *row)
+static void print_row(FILE *out, const struct profile *profile, const struct stack_frame *row,
+                      int columns)
 {
-    const char *file = file_base_name(profile_text(profile, row->function->file));
-    if (*file && row->line)
-        return xasprintf("%s:%d%s", file, row->line, row->inlined ? ", inlined" : "");
-    const char *name = profile_text(profile, row->function->name);
-    bool unnamed = text_starts_with(name, row->module) && name[strlen(row->module)] == '+';
-    return xstrdup(unnamed ? "" : row->module);
-}
-
-static void print_row(FILE *out, const struct profile *profile, const struct row *row, int columns)
-{
-    const char *name = profile_text(profile, row->function->name);
-    int length = (int)strnlen(name, MAX_NAME_BYTES);
-    while ((name[length] & 0xc0) == 0x80)
-        length--;
+    const char *name = profile_text(profile, row->name);
+    int length = text_fit(name, MAX_NAME_BYTES);
     fprintf(out, "%.*s%s", length, name, name[length] ? "..." : "");
 
-    AUTO(freep) char *place = row_place(profile, row);
+    AUTO(freep) char *place = stack_place(profile, row);
     if (*place && columns)
         fprintf(out, "%*s  %s", MAX(columns - length, 0), "", place);
     else if (*place)
@@ -118,7 +78,7 @@ static void print_row(FILE *out, const struct profile *profile, const struct row
 
 static void print_frames(FILE *out, const struct profile *profile, const struct ranked *stack)
 {
-    AUTO(vec_freep) rows all = {0};
+    AUTO(vec_freep) stack_frames all = {0};
     collect_rows(profile, stack->sample, &all);
     for (size_t i = 0; i < all.count; i++) {
         if (i == INNER_FRAMES && all.count > INNER_FRAMES + OUTER_FRAMES + 1) {
@@ -208,7 +168,7 @@ static void print_headline(FILE *out, const struct recorder *recorder, const str
 static void print_suspect(FILE *out, const struct profile *profile, const struct ranked *suspect,
                           size_t number)
 {
-    AUTO(vec_freep) rows all = {0};
+    AUTO(vec_freep) stack_frames all = {0};
     collect_rows(profile, suspect->sample, &all);
     fprintf(out, "Likeliest leak: #%zu, ", number);
     print_row(out, profile, all.items, 0);
@@ -250,7 +210,7 @@ static void print_note(FILE *out, const char *topic, const char *text)
 }
 
 void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
-                   size_t top, const char *path)
+                   size_t top, const char *path, const char *report_path)
 {
     print_headline(out, recorder, result);
     print_stacks(out, result, top);
@@ -264,7 +224,7 @@ void summary_print(FILE *out, const struct recorder *recorder, const struct resu
         return;
 
     AUTO(freep) char *quoted = text_quote_for_shell(path);
-    AUTO(freep) char *command = xasprintf("go tool pprof -http=localhost:8080 %s", quoted);
+    AUTO(freep) char *command = xasprintf("heapsnap report %s -o report.html", quoted);
     print_note(out, "Profile", path);
-    print_note(out, "Explore", command);
+    print_note(out, "Explore", report_path ? report_path : command);
 }

@@ -2,12 +2,12 @@
 // each item is packed as a Profile of its own, and no second copy of the whole is ever built.
 #include "format/pprof.h"
 
+#include <inttypes.h>
+
 #include "base/gzip.h"
 #include "generated/pprof.pb-c.h"
 
-typedef VEC(uint8_t) buffer;
-
-static void pack(buffer *out, const Pprof__Profile *part)
+static void pack(byte_list *out, const Pprof__Profile *part)
 {
     VEC_RESERVE(out, pprof__profile__get_packed_size(part));
     out->count += pprof__profile__pack(part, out->items + out->count);
@@ -30,7 +30,7 @@ static Pprof__ValueType value_type(struct profile_type type)
     return message;
 }
 
-static void pack_sample(buffer *out, const struct profile *profile, struct profile_sample sample)
+static void pack_sample(byte_list *out, const struct profile *profile, struct profile_sample sample)
 {
     AUTO(freep) uint64_t *ids = xcalloc(sample.frame_count, sizeof(*ids));
     for (size_t i = 0; i < sample.frame_count; i++)
@@ -44,6 +44,7 @@ static void pack_sample(buffer *out, const struct profile *profile, struct profi
         labels[i].key = label->key;
         labels[i].text = label->text;
         labels[i].number = label->number;
+        labels[i].unit = label->unit;
     }
 
     Pprof__Sample message = PPROF__SAMPLE__INIT;
@@ -56,7 +57,7 @@ static void pack_sample(buffer *out, const struct profile *profile, struct profi
     PACK_ITEM(out, samples, &message);
 }
 
-static void pack_mapping(buffer *out, const struct profile *profile, size_t index)
+static void pack_mapping(byte_list *out, const struct profile *profile, size_t index)
 {
     const struct profile_mapping *mapping = &profile->mappings.items[index];
     Pprof__Mapping message = PPROF__MAPPING__INIT;
@@ -72,7 +73,7 @@ static void pack_mapping(buffer *out, const struct profile *profile, size_t inde
     PACK_ITEM(out, mappings, &message);
 }
 
-static void pack_location(buffer *out, const struct profile *profile, size_t index)
+static void pack_location(byte_list *out, const struct profile *profile, size_t index)
 {
     const struct profile_location *location = &profile->locations.items[index];
     AUTO(freep) Pprof__Line *lines = xcalloc(location->line_count, sizeof(*lines));
@@ -93,7 +94,7 @@ static void pack_location(buffer *out, const struct profile *profile, size_t ind
     PACK_ITEM(out, locations, &message);
 }
 
-static void pack_function(buffer *out, const struct profile *profile, uint32_t index)
+static void pack_function(byte_list *out, const struct profile *profile, uint32_t index)
 {
     const struct profile_function *function = profile_function(profile, index);
     Pprof__Function message = PPROF__FUNCTION__INIT;
@@ -104,11 +105,24 @@ static void pack_function(buffer *out, const struct profile *profile, uint32_t i
     PACK_ITEM(out, functions, &message);
 }
 
-static void pack_summary(buffer *out, const struct profile *profile)
+static void pack_summary(byte_list *out, const struct profile *profile)
 {
-    AUTO(freep) int64_t *comments = xcalloc(profile->comments.count, sizeof(*comments));
-    for (size_t i = 0; i < profile->comments.count; i++)
-        comments[i] = profile->comments.items[i];
+    AUTO(vec_freep) VEC(int64_t) comments = {0};
+    VEC_FOREACH (comment, &profile->comments)
+        VEC_PUSH(&comments, *comment);
+
+    const struct {
+        const char *key;
+        int64_t value;
+    } extras[] = {{PPROF_RSS_COMMENT, profile->rss_bytes}, {PPROF_RUN_COMMENT, profile->run_ns}};
+    int64_t next_string = intern_count(&profile->strings);
+    for (size_t i = 0; i < ARRAY_SIZE(extras); i++) {
+        if (!extras[i].value)
+            continue;
+        AUTO(freep) char *text = xasprintf("%s%" PRId64, extras[i].key, extras[i].value);
+        PACK_ITEM(out, strings, text);
+        VEC_PUSH(&comments, next_string++);
+    }
 
     Pprof__ValueType period_type = value_type(profile->period_type);
     Pprof__Profile part = PPROF__PROFILE__INIT;
@@ -116,14 +130,15 @@ static void pack_summary(buffer *out, const struct profile *profile)
     part.duration_ns = profile->duration_ns;
     part.period_type = &period_type;
     part.period = profile->period;
-    part.n_comments = profile->comments.count;
-    part.comments = comments;
+    part.n_comments = comments.count;
+    part.comments = comments.items;
+    part.default_type = profile->default_type;
     pack(out, &part);
 }
 
-struct error *pprof_write(const struct profile *profile, struct outfile *file)
+struct error *pprof_encode(const struct profile *profile, byte_list *ret)
 {
-    AUTO(vec_freep) buffer out = {0};
+    AUTO(vec_freep) byte_list out = {0};
     VEC_FOREACH (type, &profile->types) {
         Pprof__ValueType message = value_type(*type);
         PACK_ITEM(&out, sample_types, &message);
@@ -139,5 +154,12 @@ struct error *pprof_write(const struct profile *profile, struct outfile *file)
     for (uint32_t i = 0; i < intern_count(&profile->strings); i++)
         PACK_ITEM(&out, strings, (char *)profile_text(profile, i));
     pack_summary(&out, profile);
-    return gzip_write(file, out.items, out.count);
+    return gzip_pack(out.items, out.count, ret);
+}
+
+struct error *pprof_write(const struct profile *profile, struct outfile *file)
+{
+    AUTO(vec_freep) byte_list packed = {0};
+    TRY(pprof_encode(profile, &packed));
+    return outfile_write(file, packed.items, packed.count);
 }

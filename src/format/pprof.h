@@ -4,4 +4,11 @@
 #include "base/outfile.h"
 #include "profile/profile.h"
 
+// What pprof has no field for goes into comments: one of these, then a decimal number.
+#define PPROF_RSS_COMMENT "heapsnap.rss_bytes="
+#define PPROF_RUN_COMMENT "heapsnap.run_ns="
+
+/** Appends the file's bytes to @ret. */
+MUST_CHECK struct error *pprof_encode(const struct profile *profile, byte_list *ret);
+
 MUST_CHECK struct error *pprof_write(const struct profile *profile, struct outfile *file);

@@ -51,6 +51,61 @@ const struct profile_function *profile_function(const struct profile *profile, u
     return intern_get(&profile->functions, index, NULL);
 }
 
+uint32_t profile_intern_function(struct profile *profile, const char *name, const char *symbol,
+                                 const char *file)
+{
+    struct profile_function key = {.name = profile_intern(profile, name)};
+    key.symbol = profile_intern(profile, symbol);
+    key.file = profile_intern(profile, file);
+    return intern_add(&profile->functions, &key, sizeof(key));
+}
+
+void profile_add_heap_types(struct profile *profile)
+{
+    VEC_PUSH(&profile->types, profile_type_of(profile, "alloc_objects", "count"));
+    VEC_PUSH(&profile->types, profile_type_of(profile, "alloc_space", "bytes"));
+    VEC_PUSH(&profile->types, profile_type_of(profile, "inuse_objects", "count"));
+    VEC_PUSH(&profile->types, profile_type_of(profile, "inuse_space", "bytes"));
+    profile->period_type = profile_type_of(profile, "space", "bytes");
+}
+
+int profile_find_type(const struct profile *profile, const char *name)
+{
+    for (size_t i = 0; i < profile->types.count; i++) {
+        if (strcmp(profile_text(profile, profile->types.items[i].name), name) == 0)
+            return (int)i;
+    }
+    return -1;
+}
+
+int64_t profile_total(const struct profile *profile, size_t type)
+{
+    int64_t total = 0;
+    VEC_FOREACH (sample, &profile->samples)
+        total += sample->values[type];
+    return total;
+}
+
+static void copy_table(struct intern *to, const struct intern *from)
+{
+    for (uint32_t id = 0; id < intern_count(from); id++) {
+        size_t bytes;
+        const void *data = intern_get(from, id, &bytes);
+        intern_add(to, data, bytes);
+    }
+}
+
+struct profile *profile_copy_places(const struct profile *profile)
+{
+    struct profile *copy = profile_new();
+    copy_table(&copy->strings, &profile->strings);
+    copy_table(&copy->functions, &profile->functions);
+    VEC_APPEND(&copy->mappings, profile->mappings.items, profile->mappings.count);
+    VEC_APPEND(&copy->locations, profile->locations.items, profile->locations.count);
+    VEC_APPEND(&copy->lines, profile->lines.items, profile->lines.count);
+    return copy;
+}
+
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t addr)
 {
     VEC_PUSH(&profile->locations, {addr, mapping, (uint32_t)profile->lines.count, 0});
@@ -60,10 +115,7 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 void profile_add_line(struct profile *profile, const char *function, const char *symbol,
                       const char *file, int line)
 {
-    struct profile_function key = {.name = profile_intern(profile, function)};
-    key.symbol = profile_intern(profile, symbol);
-    key.file = profile_intern(profile, file);
-    VEC_PUSH(&profile->lines, {intern_add(&profile->functions, &key, sizeof(key)), line});
+    VEC_PUSH(&profile->lines, {profile_intern_function(profile, function, symbol, file), line});
     profile->locations.items[profile->locations.count - 1].line_count++;
 }
 

@@ -5,7 +5,8 @@
 
 #include "base/intern.h"
 
-#define PROFILE_MAX_TYPES 4
+#define PROFILE_MAX_TYPES 8
+#define PROFILE_MAX_DEPTH 4096 // of a stack that is read from a file, inlined frames included
 #define PROFILE_NO_MAPPING UINT32_MAX
 
 typedef uint32_t profile_string; // 0 is the empty string
@@ -40,6 +41,7 @@ struct profile_location {
 struct profile_label {
     profile_string key, text;
     int64_t number;
+    profile_string unit; // of the number
 };
 
 struct profile_sample {
@@ -62,6 +64,9 @@ struct profile {
     struct profile_type period_type;
     int64_t period;
     int64_t time_ns, duration_ns; // when it began, since 1970, and how long it took
+    profile_string default_type;  // the name of the type to show; if empty, the last
+    int64_t rss_bytes;            // of the process when it ended; 0 if unknown
+    int64_t run_ns;               // in a series, when the recording began; 0 if unknown
 };
 
 struct profile *profile_new(void);
@@ -73,6 +78,21 @@ const char *profile_text(const struct profile *profile, profile_string string);
 
 struct profile_type profile_type_of(struct profile *profile, const char *name, const char *unit);
 const struct profile_function *profile_function(const struct profile *profile, uint32_t index);
+
+uint32_t profile_intern_function(struct profile *profile, const char *name, const char *symbol,
+                                 const char *file);
+
+/** Adds alloc_objects, alloc_space, inuse_objects and inuse_space, as Go has them. */
+void profile_add_heap_types(struct profile *profile);
+
+/** The index of the type called @name, or -1. */
+int profile_find_type(const struct profile *profile, const char *name);
+
+/** The sum of all samples' values of one type. */
+int64_t profile_total(const struct profile *profile, size_t type);
+
+/** A profile with the same strings, functions, mappings and locations, and nothing else. */
+struct profile *profile_copy_places(const struct profile *profile);
 
 /** Starts a location and returns its index. Its lines must follow. */
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t addr);

@@ -7,6 +7,7 @@
 
 #define TICK_NS (100 * NS_PER_MS)
 #define DRAIN_SLICE_NS (20 * NS_PER_MS)
+#define CATCH_UP_NS (500 * NS_PER_MS) // the process may fill the ring as fast as it is read
 #define RECONCILE_REST_FACTOR 10
 
 // A sample evicts the process's code and data from the caches, which no clock in the kernel sees.
@@ -170,6 +171,8 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
     uint64_t until_ns = recorder->next_tick_ns, elapsed_ns = clock_now_ns() - recorder->started_ns;
     if (recorder->options.duration_ns)
         until_ns = MIN(until_ns, recorder->options.duration_ns);
+    if (recorder->wake_ns > recorder->elapsed_ns)
+        until_ns = MIN(until_ns, recorder->wake_ns);
     if (recorder->intake.dropped.count)
         until_ns = 0;
     struct pollfd fds[] = {
@@ -191,6 +194,23 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
     if (recorder->elapsed_ns >= recorder->next_tick_ns)
         tick(recorder);
     recorder->end = find_end(recorder, fds[0].revents != 0);
+}
+
+void recorder_wake_at(struct recorder *recorder, uint64_t elapsed_ns)
+{
+    recorder->wake_ns = elapsed_ns;
+}
+
+void recorder_catch_up(struct recorder *recorder)
+{
+    collector_drain(recorder->collector, clock_now_ns() + CATCH_UP_NS);
+    read_clocks(recorder);
+    account(recorder);
+    read_rss(recorder);
+    if (recorder->counters.lost_frees > recorder->reconciled_frees) {
+        recorder->reconciled_frees = recorder->counters.lost_frees;
+        intake_reconcile(&recorder->intake);
+    }
 }
 
 static void stop_engine(struct recorder *recorder)

@@ -49,7 +49,7 @@ struct recorder {
 
     uint64_t started_ns, started_wall_ns, started_cpu_ns;
     uint64_t elapsed_ns, cpu_ns, own_cpu_ns;
-    uint64_t next_tick_ns, next_reconcile_ns, reconciled_frees;
+    uint64_t wake_ns, next_tick_ns, next_reconcile_ns, reconciled_frees;
     uint64_t longest_pause_ns;
     uint64_t first_rss_bytes, last_rss_bytes;
     struct engine_status status;
@@ -65,6 +65,12 @@ MUST_CHECK struct error *recorder_start(const struct process *process,
 /** Records for a tenth of a second at most. Sets recorder->end when the recording is over, as it
  *  is once @interrupt_fd is readable. */
 void recorder_step(struct recorder *recorder, int interrupt_fd);
+
+/** Makes the steps end no later than @elapsed_ns into the recording, until that has passed. */
+void recorder_wake_at(struct recorder *recorder, uint64_t elapsed_ns);
+
+/** Brings the ledger, the clocks and the RSS up to this moment, for a capture. */
+void recorder_catch_up(struct recorder *recorder);
 
 /** Lets go of the process and reads the last events. What goes wrong becomes a warning. */
 void recorder_stop(struct recorder *recorder);

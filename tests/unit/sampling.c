@@ -1,11 +1,11 @@
 #include "unit.h"
 
 #include "base/clock.h"
+#include "profile/trend.h"
 #include "record/estimate.h"
 #include "record/ledger.h"
 #include "record/overhead.h"
 #include "record/pacer.h"
-#include "record/trend.h"
 
 // Offers a block to @ledger as an engine would.
 static void offer(struct ledger *ledger, uint64_t address, uint64_t size, uint64_t interval)

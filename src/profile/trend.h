@@ -10,6 +10,8 @@ enum trend {
     TREND_LEVELLED,      // it grew, then stopped
     TREND_STEP,          // it came all at once, and stayed
     TREND_CAME_AND_WENT, // much of what it held was freed
+    TREND_FLAT,          // it kept what it began with; only in a series
+    TREND_FELL,          // it never had more than it began with; only in a series
 };
 
 /** @points are at even steps after a start at zero. The last is the end. */

@@ -1,4 +1,4 @@
-#include "record/trend.h"
+#include "profile/trend.h"
 
 #include <math.h>
 
@@ -33,6 +33,7 @@ const char *trend_describe(enum trend trend)
         [TREND_UNKNOWN] = "too brief for a trend", [TREND_STEADY] = "grew steadily",
         [TREND_RISING] = "still growing",          [TREND_LEVELLED] = "grew, then levelled off",
         [TREND_STEP] = "came at once and stayed",  [TREND_CAME_AND_WENT] = "came and went",
+        [TREND_FLAT] = "did not change",           [TREND_FELL] = "did not grow",
     };
     return words[trend];
 }

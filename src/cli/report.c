@@ -1,0 +1,113 @@
+// heapsnap report: read profiles or a series, and write them in some format.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/command.h"
+#include "cli/message.h"
+#include "cli/render.h"
+
+struct report_settings {
+    struct report_request request;
+    const char *output;
+    const struct format *format;
+};
+
+#define FIELD(name) offsetof(struct report_settings, name)
+
+static struct error *set_view(void *field, const char *value)
+{
+    for (enum report_view view = 0; format_view_names[view]; view++) {
+        if (strcmp(value, format_view_names[view]) == 0) {
+            *(enum report_view *)field = view;
+            return NULL;
+        }
+    }
+    return error_new(ERR_USAGE, "'%s' is not flat, cum, stacks, growth, flame or graph", value);
+}
+
+static struct error *add_path(void *settings, const char *value)
+{
+    VEC_PUSH(&((struct report_settings *)settings)->request.paths, value);
+    return NULL;
+}
+
+static const struct command_option options[] = {
+    {"output", 'o', "FILE", "its extension picks the format; default: standard output",
+     command_set_text, FIELD(output)},
+    {"format", 0, "NAME", "text html svg pdf png xlsx csv json dot folded callgrind pprof",
+     render_set_format, FIELD(format)},
+    {"view", 0, "NAME", "tables: flat cum stacks growth; pictures: flame growth graph", set_view,
+     FIELD(request.view)},
+    {"base", 0, "FILE", "show the change since this profile", command_set_text,
+     FIELD(request.base)},
+    {"metric", 0, "NAME", "inuse_space, alloc_objects...; default: the profile's own",
+     command_set_text, FIELD(request.metric)},
+    {"focus", 0, "RE", "only stacks with a function, file or module that matches", command_set_text,
+     FIELD(request.focus)},
+    {"ignore", 0, "RE", "no stacks with one that matches", command_set_text, FIELD(request.ignore)},
+    {"top", 0, "N", "rows of a table, or nodes of a graph; 0 for all", command_set_count,
+     FIELD(request.top)},
+    {"exe", 0, "FILE", "the program, to name frames that have no names", command_set_text,
+     FIELD(request.exe)},
+    {"sysroot", 0, "DIR", "where the program's libraries are", command_set_text,
+     FIELD(request.sysroot)},
+    {0},
+};
+
+static struct error *choose_format(struct report_settings *settings)
+{
+    const char *output = settings->output;
+    if (!settings->format)
+        settings->format = format_of_path(output);
+    if (!settings->format && strchr(file_base_name(output), '.'))
+        return error_new(ERR_USAGE, "no format goes with the name '%s'; add --format", output);
+    if (!settings->format)
+        settings->format = formats;
+    if (settings->format->is_binary && strcmp(output, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_new(ERR_USAGE, "%s is binary; name a file with -o", settings->format->name);
+    return format_prepare(settings->format, &settings->request);
+}
+
+static bool is_same_file(const char *path, const char *other_path)
+{
+    struct stat info, other;
+    return path && stat(path, &info) == 0 && stat(other_path, &other) == 0 &&
+           S_ISREG(info.st_mode) && info.st_dev == other.st_dev && info.st_ino == other.st_ino;
+}
+
+static struct error *report(struct report_settings *settings)
+{
+    TRY(choose_format(settings));
+    bool overwrites = is_same_file(settings->request.base, settings->output);
+    VEC_FOREACH (path, &settings->request.paths)
+        overwrites |= is_same_file(*path, settings->output);
+    if (overwrites)
+        return error_new(ERR_USAGE, "'%s' is one of the profiles to read; choose another -o",
+                         settings->output);
+
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    TRY(outfile_open(settings->output, RENDER_FILE_MODE, &file));
+    return render_report(&settings->request, NULL, settings->format, file);
+}
+
+static int run_report(int argc, char **argv)
+{
+    struct report_settings settings = {.request.top = REPORT_TOP_DEFAULT, .output = "-"};
+    int status = EXIT_OK;
+    if (command_parse(&cmd_report, argc, argv, &settings, &status)) {
+        struct error *err = report(&settings);
+        status = err ? message_failure(err) : EXIT_OK;
+    }
+    free(settings.request.paths.items);
+    return status;
+}
+
+const struct command cmd_report = {
+    .name = "report",
+    .synopsis = "report FILE...|DIR [--base FILE] [-o OUT] [OPTION...]",
+    .summary = "Show profiles, their difference or a series as a table, a page or a picture",
+    .options = options,
+    .add_argument = add_path,
+    .run = run_report,
+};

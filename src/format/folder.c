@@ -1,0 +1,183 @@
+// The files are read up to three times: all for their times and stacks, then the keys for the
+// stacks' history, then the rest for the stacks that the ranking chose to chart.
+#include "format/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "format/format.h"
+
+struct walk {
+    struct source *source;
+    struct series *series;
+    char *metric;
+    size_t undated;
+    index_list ids; // of the file in hand
+};
+
+static int compare_names(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+// Reports that were saved among the profiles are passed over.
+static bool may_be_profile(DIR *folder, const char *name)
+{
+    const struct format *format = format_of_path(name);
+    struct stat info;
+    return *name != '.' &&
+           (!format || format == format_named("pprof") || format == format_named("text")) &&
+           (fstatat(dirfd(folder), name, &info, 0) != 0 || S_ISREG(info.st_mode));
+}
+
+static struct error *list_files(const char *path, string_list *paths)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return error_os(errno, "cannot read the folder '%s'", path);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (may_be_profile(folder, entry->d_name))
+            string_list_add(paths, "%s%s%s", path, text_ends_with(path, "/") ? "" : "/",
+                            entry->d_name);
+    }
+    closedir(folder);
+    VEC_SORT(paths, compare_names);
+    return NULL;
+}
+
+// The first file that can be read decides the metric, unless it was asked for.
+static struct error *read_one(struct walk *walk, const char *path, struct profile **ret,
+                              size_t *ret_type, bool *ret_undated)
+{
+    TRY(source_read(walk->source, path, ret, ret_undated));
+    TRY(error_wrap(source_find_metric(*ret, walk->metric, ret_type), "cannot use '%s'", path));
+    if (!walk->metric)
+        walk->metric = xstrdup(profile_text(*ret, (*ret)->types.items[*ret_type].name));
+    merger_match(&walk->source->merger, *ret, &walk->ids);
+    return NULL;
+}
+
+static void survey(struct walk *walk, const char *path)
+{
+    AUTO(profile_freep) struct profile *profile = NULL;
+    size_t type = 0;
+    bool undated = false;
+    AUTO(error_freep) struct error *err = read_one(walk, path, &profile, &type, &undated);
+    if (err) {
+        string_list_add(walk->source->warnings, "%s; skipped", err->message);
+        return;
+    }
+    walk->undated += undated;
+    VEC_PUSH(&walk->series->points, {.path = xstrdup(path),
+                                     .time_ns = profile->time_ns + profile->duration_ns,
+                                     .run_ns = profile->run_ns,
+                                     .rss_bytes = profile->rss_bytes,
+                                     .total = profile_total(profile, type)});
+}
+
+static struct error *read_again(struct walk *walk, const struct series_point *point,
+                                struct profile **ret, size_t *ret_type)
+{
+    TRY(read_one(walk, point->path, ret, ret_type, NULL));
+    if (walk->source->merger.profile->samples.count > walk->series->stack_count ||
+        profile_total(*ret, *ret_type) != point->total)
+        return error_new(ERR_FORMAT, "'%s' changed while it was being read; try again",
+                         point->path);
+    return NULL;
+}
+
+static struct error *read_key(struct walk *walk, size_t key)
+{
+    struct series *series = walk->series;
+    AUTO(profile_freep) struct profile *profile = NULL;
+    size_t type = 0;
+    TRY(read_again(walk, &series->points.items[series->keys.items[key].point], &profile, &type));
+    for (size_t i = 0; i < walk->ids.count; i++)
+        series_history(series, walk->ids.items[i])[key] += profile->samples.items[i].values[type];
+    return key + 1 == series->keys.count ? merger_add(&walk->source->merger, profile, 1) : NULL;
+}
+
+static uint32_t charted_sample(const struct series *series, size_t place)
+{
+    return series->growth.items[series->charted.items[place]].sample;
+}
+
+static struct error *read_charted(struct walk *walk, struct series_point *point)
+{
+    AUTO(profile_freep) struct profile *profile = NULL;
+    size_t type = 0;
+    TRY(read_again(walk, point, &profile, &type));
+    for (size_t place = 0; place < walk->series->charted.count; place++) {
+        uint32_t wanted = charted_sample(walk->series, place);
+        for (size_t i = 0; i < walk->ids.count; i++) {
+            if (walk->ids.items[i] == wanted)
+                point->charted[place] += profile->samples.items[i].values[type];
+        }
+    }
+    return NULL;
+}
+
+static struct error *fill_charted(struct walk *walk)
+{
+    struct series *series = walk->series;
+    size_t key = 0;
+    for (size_t i = 0; i < series->points.count; i++) {
+        struct series_point *point = &series->points.items[i];
+        if (series->keys.items[key].point != i) {
+            TRY(read_charted(walk, point));
+            continue;
+        }
+        for (size_t place = 0; place < series->charted.count; place++)
+            point->charted[place] = series_history(series, charted_sample(series, place))[key];
+        key++;
+    }
+    return NULL;
+}
+
+static void warn_of_times(const struct walk *walk)
+{
+    const struct series *series = walk->series;
+    bool in_order = true;
+    for (size_t i = 1; i < series->points.count; i++)
+        in_order &= strverscmp(series->points.items[i - 1].path, series->points.items[i].path) < 0;
+    if (walk->undated && series->points.count > 1 && (!in_order || series_span_ns(series) < 1e9))
+        string_list_add(walk->source->warnings,
+                        "these profiles hold no time, and their files' times are %s; if they are "
+                        "copies, make them again with cp -p, or the rates will be wrong",
+                        in_order ? "within a second" : "not in the order of their names");
+}
+
+static void walk_free(struct walk *walk)
+{
+    series_free(walk->series);
+    free(walk->metric);
+    free(walk->ids.items);
+}
+
+struct error *folder_read(struct source *source, const char *folder, struct series **ret,
+                          char **ret_metric)
+{
+    AUTO(string_list_free) string_list paths = {0};
+    TRY(list_files(folder, &paths));
+    AUTO(walk_free) struct walk walk = {.source = source, .series = xzalloc(sizeof(struct series))};
+    walk.metric = source->request->metric ? xstrdup(source->request->metric) : NULL;
+    VEC_FOREACH (path, &paths)
+        survey(&walk, *path);
+    if (!walk.series->points.count)
+        return error_new(ERR_FORMAT, "'%s' holds no profile%s", folder,
+                         paths.count ? " that can be used" : "; record some with --every");
+
+    series_plan(walk.series, source->merger.profile->samples.count);
+    warn_of_times(&walk);
+    for (size_t key = 0; key < walk.series->keys.count; key++)
+        TRY(read_key(&walk, key));
+    series_rank(walk.series);
+    if (source->request->needs_charted)
+        TRY(fill_charted(&walk));
+    *ret = TAKE(walk.series);
+    *ret_metric = TAKE(walk.metric);
+    return NULL;
+}

@@ -1,0 +1,81 @@
+// What every output format is given: a profile that has been merged, filtered and perhaps diffed,
+// the metric to show, and for a folder the series.
+#pragma once
+
+#include "base/error.h"
+#include "base/units.h"
+#include "profile/profile.h"
+#include "profile/series.h"
+
+enum report_view {
+    VIEW_DEFAULT,
+    VIEW_FLAT,
+    VIEW_CUM,
+    VIEW_STACKS,
+    VIEW_GROWTH,
+    VIEW_FLAME,
+    VIEW_GRAPH,
+};
+
+#define REPORT_TOP_DEFAULT UINT64_MAX
+
+/** The texts are borrowed, and each may be NULL. */
+struct report_request {
+    VEC(const char *) paths; // files, or one folder
+    const char *base, *metric, *focus, *ignore, *exe, *sysroot;
+    enum report_view view;
+    uint64_t top;       // 0 for all, or REPORT_TOP_DEFAULT
+    bool keeps_detail;  // see struct merger
+    bool needs_charted; // a series' charted stacks, at every snapshot
+};
+
+struct report {
+    struct profile *profile; // of a series, the last snapshot; with a base, the difference
+    size_t metric;           // an index into its types
+    char *title;
+    enum report_view view;
+    uint64_t top;
+    bool is_diff, is_filtered;
+    int64_t base_total;
+    struct series *series; // or NULL; its stacks are the profile's samples
+    string_list notes;     // what a reader should know: the filters, the base, the comments
+};
+
+/** Reads what @request names. What is skipped or in doubt is added to @warnings, even on failure.
+ */
+MUST_CHECK struct error *report_load(const struct report_request *request, string_list *warnings,
+                                     struct report **ret);
+
+/** The same of @profile in place of the paths. Every location must have a line. */
+MUST_CHECK struct error *report_of_profile(const struct report_request *request,
+                                           const struct profile *profile, string_list *warnings,
+                                           struct report **ret);
+
+void report_free(struct report *report);
+DEFINE_CLEANUP(struct report *, report_free)
+
+const char *report_metric(const struct report *report);
+const char *report_unit(const struct report *report);
+
+/** A value of the metric, with a sign in a diff. */
+struct units_text report_amount(const struct report *report, double value);
+
+/** Whether the view is of a series' growth, as it is by default if there is no base. */
+bool report_shows_growth(const struct report *report);
+
+/** Whether a chart of the series can have RSS on the metric's axis. */
+bool report_shows_rss(const struct report *report);
+
+/** How many of @count rows to show, if @usual is the default. */
+size_t report_limit(const struct report *report, size_t count, size_t usual);
+
+// The caller frees these texts.
+
+/** One line: the total, and how it has changed. */
+char *report_headline(const struct report *report);
+
+/** NULL if there is something to show. */
+char *report_why_empty(const struct report *report);
+
+/** `#2 inner < caller < its caller`, for the charted stack in @place. */
+char *report_charted_name(const struct report *report, size_t place);

@@ -1,0 +1,47 @@
+#include "format/source.h"
+
+#include "format/load.h"
+
+struct error *source_open(struct source *source, const struct report_request *request,
+                          string_list *warnings)
+{
+    source->request = request;
+    source->warnings = warnings;
+    TRY(error_wrap(filter_compile(request->focus, &source->focus), "--focus"));
+    TRY(error_wrap(filter_compile(request->ignore, &source->ignore), "--ignore"));
+    return namer_open(request->sysroot, request->exe, warnings, &source->namer);
+}
+
+void source_close(struct source *source)
+{
+    namer_close(source->namer);
+    filter_free(source->focus);
+    filter_free(source->ignore);
+    merger_free(&source->merger);
+}
+
+struct error *source_read(struct source *source, const char *path, struct profile **ret,
+                          bool *ret_undated)
+{
+    TRY(load_file(path, source->namer, ret, ret_undated));
+    filter_samples(*ret, source->focus, source->ignore);
+    return NULL;
+}
+
+struct error *source_find_metric(const struct profile *profile, const char *name, size_t *ret)
+{
+    int found =
+        profile_find_type(profile, name ? name : profile_text(profile, profile->default_type));
+    if (found >= 0 || !name) {
+        *ret = found >= 0 ? (size_t)found : profile->types.count - 1;
+        return NULL;
+    }
+
+    AUTO(freep) char *names = NULL;
+    VEC_FOREACH (type, &profile->types) {
+        AUTO(freep) char *before = names;
+        names = xasprintf("%s%s%s", before ? before : "", before ? ", " : "",
+                          profile_text(profile, type->name));
+    }
+    return error_new(ERR_FORMAT, "it has no metric '%s', only %s", name, names);
+}

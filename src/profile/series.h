@@ -1,0 +1,66 @@
+// One type of value over a series of profiles, and the stacks ranked by how steadily it grows.
+// Every stack's value is kept at a bounded number of key snapshots only, so that memory follows the
+// stacks and not the files. The few stacks that a chart shows are kept at every snapshot.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/vec.h"
+#include "profile/trend.h"
+
+#define SERIES_MAX_CHARTED 8
+#define SERIES_NO_KEY UINT32_MAX
+
+struct series_point {
+    char *path;
+    int64_t time_ns;
+    int64_t run_ns;    // tells recordings apart, each of which counts from zero
+    int64_t rss_bytes; // 0 if unknown
+    int64_t total;
+    int64_t charted[SERIES_MAX_CHARTED];
+};
+
+struct series_key {
+    uint32_t point;
+    uint32_t previous; // the key before it in the same recording, or SERIES_NO_KEY
+};
+
+struct series_growth {
+    uint32_t sample;
+    enum trend trend;
+    double per_hour;
+    int64_t change; // over the whole series
+};
+
+struct series {
+    VEC(struct series_point) points; // by time
+    VEC(struct series_key) keys;
+    size_t stack_count;
+    int64_t *history;                 // see series_history()
+    VEC(struct series_growth) growth; // of the stacks that were ever non-zero, by rank
+    index_list charted;               // indexes into growth
+    double total_per_hour;
+    double rss_per_hour; // NAN if unknown
+    size_t runs;
+};
+
+void series_free(struct series *series);
+DEFINE_CLEANUP(struct series *, series_free)
+
+/** Orders the points, chooses the keys among them and makes room for the history. */
+void series_plan(struct series *series, size_t stack_count);
+
+/** The values of a sample, one for each key. */
+static inline int64_t *series_history(const struct series *series, uint32_t sample)
+{
+    return series->history + sample * series->keys.count;
+}
+
+/** Once the history is filled in: ranks the stacks, and chooses those to chart. */
+void series_rank(struct series *series);
+
+/** Whether it was still growing at the end. Those that were rank first, by their rate. */
+bool series_is_growing(const struct series_growth *growth);
+
+/** From the first snapshot to the last. */
+int64_t series_span_ns(const struct series *series);

@@ -1,0 +1,35 @@
+// A sample's stack as a list of source lines, with inlined functions as frames of their own.
+#pragma once
+
+#include "profile/profile.h"
+
+struct stack_frame {
+    profile_string name, file;
+    profile_string module; // the path of its binary
+    int line;
+    bool inlined;
+};
+
+typedef VEC(struct stack_frame) stack_frames;
+
+/** Replaces the contents of @frames with those of @sample, innermost first. */
+void stack_expand(const struct profile *profile, const struct profile_sample *sample,
+                  stack_frames *frames);
+
+/** Drops the frames that run before main(), which are the same in every program. */
+void stack_cut_at_main(const struct profile *profile, stack_frames *frames);
+
+// The caller frees these texts.
+
+/** `file.c:12`; else the module, unless the name gives that already. */
+char *stack_place(const struct profile *profile, const struct stack_frame *frame);
+
+/** `inner < caller < its caller`, of @max_frames at most. */
+char *stack_title(const struct profile *profile, const struct profile_sample *sample,
+                  size_t max_frames);
+
+/** `key=value`. */
+char *stack_label(const struct profile *profile, const struct profile_label *label);
+
+/** All of a sample's labels, with spaces between. */
+char *stack_labels(const struct profile *profile, const struct profile_sample *sample);

@@ -1,0 +1,41 @@
+// Turns a recording's ledger into a profile, in two steps. The first copies what is needed, and is
+// quick. The second names the frames and does not touch the recorder, so it may run on another
+// thread while the recording goes on. A capture can be taken again, and then names only new frames.
+#pragma once
+
+#include "profile/profile.h"
+#include "record/notes.h"
+#include "record/recorder.h"
+
+enum heap_value {
+    HEAP_ALLOC_BLOCKS,
+    HEAP_ALLOC_BYTES,
+    HEAP_LIVE_BLOCKS,
+    HEAP_LIVE_BYTES
+};
+
+/** Start it as all zeros. It borrows the recorder's binaries, so it may not outlive that. */
+struct capture {
+    const struct binary *program;
+    int root_fd;
+    VEC(struct frame) frames; // by id
+    index_list words;         // of the ledger's stacks, each after its length
+    VEC(struct ledger_account) accounts;
+    notes notes;
+    int64_t period, started_wall_ns, elapsed_ns, rss_bytes;
+
+    struct profile *places; // what has been named so far
+    index_list locations;   // in that, by frame id
+    struct intmap mappings; // in that, by the binary's index plus one
+};
+
+/** Is asked before each binary is named. */
+typedef bool capture_may_download(void);
+
+void capture_take(struct capture *capture, const struct recorder *recorder);
+
+/** A profile, which the caller frees, with a sample for each of the ledger's stacks in their order.
+ *  Its comments are those of notes_collect(). @may_download is NULL for never. */
+struct profile *capture_name(struct capture *capture, capture_may_download *may_download);
+
+void capture_free(struct capture *capture);

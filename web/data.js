@@ -1,0 +1,146 @@
+// Reads the report that src/format/html.c put in the page.
+import { byId } from './dom.js';
+
+/**
+ * @typedef {{ms: number, rss: number, total: number, charted: number[]}} Point
+ * @typedef {{point: number, previous: number}} Key a snapshot at which every stack's value is known
+ * @typedef {{showsRss: boolean, trends: string[], charted: number[], keys: Key[], points: Point[]}} Series
+ *
+ * @typedef {object} Description
+ * @property {string} title
+ * @property {string} headline
+ * @property {boolean} isDiff
+ * @property {number} metric
+ * @property {{name: string, unit: string}[]} types
+ * @property {string[]} notes
+ * @property {string[]} strings
+ * @property {string[]} labels
+ * @property {Series} [series]
+ *
+ * @typedef {{name: number, file: number, line: number, module: number, inlined: boolean}} Line
+ * @typedef {{stack: number, trend: number, perHour: number, history: Float64Array}} Growth
+ *
+ * @typedef {object} Stacks
+ * @property {number} count
+ * @property {Line[]} lines
+ * @property {Uint32Array} frames the lines of all stacks, each innermost first
+ * @property {Uint32Array} names the function of each of those frames
+ * @property {Uint32Array} starts where each stack's frames start, and where the last one's end
+ * @property {(number[] | undefined)[]} stackLabels
+ * @property {Float64Array[]} values by type, then by stack
+ * @property {Growth[]} growth by rank
+ *
+ * @typedef {Description & Stacks} Report
+ */
+
+class NumberReader {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.at = 0;
+  }
+
+  number() {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.bytes[this.at++];
+      value += (byte & 0x7f) * scale;
+      if (!(byte & 0x80)) return value;
+    }
+  }
+
+  signed() {
+    const first = this.bytes[this.at++];
+    const size = ((first >> 1) & 0x3f) + (first & 0x80 ? this.number() * 64 : 0);
+    return first & 1 ? -size : size;
+  }
+}
+
+/** @param {string} base64 */
+async function unpack(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream('gzip'));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/** @param {NumberReader} reader */
+function readLocations(reader) {
+  /** @type {Line[]} */
+  const lines = [];
+  const firstLines = new Uint32Array(reader.number() + 1);
+  for (let location = 1; location < firstLines.length; location++) {
+    const module = reader.number();
+    for (let left = reader.number(); left > 0; left--) {
+      lines.push({ name: reader.number(), file: reader.number(), line: reader.number(), module, inlined: left > 1 });
+    }
+    firstLines[location] = lines.length;
+  }
+  return { lines, firstLines };
+}
+
+/**
+ * @param {NumberReader} reader
+ * @param {number} keys
+ */
+function readGrowth(reader, keys) {
+  return Array.from({ length: reader.number() }, () => {
+    const growth = { stack: reader.number(), trend: reader.number(), perHour: reader.signed(), history: new Float64Array(keys) };
+    for (let key = 0, value = 0; key < keys; key++) growth.history[key] = value += reader.signed();
+    return growth;
+  });
+}
+
+/** @returns {Promise<Report>} */
+export async function readReport() {
+  /** @type {Description} */
+  const description = JSON.parse(byId('description').textContent ?? '');
+  const reader = new NumberReader(await unpack(byId('numbers').textContent ?? ''));
+  const { lines, firstLines } = readLocations(reader);
+  const lineNames = Uint32Array.from(lines, (line) => line.name);
+
+  const count = reader.number();
+  const frames = new Uint32Array(reader.number());
+  const names = new Uint32Array(frames.length);
+  const starts = new Uint32Array(count + 1);
+  const stackLabels = new Array(count);
+  for (let stack = 0, at = 0; stack < count; stack++) {
+    for (let left = reader.number(); left > 0; left--) {
+      const location = reader.number();
+      for (let line = firstLines[location]; line < firstLines[location + 1]; line++) {
+        frames[at] = line;
+        names[at++] = lineNames[line];
+      }
+    }
+    starts[stack + 1] = at;
+    const length = reader.number();
+    if (length) stackLabels[stack] = Array.from({ length }, () => reader.number());
+  }
+
+  const values = description.types.map(() => new Float64Array(count).map(() => reader.signed()));
+  const growth = description.series ? readGrowth(reader, description.series.keys.length) : [];
+  return { ...description, count, lines, frames, names, starts, stackLabels, values, growth };
+}
+
+/**
+ * `file.c:12`, or else the module.
+ * @param {Report} report
+ * @param {Line} line
+ */
+export function placeText(report, line) {
+  const path = report.strings[line.file && line.line ? line.file : line.module];
+  const name = path.slice(path.lastIndexOf('/') + 1);
+  return line.file && line.line ? `${name}:${line.line}${line.inlined ? ', inlined' : ''}` : name;
+}
+
+/**
+ * @param {Report} report
+ * @param {number} stack
+ * @param {number} most frames
+ */
+export function stackTitle(report, stack, most) {
+  const start = report.starts[stack];
+  const names = report.names.subarray(start, Math.min(start + most, report.starts[stack + 1]));
+  return Array.from(names, (name) => report.strings[name]).join(' < ');
+}
