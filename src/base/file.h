@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -20,6 +21,9 @@ MUST_CHECK int file_write_all(int fd, const void *buffer, size_t bytes);
 
 /** The length of the run of pages at @data that are all zero, or that all are not. */
 size_t file_page_run(const void *data, size_t bytes, bool *ret_zero);
+
+/** Writes all of the file @fd to @out, whose own failures are the caller's to find. */
+MUST_CHECK struct error *file_copy_to_stream(int fd, FILE *out);
 
 /** A path that names the open file @fd. */
 struct fd_path {

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/input.h"
 #include "cli/message.h"
-#include "cli/source.h"
 #include "image/core_write.h"
 
 #define CORE_MODE 0600
@@ -15,15 +15,15 @@
 #define PROGRESS_EVERY_NS (100 * NS_PER_MS)
 
 struct gcore_settings {
-    struct source_settings source;
+    struct input_settings input;
     const char *path;
 };
 
 static const struct command_option options[] = {
-    {"pid", 'p', "PID", "the process", command_set_pid, SOURCE_FIELD(pid)},
+    {"pid", 'p', "PID", "the process", command_set_pid, INPUT_FIELD(pid)},
     {"output", 'o', "FILE", "default: core.PID; FILE.zst is compressed; - is stdout",
      command_set_text, offsetof(struct gcore_settings, path)},
-    SOURCE_FREEZE_OPTION,
+    INPUT_FREEZE_OPTION,
     {0},
 };
 
@@ -83,53 +83,52 @@ static void report(const struct image *image, const struct outfile *file, const 
     bool to_stdout = outfile_is_stdout(file);
     AUTO(freep) char *name = text_sanitize(to_stdout ? "standard output" : path);
     message_clear_progress();
-    fprintf(to_stdout ? stderr : stdout, "Wrote %s (%s, %s) in %s; %s was %s for %s.\n", name,
-            units_size((double)bytes).text,
-            units_count_of((double)image->threads.count, "thread").text,
-            units_time(clock_now_ns() - started_ns).text, image->title,
-            image->snapshot->twin ? "paused" : "frozen",
-            units_time(image->snapshot->longest_pause_ns).text);
+    fprintf(
+        to_stdout ? stderr : stdout, "Wrote %s (%s, %s) in %s; %s was %s for %s.\n", name,
+        units_size((double)bytes).text, units_count_of((double)image->threads.count, "thread").text,
+        units_time(clock_now_ns() - started_ns).text, image->title,
+        image->hold->twin ? "paused" : "frozen", units_time(image->hold->longest_pause_ns).text);
 }
 
 static struct error *write_core(const struct gcore_settings *settings)
 {
     uint64_t started_ns = clock_now_ns(), bytes = 0;
-    AUTO(source_close) struct source source = SOURCE_INIT;
-    TRY(process_open(settings->source.pid, &source.process));
+    AUTO(input_close) struct input input = INPUT_INIT;
+    TRY(process_open(settings->input.pid, &input.process));
 
     AUTO(freep)
     char *path =
-        settings->path ? xstrdup(settings->path) : xasprintf("core.%d", settings->source.pid);
+        settings->path ? xstrdup(settings->path) : xasprintf("core.%d", settings->input.pid);
     if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_new(ERR_USAGE, "a core is binary; send -o - to a pipe or a file");
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(outfile_open(path, CORE_MODE, &file));
-    TRY(live_estimate_core(source.process, &bytes));
+    TRY(live_estimate_core(input.process, &bytes));
     TRY(check_disk(file, path, bytes));
 
     // A write to a pipe can block for ever, so there a signal keeps its usual effect.
     if (outfile_takes_holes(file))
         catch_signals();
     TRY(live_open(
-        source.process,
-        &(struct live_options){LIVE_AS_CORE, settings->source.freeze, source_announce_freeze},
-        &source.image));
-    if (source.image->foreign)
+        input.process,
+        &(struct live_options){LIVE_AS_CORE, settings->input.freeze, input_announce_freeze},
+        &input.image));
+    if (input.image->foreign)
         return error_new(ERR_UNSUPPORTED,
                          "%s is a 32-bit program, whose core gdb's gcore can write",
-                         source.image->title);
-    TRY(check_disk(file, path, core_data_bytes(source.image)));
+                         input.image->title);
+    TRY(check_disk(file, path, core_data_bytes(input.image)));
 
     AUTO(sink_freep) struct sink *sink = sink_new(file, text_ends_with(path, ".zst"));
-    TRY(core_write(source.image, sink, show_progress));
-    TRY(source_finish(&source));
+    TRY(core_write(input.image, sink, show_progress));
+    TRY(input_finish(&input));
     TRY(sink_finish(sink, &bytes));
 
     message_progress("flushing to disk");
     TRY(outfile_sync(file));
     TRY(check_interrupted());
     TRY(outfile_commit(file));
-    report(source.image, file, path, bytes, started_ns);
+    report(input.image, file, path, bytes, started_ns);
     return NULL;
 }
 
@@ -139,8 +138,8 @@ static int run_gcore(int argc, char **argv)
     int status = EXIT_OK;
     if (!command_parse(&cmd_gcore, argc, argv, &settings, &status))
         return status;
-    struct error *err = settings.source.pid ? write_core(&settings)
-                                            : error_new(ERR_USAGE, "name the process by its PID");
+    struct error *err = settings.input.pid ? write_core(&settings)
+                                           : error_new(ERR_USAGE, "name the process by its PID");
     return err ? message_failure(err) : status;
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/outfile.h"
-#include "cli/source.h"
+#include "cli/input.h"
 
 enum output_format {
     OUTPUT_UNSET,

@@ -8,7 +8,7 @@
 #include "process/room.h"
 
 struct strings_settings {
-    struct source_settings source;
+    struct input_settings input;
     struct output_settings output;
     struct strings_options count;
     const char *base_path;
@@ -53,7 +53,7 @@ static struct error *set_max_memory(void *field, const char *value)
 #define FIELD(name) offsetof(struct strings_settings, name)
 
 static const struct command_option options[] = {
-    SOURCE_PID_OPTION,
+    INPUT_PID_OPTION,
     {"top", 0, "N", "rows in each table, 0 for all; default: 20", command_set_count,
      FIELD(count.top)},
     {"min-len", 0, "N", "in characters; default: 4", set_min_length, FIELD(count.min_length)},
@@ -64,20 +64,20 @@ static const struct command_option options[] = {
     {"max-memory", 0, "SIZE", "default: a quarter of what is available", set_max_memory,
      FIELD(count.max_memory_bytes)},
     OUTPUT_OPTIONS(struct strings_settings),
-    SOURCE_FREEZE_OPTION,
-    SOURCE_BINARY_OPTIONS,
+    INPUT_FREEZE_OPTION,
+    INPUT_BINARY_OPTIONS,
     {0},
 };
 
-struct input {
-    struct source source;
+struct side {
+    struct input input;
     struct scan_source scan;
 };
 
-static void input_close(struct input *input)
+static void side_close(struct side *side)
 {
-    source_close(&input->source);
-    free(input->scan.spans.items);
+    input_close(&side->input);
+    free(side->scan.spans.items);
 }
 
 static void warn_of_undumpable(struct image *image)
@@ -92,19 +92,19 @@ static void warn_of_undumpable(struct image *image)
                         units_size((double)bytes).text);
 }
 
-static struct error *open_input(const struct strings_settings *settings,
-                                const struct source_settings *from, struct input *input)
+static struct error *open_side(const struct strings_settings *settings,
+                               const struct input_settings *from, struct side *side)
 {
     if (settings->raw)
-        TRY(core_open_raw(from->core_path, &input->source.image));
+        TRY(core_open_raw(from->core_path, &side->input.image));
     else
-        TRY(source_open(from, LIVE_DUMPABLE, false, &input->source));
+        TRY(input_open(from, LIVE_DUMPABLE, false, &side->input));
 
-    struct image *image = input->scan.image = input->source.image;
+    struct image *image = side->scan.image = side->input.image;
     if (settings->raw)
-        image_find_data(image, (struct range){0, UINT64_MAX}, &input->scan.spans);
+        image_find_data(image, (struct range){0, UINT64_MAX}, &side->scan.spans);
     else
-        strings_find_data(&input->scan);
+        strings_find_data(&side->scan);
     warn_of_undumpable(image);
     return NULL;
 }
@@ -132,15 +132,15 @@ static void explain(const struct strings_settings *settings, const struct string
 
 // The rows are read from the image as they are printed. A live process must not wait for a slow
 // reader of the output, so its answer is put together in memory first.
-static struct error *answer(const struct strings_settings *settings, struct input *input,
+static struct error *answer(const struct strings_settings *settings, struct side *side,
                             const struct image *base, const struct strings_result *result,
                             FILE *out)
 {
-    if (!settings->source.pid) {
-        source_warn(&input->source);
-        TRY(image_check(input->source.image));
+    if (!settings->input.pid) {
+        input_warn(&side->input);
+        TRY(image_check(side->input.image));
         TRY(strings_print(out, settings->output.format, result, base));
-        return source_finish(&input->source);
+        return input_finish(&side->input);
     }
 
     AUTO(freep) char *text = NULL;
@@ -150,15 +150,15 @@ static struct error *answer(const struct strings_settings *settings, struct inpu
     if (fclose(memory) != 0)
         abort(); // out of memory
     TRY(err);
-    TRY(source_finish(&input->source));
+    TRY(input_finish(&side->input));
     fwrite(text, 1, bytes, out);
     return NULL;
 }
 
 static struct error *count_strings(struct strings_settings *settings)
 {
-    TRY(source_check(&settings->source));
-    if (settings->raw && settings->source.pid)
+    TRY(input_check(&settings->input));
+    if (settings->raw && settings->input.pid)
         return error_new(ERR_USAGE, "--raw reads a file, not a process");
     if (!settings->count.max_memory_bytes) {
         uint64_t share = room_own_bytes() / 4;
@@ -166,25 +166,24 @@ static struct error *count_strings(struct strings_settings *settings)
     }
 
     AUTO(outfile_closep) struct outfile *file = NULL;
-    const char *inputs[] = {settings->source.pid ? "" : settings->source.core_path,
+    const char *inputs[] = {settings->input.pid ? "" : settings->input.core_path,
                             settings->base_path, NULL};
     TRY(output_open(&settings->output, true, inputs, &file));
 
-    AUTO(input_close) struct input base = {.source = SOURCE_INIT};
-    AUTO(input_close) struct input input = {.source = SOURCE_INIT};
+    AUTO(side_close) struct side base = {.input = INPUT_INIT};
+    AUTO(side_close) struct side side = {.input = INPUT_INIT};
     if (settings->base_path)
-        TRY(open_input(settings, &(struct source_settings){.core_path = settings->base_path},
-                       &base));
-    TRY(open_input(settings, &settings->source, &input));
+        TRY(open_side(settings, &(struct input_settings){.core_path = settings->base_path}, &base));
+    TRY(open_side(settings, &settings->input, &side));
 
     AUTO(strings_result_free) struct strings_result result;
     message_progress("counting strings");
-    strings_count(&input.scan, settings->base_path ? &base.scan : NULL, &settings->count, &result);
+    strings_count(&side.scan, settings->base_path ? &base.scan : NULL, &settings->count, &result);
     message_clear_progress();
     if (settings->base_path)
-        TRY(source_finish(&base.source));
+        TRY(input_finish(&base.input));
     explain(settings, &result);
-    TRY(answer(settings, &input, base.source.image, &result, outfile_stream(file)));
+    TRY(answer(settings, &side, base.input.image, &result, outfile_stream(file)));
     return outfile_commit(file);
 }
 
@@ -203,6 +202,6 @@ const struct command cmd_strings = {
     .synopsis = "strings (CORE | -p PID) [OPTION...]",
     .summary = "Count the most repeated strings in a core or a process",
     .options = options,
-    .add_argument = source_add_core,
+    .add_argument = input_add_core,
     .run = run_strings,
 };

@@ -12,14 +12,14 @@
 #define NAMED_MEMBERS 6
 
 struct threads_settings {
-    struct source_settings source;
+    struct input_settings input;
     struct output_settings output;
 };
 
 static const struct command_option options[] = {
-    SOURCE_PID_OPTION,
+    INPUT_PID_OPTION,
     OUTPUT_OPTIONS(struct threads_settings),
-    SOURCE_BINARY_OPTIONS,
+    INPUT_BINARY_OPTIONS,
     {0},
 };
 
@@ -116,28 +116,28 @@ static void print_csv(FILE *out, const struct threads *threads)
 static struct error *show_threads(struct threads_settings *settings)
 {
     AUTO(outfile_closep) struct outfile *file = NULL;
-    AUTO(source_close) struct source source = SOURCE_INIT;
+    AUTO(input_close) struct input input = INPUT_INIT;
     AUTO(threads_free) struct threads threads = {0};
-    TRY(source_check(&settings->source));
-    TRY(output_open(&settings->output, false, (const char *[]){settings->source.core_path, NULL},
+    TRY(input_check(&settings->input));
+    TRY(output_open(&settings->output, false, (const char *[]){settings->input.core_path, NULL},
                     &file));
-    TRY(source_open(&settings->source, LIVE_STACKS, true, &source));
-    TRY(threads_find(source.image, &threads));
+    TRY(input_open(&settings->input, LIVE_STACKS, true, &input));
+    TRY(threads_find(input.image, &threads));
     if (threads.cut_count)
-        string_list_add(&source.image->warnings,
+        string_list_add(&input.image->warnings,
                         "the stacks of %s are cut short, in code without unwind tables or at "
                         "memory that is missing",
                         units_count_of((double)threads.cut_count, "thread").text);
-    TRY(source_finish(&source));
+    TRY(input_finish(&input));
 
     if (settings->output.format == OUTPUT_PPROF)
         TRY(pprof_write(threads.profile, file));
     else if (settings->output.format == OUTPUT_JSON)
-        print_json(outfile_stream(file), source.image, &threads);
+        print_json(outfile_stream(file), input.image, &threads);
     else if (settings->output.format == OUTPUT_CSV)
         print_csv(outfile_stream(file), &threads);
     else
-        print_text(outfile_stream(file), source.image, &threads);
+        print_text(outfile_stream(file), input.image, &threads);
     return outfile_commit(file);
 }
 
@@ -156,6 +156,6 @@ const struct command cmd_threads = {
     .synopsis = "threads (CORE | -p PID) [OPTION...]",
     .summary = "Show every thread's stack, with equal stacks grouped",
     .options = options,
-    .add_argument = source_add_core,
+    .add_argument = input_add_core,
     .run = run_threads,
 };

@@ -12,7 +12,7 @@ void image_close(struct image *image)
 {
     if (!image)
         return;
-    snapshot_free(image->snapshot);
+    hold_free(image->hold);
     modules_close(image->modules);
     VEC_FOREACH (fd, &image->fds)
         closep(fd);
@@ -40,7 +40,7 @@ static void read_extent(struct image *image, int fd, uint64_t offset, uint8_t *o
             continue;
         if (got <= 0) {
             // Of the sources, only /proc/PID/mem has no end to seek. It ends when its process does.
-            bool one_page = image->snapshot && (got < 0 || lseek(fd, 0, SEEK_END) >= 0);
+            bool one_page = image->hold && (got < 0 || lseek(fd, 0, SEEK_END) >= 0);
             if (!one_page)
                 image->read_errno = got < 0 ? errno : ENODATA;
             got = (ssize_t)(one_page ? MIN(bytes, PAGE_BYTES - offset % PAGE_BYTES) : bytes);
@@ -93,19 +93,19 @@ uint64_t image_word(struct image *image, uint64_t addr)
 
 struct error *image_check(const struct image *image)
 {
-    if (image->snapshot)
-        TRY(error_wrap(snapshot_check(image->snapshot), "cannot read %s", image->title));
+    if (image->hold)
+        TRY(error_wrap(hold_check(image->hold), "cannot read %s", image->title));
     if (image->read_errno == ENODATA)
         return error_new(ERR_GONE, "%s %s while it was being read", image->title,
-                         image->snapshot ? "was killed" : "was cut short");
+                         image->hold ? "was killed" : "was cut short");
     return image->read_errno ? error_os(image->read_errno, "cannot read %s", image->title) : NULL;
 }
 
 struct error *image_finish(struct image *image)
 {
     struct error *err = image_check(image);
-    if (image->snapshot)
-        snapshot_release(image->snapshot);
+    if (image->hold)
+        hold_release(image->hold);
     if (image->unreadable_bytes)
         string_list_add(&image->warnings, "%s could not be read, and was taken for zeros",
                         units_size((double)image->unreadable_bytes).text);

@@ -8,7 +8,7 @@
 
 #include "base/range.h"
 #include "image/modules.h"
-#include "process/snapshot.h"
+#include "process/hold.h"
 
 struct image_extent {
     uint64_t start, end;
@@ -42,9 +42,9 @@ struct image {
     struct modules *modules; // of a core, NULL until core_find_modules()
     int root_fd;             // borrowed; under which the modules' debug files are
 
-    VEC(int) fds;              // owned
-    struct snapshot *snapshot; // NULL for a core
-    atomic_int read_errno;     // of the first read that found its source gone or broken
+    VEC(int) fds;          // owned
+    struct hold *hold;     // NULL for a core
+    atomic_int read_errno; // of the first read that found its source gone or broken
     atomic_ullong unreadable_bytes;
 };
 

@@ -93,7 +93,7 @@ static void fill_details(const struct builder *builder, struct mapping *mapping)
     const struct mapping *best = forked ? twin : before;
 
     mapping->flags = twin ? twin->flags : best ? best->flags : 0;
-    if (builder->image->snapshot->twin && !twin)
+    if (builder->image->hold->twin && !twin)
         mapping->flags |= MAPPING_DONT_FORK;
     if (!best)
         return;
@@ -104,12 +104,12 @@ static void fill_details(const struct builder *builder, struct mapping *mapping)
 
 static void add_copies(struct image *image, const struct mapping *mapping)
 {
-    const struct capture *capture = &image->snapshot->capture;
-    for (size_t i = RANGE_SEARCH(&capture->copies, mapping->start);
-         i < capture->copies.count && capture->copies.items[i].start < mapping->end; i++) {
-        const struct capture_copy *copy = &capture->copies.items[i];
+    const struct instant *instant = &image->hold->instant;
+    for (size_t i = RANGE_SEARCH(&instant->copies, mapping->start);
+         i < instant->copies.count && instant->copies.items[i].start < mapping->end; i++) {
+        const struct instant_copy *copy = &instant->copies.items[i];
         struct range part = {MAX(copy->start, mapping->start), MIN(copy->end, mapping->end)};
-        image_add_extent(image, part, image->snapshot->copies_fd,
+        image_add_extent(image, part, image->hold->copies_fd,
                          copy->offset + (part.start - copy->start));
     }
 }
@@ -171,8 +171,8 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
 
     mapping->known_bytes = mapping->end - mapping->start;
     bool dont_dump_too = builder->options->contents == LIVE_ALL_DATA;
-    bool unforked = image->snapshot->twin && capture_is_unforked(mapping, dont_dump_too);
-    if (unforked && capture_is_unforked(maps_find(&builder->before, range.start), dont_dump_too)) {
+    bool unforked = image->hold->twin && instant_is_unforked(mapping, dont_dump_too);
+    if (unforked && instant_is_unforked(maps_find(&builder->before, range.start), dont_dump_too)) {
         add_copies(image, mapping);
         return;
     }
@@ -185,7 +185,7 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
         add_touched(image, range, source);
     else
         image_add_extent(image, range, source.mem_fd, range.start);
-    if (image->snapshot->twin && (unforked || (mapping->shared && mapping->writable)))
+    if (image->hold->twin && (unforked || (mapping->shared && mapping->writable)))
         builder->late_bytes += extent_bytes_from(image, range.start);
 }
 
@@ -201,8 +201,8 @@ static struct error *open_source(struct image *image, const struct process *proc
 static struct error *add_memory(struct builder *builder)
 {
     struct image *image = builder->image;
-    const struct process *twin = image->snapshot->twin;
-    TRY(maps_parse(xstrdup(image->snapshot->capture.maps_text.items), &image->maps));
+    const struct process *twin = image->hold->twin;
+    TRY(maps_parse(xstrdup(image->hold->instant.maps_text.items), &image->maps));
     if (builder->options->contents == LIVE_STACKS) {
         VEC_FOREACH (mapping, &image->maps.list)
             add_copies(image, mapping);
@@ -229,16 +229,16 @@ static struct error *add_memory(struct builder *builder)
 
 static void add_threads(struct image *image, const struct process *process)
 {
-    const struct capture *capture = &image->snapshot->capture;
-    VEC_FOREACH (thread, &capture->threads) {
+    const struct instant *instant = &image->hold->instant;
+    VEC_FOREACH (thread, &instant->threads) {
         VEC_PUSH(&image->threads, {thread->tid, process_thread_name(process, thread->tid),
                                    thread->regs, thread->vector_offset, thread->vector_bytes});
         if (thread->regs.cs == USER32_CS)
             image->foreign = "a 32-bit program";
     }
-    VEC_RESERVE(&image->vectors, capture->vectors.count + 1);
-    memcpy(image->vectors.items, capture->vectors.items, capture->vectors.count);
-    image->vectors.count = capture->vectors.count;
+    VEC_RESERVE(&image->vectors, instant->vectors.count + 1);
+    memcpy(image->vectors.items, instant->vectors.items, instant->vectors.count);
+    image->vectors.count = instant->vectors.count;
 }
 
 static void add_identity(struct image *image, const struct process *process)
@@ -263,30 +263,30 @@ static void add_identity(struct image *image, const struct process *process)
 static struct error *take_twin(struct builder *builder)
 {
     struct image *image = builder->image;
-    struct snapshot_request request = {
-        .method = SNAPSHOT_TWIN,
+    struct hold_request request = {
+        .method = HOLD_TWIN,
         .details = &builder->before,
         .dont_dump_too = builder->options->contents == LIVE_ALL_DATA,
     };
     TRY(stub_find_room(image->modules, &request.stub_addr));
     TRY(maps_read_details(builder->process, &builder->before));
-    return snapshot_take(builder->process, &request, &image->snapshot);
+    return hold_take(builder->process, &request, &image->hold);
 }
 
 static struct error *take_snapshot(struct builder *builder)
 {
     const struct live_options *options = builder->options;
-    struct snapshot_request request = {
-        .method = options->contents == LIVE_STACKS ? SNAPSHOT_STACKS : SNAPSHOT_FREEZE,
+    struct hold_request request = {
+        .method = options->contents == LIVE_STACKS ? HOLD_STACKS : HOLD_FREEZE,
     };
-    if (request.method == SNAPSHOT_FREEZE && !options->freeze) {
+    if (request.method == HOLD_FREEZE && !options->freeze) {
         AUTO(error_freep) struct error *err = take_twin(builder);
         if (!err || err->code != ERR_UNSAFE)
             return TAKE(err);
         if (options->before_freeze)
             options->before_freeze(builder->process, err->message);
     }
-    return snapshot_take(builder->process, &request, &builder->image->snapshot);
+    return hold_take(builder->process, &request, &builder->image->hold);
 }
 
 static void builder_free(struct builder *builder)

@@ -1,4 +1,4 @@
-#include "process/capture.h"
+#include "process/instant.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -17,37 +17,37 @@
 #define RED_ZONE_BYTES 128
 #define COPY_BYTES (256 * KIB)
 
-void capture_free(struct capture *capture)
+void instant_free(struct instant *instant)
 {
-    free(capture->maps_text.items);
-    free(capture->threads.items);
-    free(capture->vectors.items);
-    free(capture->copies.items);
+    free(instant->maps_text.items);
+    free(instant->threads.items);
+    free(instant->vectors.items);
+    free(instant->copies.items);
 }
 
-static void add_thread(struct capture *capture, const struct paused_thread *thread)
+static void add_thread(struct instant *instant, const struct paused_thread *thread)
 {
-    VEC_RESERVE(&capture->vectors, MAX_VECTOR_BYTES);
-    struct iovec area = {capture->vectors.items + capture->vectors.count, MAX_VECTOR_BYTES};
+    VEC_RESERVE(&instant->vectors, MAX_VECTOR_BYTES);
+    struct iovec area = {instant->vectors.items + instant->vectors.count, MAX_VECTOR_BYTES};
     if (ptrace(PTRACE_GETREGSET, thread->tid, NT_X86_XSTATE, &area) != 0 &&
         ptrace(PTRACE_GETREGSET, thread->tid, NT_PRFPREG, &area) != 0)
         area.iov_len = 0;
-    VEC_PUSH(&capture->threads, {thread->tid, thread->regs, capture->vectors.count, area.iov_len});
-    capture->vectors.count += area.iov_len;
+    VEC_PUSH(&instant->threads, {thread->tid, thread->regs, instant->vectors.count, area.iov_len});
+    instant->vectors.count += area.iov_len;
 }
 
-struct error *capture_state(struct pause *pause, struct capture *capture)
+struct error *instant_state(struct pause *pause, struct instant *instant)
 {
-    TRY(file_read_text(pause->process->dir_fd, "maps", &capture->maps_text.items));
-    capture->maps_text.count = capture->maps_text.capacity = strlen(capture->maps_text.items) + 1;
+    TRY(file_read_text(pause->process->dir_fd, "maps", &instant->maps_text.items));
+    instant->maps_text.count = instant->maps_text.capacity = strlen(instant->maps_text.items) + 1;
     VEC_FOREACH (thread, &pause->threads)
-        add_thread(capture, thread);
-    return maps_parse(xstrdup(capture->maps_text.items), &pause->maps);
+        add_thread(instant, thread);
+    return maps_parse(xstrdup(instant->maps_text.items), &pause->maps);
 }
 
 // A page that cannot be read is left out.
 static struct error *copy_ranges(const struct process *process, const range_list *ranges, int fd,
-                                 struct capture *capture)
+                                 struct instant *instant)
 {
     AUTO(freep) void *buffer = xreallocarray(NULL, COPY_BYTES, 1);
     uint64_t offset = 0;
@@ -61,7 +61,7 @@ static struct error *copy_ranges(const struct process *process, const range_list
             }
             if (!file_write_at(fd, offset, buffer, (size_t)got))
                 return error_new(ERR_UNSAFE, "there is no room for a copy of its memory");
-            VEC_PUSH(&capture->copies, {addr, addr + (uint64_t)got, offset});
+            VEC_PUSH(&instant->copies, {addr, addr + (uint64_t)got, offset});
             addr += (uint64_t)got;
             offset += (uint64_t)got;
         }
@@ -69,28 +69,28 @@ static struct error *copy_ranges(const struct process *process, const range_list
     return NULL;
 }
 
-bool capture_is_unforked(const struct mapping *mapping, bool dont_dump_too)
+bool instant_is_unforked(const struct mapping *mapping, bool dont_dump_too)
 {
     return mapping && mapping->flags & (MAPPING_DONT_FORK | MAPPING_WIPE_ON_FORK) &&
            !mapping->shared && !(mapping->flags & MAPPING_DEVICE) &&
            (dont_dump_too || !(mapping->flags & MAPPING_DONT_DUMP));
 }
 
-struct error *capture_unforked(const struct pause *pause, const struct maps *details,
-                               bool dont_dump_too, int fd, struct capture *capture)
+struct error *instant_unforked(const struct pause *pause, const struct maps *details,
+                               bool dont_dump_too, int fd, struct instant *instant)
 {
     AUTO(vec_freep) range_list ranges = {0};
     AUTO(closep) int pagemap_fd = -1;
     TRY(pagemap_open(pause->process, &pagemap_fd));
     VEC_FOREACH (mapping, &pause->maps.list) {
-        if (!capture_is_unforked(maps_find(details, mapping->start), dont_dump_too))
+        if (!instant_is_unforked(maps_find(details, mapping->start), dont_dump_too))
             continue;
         if (maps_is_anonymous(mapping))
             pagemap_find_touched(pagemap_fd, (struct range){mapping->start, mapping->end}, &ranges);
         else
             range_list_add(&ranges, mapping->start, mapping->end);
     }
-    return copy_ranges(pause->process, &ranges, fd, capture);
+    return copy_ranges(pause->process, &ranges, fd, instant);
 }
 
 // A thread's control block lies just above its stack.
@@ -110,7 +110,7 @@ static int compare_ranges(const void *a, const void *b)
     return COMPARE(((const struct range *)a)->start, ((const struct range *)b)->start);
 }
 
-struct error *capture_stacks(const struct pause *pause, int fd, struct capture *capture)
+struct error *instant_stacks(const struct pause *pause, int fd, struct instant *instant)
 {
     AUTO(vec_freep) range_list stacks = {0};
     VEC_FOREACH (thread, &pause->threads)
@@ -129,7 +129,7 @@ struct error *capture_stacks(const struct pause *pause, int fd, struct capture *
         range_list_add(&distinct, MAX(stack->start, covered), stack->end);
         covered = MAX(covered, stack->end);
     }
-    return copy_ranges(pause->process, &distinct, fd, capture);
+    return copy_ranges(pause->process, &distinct, fd, instant);
 }
 
 static bool receive_all(int fd, void *buffer, size_t bytes)
@@ -151,14 +151,14 @@ static bool receive_all(int fd, void *buffer, size_t bytes)
     (receive_all(fd, &(vec)->count, sizeof((vec)->count)) && (VEC_RESERVE(vec, 1), true) && \
      receive_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)))
 
-bool capture_send(int fd, const struct capture *capture)
+bool instant_send(int fd, const struct instant *instant)
 {
-    return SEND(fd, &capture->maps_text) && SEND(fd, &capture->threads) &&
-           SEND(fd, &capture->vectors) && SEND(fd, &capture->copies);
+    return SEND(fd, &instant->maps_text) && SEND(fd, &instant->threads) &&
+           SEND(fd, &instant->vectors) && SEND(fd, &instant->copies);
 }
 
-bool capture_receive(int fd, struct capture *capture)
+bool instant_receive(int fd, struct instant *instant)
 {
-    return RECEIVE(fd, &capture->maps_text) && RECEIVE(fd, &capture->threads) &&
-           RECEIVE(fd, &capture->vectors) && RECEIVE(fd, &capture->copies);
+    return RECEIVE(fd, &instant->maps_text) && RECEIVE(fd, &instant->threads) &&
+           RECEIVE(fd, &instant->vectors) && RECEIVE(fd, &instant->copies);
 }

@@ -1,4 +1,4 @@
-#include "process/snapshot.h"
+#include "process/hold.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +18,7 @@
 #define WATCH_EVERY_MS 5
 
 /** Shared with the guard, which writes it before it sends or closes. */
-struct snapshot_outcome {
+struct hold_outcome {
     pid_t twin_pid;
     uint64_t longest_pause_ns;
     enum error_code code;
@@ -27,8 +27,8 @@ struct snapshot_outcome {
 
 struct guard {
     const struct process *process;
-    const struct snapshot_request *request;
-    struct snapshot *snapshot;
+    const struct hold_request *request;
+    struct hold *hold;
     int fd; // to heapsnap
     pid_t heapsnap_pid;
     struct twin twin;
@@ -38,7 +38,7 @@ struct guard {
 // Tells heapsnap before letting go, so that it never takes changed memory for the snapshot's.
 static void give_up(const struct guard *guard, struct error *err)
 {
-    struct snapshot_outcome *outcome = guard->snapshot->outcome;
+    struct hold_outcome *outcome = guard->hold->outcome;
     if (!*outcome->message) {
         outcome->code = err->code;
         snprintf(outcome->message, sizeof(outcome->message), "%s", err->message);
@@ -57,7 +57,7 @@ static bool is_stopped(pid_t pid)
 
 static struct error *check_still_safe(const struct guard *guard)
 {
-    if (guard->request->method == SNAPSHOT_FREEZE)
+    if (guard->request->method == HOLD_FREEZE)
         return is_stopped(guard->heapsnap_pid)
                    ? error_new(ERR_OS, "heapsnap was stopped, so the frozen process was let go")
                    : NULL;
@@ -71,10 +71,9 @@ static struct error *check_still_safe(const struct guard *guard)
 }
 
 // Hands the capture over, and waits until heapsnap is done or dead.
-static void hold(const struct guard *guard)
+static void hand_over(const struct guard *guard)
 {
-    if (!capture_send(guard->fd, &guard->snapshot->capture) ||
-        guard->request->method == SNAPSHOT_STACKS)
+    if (!instant_send(guard->fd, &guard->hold->instant) || guard->request->method == HOLD_STACKS)
         return;
     while (poll(&(struct pollfd){guard->fd, POLLIN, 0}, 1, WATCH_EVERY_MS) <= 0) {
         struct error *err = check_still_safe(guard);
@@ -88,19 +87,19 @@ static void hold(const struct guard *guard)
 static struct error *work_paused(struct pause *pause, void *context)
 {
     struct guard *guard = context;
-    const struct snapshot_request *request = guard->request;
-    struct snapshot *snapshot = guard->snapshot;
-    TRY(capture_state(pause, &snapshot->capture));
+    const struct hold_request *request = guard->request;
+    struct hold *hold = guard->hold;
+    TRY(instant_state(pause, &hold->instant));
 
-    if (request->method == SNAPSHOT_STACKS)
-        return capture_stacks(pause, snapshot->copies_fd, &snapshot->capture);
-    if (request->method == SNAPSHOT_FREEZE) {
-        hold(guard);
+    if (request->method == HOLD_STACKS)
+        return instant_stacks(pause, hold->copies_fd, &hold->instant);
+    if (request->method == HOLD_FREEZE) {
+        hand_over(guard);
         shutdown(guard->fd, SHUT_WR);
         return NULL;
     }
-    TRY(capture_unforked(pause, request->details, request->dont_dump_too, snapshot->copies_fd,
-                         &snapshot->capture));
+    TRY(instant_unforked(pause, request->details, request->dont_dump_too, hold->copies_fd,
+                         &hold->instant));
     return twin_make(pause, request->stub_addr, &guard->twin);
 }
 
@@ -114,26 +113,26 @@ static void run_guard(struct guard *guard)
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
     prctl(PR_SET_NAME, "heapsnap-guard");
 
-    struct snapshot_outcome *outcome = guard->snapshot->outcome;
+    struct hold_outcome *outcome = guard->hold->outcome;
     struct error *err =
         pause_run_here(guard->process, 0, work_paused, guard, &outcome->longest_pause_ns);
-    if (!err && guard->request->method == SNAPSHOT_TWIN)
+    if (!err && guard->request->method == HOLD_TWIN)
         err = twin_settle(&guard->twin);
     outcome->twin_pid = guard->twin.child.pid;
 
     if (err)
         give_up(guard, err);
-    else if (guard->request->method != SNAPSHOT_FREEZE)
-        hold(guard);
+    else if (guard->request->method != HOLD_FREEZE)
+        hand_over(guard);
     twin_end(&guard->twin, guard->process, &outcome->longest_pause_ns);
 }
 
 static struct error *check_room(const struct guard *guard)
 {
-    const struct snapshot_request *request = guard->request;
+    const struct hold_request *request = guard->request;
     uint64_t unforked_bytes = 0;
     VEC_FOREACH (mapping, &request->details->list) {
-        if (capture_is_unforked(mapping, request->dont_dump_too))
+        if (instant_is_unforked(mapping, request->dont_dump_too))
             unforked_bytes += maps_is_anonymous(mapping) ? mapping->rss_bytes + mapping->swap_bytes
                                                          : mapping->end - mapping->start;
     }
@@ -145,96 +144,96 @@ static struct error *check_room(const struct guard *guard)
 
 static struct error *start_guard(struct guard *guard)
 {
-    struct snapshot *snapshot = guard->snapshot;
-    if (guard->request->method == SNAPSHOT_TWIN)
+    struct hold *hold = guard->hold;
+    if (guard->request->method == HOLD_TWIN)
         TRY(check_room(guard));
 
     int fds[2];
-    void *shared = mmap(NULL, sizeof(*snapshot->outcome), PROT_READ | PROT_WRITE,
+    void *shared = mmap(NULL, sizeof(*hold->outcome), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    snapshot->outcome = shared == MAP_FAILED ? NULL : shared;
-    snapshot->copies_fd = memfd_create("heapsnap-copies", MFD_CLOEXEC);
-    if (!snapshot->outcome || snapshot->copies_fd < 0 ||
+    hold->outcome = shared == MAP_FAILED ? NULL : shared;
+    hold->copies_fd = memfd_create("heapsnap-copies", MFD_CLOEXEC);
+    if (!hold->outcome || hold->copies_fd < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
         return error_os(errno, "cannot prepare a snapshot");
 
-    snapshot->guard_fd = fds[0];
+    hold->guard_fd = fds[0];
     AUTO(closep) int guard_end = guard->fd = fds[1];
-    snapshot->guard_pid = fork();
-    if (snapshot->guard_pid == 0) {
-        close(snapshot->guard_fd);
+    hold->guard_pid = fork();
+    if (hold->guard_pid == 0) {
+        close(hold->guard_fd);
         run_guard(guard);
         _exit(0);
     }
-    return snapshot->guard_pid < 0 ? error_os(errno, "cannot start a tracer") : NULL;
+    return hold->guard_pid < 0 ? error_os(errno, "cannot start a tracer") : NULL;
 }
 
-static struct error *outcome_error(const struct snapshot *snapshot)
+static struct error *outcome_error(const struct hold *hold)
 {
-    const struct snapshot_outcome *outcome = snapshot->outcome;
+    const struct hold_outcome *outcome = hold->outcome;
     if (!*outcome->message)
         return error_new(ERR_OS, "the tracer was killed");
     return error_new(outcome->code, "%s", outcome->message);
 }
 
-struct error *snapshot_take(const struct process *process, const struct snapshot_request *request,
-                            struct snapshot **ret)
+struct error *hold_take(const struct process *process, const struct hold_request *request,
+                        struct hold **ret)
 {
-    AUTO(snapshot_freep) struct snapshot *snapshot = xzalloc(sizeof(*snapshot));
-    *snapshot = (struct snapshot){.method = request->method, .copies_fd = -1, .guard_fd = -1};
+    AUTO(hold_freep) struct hold *hold = xzalloc(sizeof(*hold));
+    *hold = (struct hold){.method = request->method, .copies_fd = -1, .guard_fd = -1};
 
-    struct guard guard = {process, request, snapshot, .heapsnap_pid = getpid()};
+    struct guard guard = {process, request, hold, .heapsnap_pid = getpid()};
     room_open(process->pid, &guard.room);
     struct error *err = start_guard(&guard);
     room_close(&guard.room);
     if (err)
         return err;
 
-    if (!capture_receive(snapshot->guard_fd, &snapshot->capture))
-        return outcome_error(snapshot);
-    if (request->method == SNAPSHOT_TWIN) {
+    if (!instant_receive(hold->guard_fd, &hold->instant))
+        return outcome_error(hold);
+    if (request->method == HOLD_TWIN) {
         AUTO(error_freep)
-        struct error *gone = process_open(snapshot->outcome->twin_pid, &snapshot->twin);
-        TRY(snapshot_check(snapshot));
+        struct error *gone = process_open(hold->outcome->twin_pid, &hold->twin);
+        TRY(hold_check(hold));
         if (gone)
             return TAKE(gone);
     }
-    *ret = TAKE(snapshot);
+    *ret = TAKE(hold);
     return NULL;
 }
 
-struct error *snapshot_check(const struct snapshot *snapshot)
+struct error *hold_check(const struct hold *hold)
 {
-    if (snapshot->method == SNAPSHOT_STACKS)
+    if (hold->method == HOLD_STACKS)
         return NULL;
-    bool twin_gone = snapshot->twin && process_memory_gone(snapshot->twin);
+    bool twin_gone = hold->twin && process_memory_gone(hold->twin);
     int wait_ms = twin_gone ? 100 * WATCH_EVERY_MS : 0; // for the guard to say why
-    if (poll(&(struct pollfd){snapshot->guard_fd, POLLIN, 0}, 1, wait_ms) > 0 || twin_gone)
-        return outcome_error(snapshot);
+    if (poll(&(struct pollfd){hold->guard_fd, POLLIN, 0}, 1, wait_ms) > 0 || twin_gone)
+        return outcome_error(hold);
     return NULL;
 }
 
-void snapshot_release(struct snapshot *snapshot)
+void hold_release(struct hold *hold)
 {
-    closep(&snapshot->guard_fd);
-    snapshot->guard_fd = -1;
-    if (snapshot->guard_pid <= 0)
+    closep(&hold->guard_fd);
+    hold->guard_fd = -1;
+    if (hold->guard_pid <= 0)
         return;
-    while (waitpid(snapshot->guard_pid, NULL, 0) < 0 && errno == EINTR)
+    while (waitpid(hold->guard_pid, NULL, 0) < 0 && errno == EINTR)
         ;
-    snapshot->guard_pid = 0;
-    snapshot->longest_pause_ns = snapshot->outcome->longest_pause_ns;
+    hold->guard_pid = 0;
+    hold->longest_pause_ns = hold->outcome->longest_pause_ns;
 }
 
-void snapshot_free(struct snapshot *snapshot)
+void hold_free(struct hold *hold)
 {
-    if (!snapshot)
+    if (!hold)
         return;
-    snapshot_release(snapshot);
-    capture_free(&snapshot->capture);
-    closep(&snapshot->copies_fd);
-    process_close(snapshot->twin);
-    if (snapshot->outcome)
-        munmap(snapshot->outcome, sizeof(*snapshot->outcome));
-    free(snapshot);
+    hold_release(hold);
+    instant_free(&hold->instant);
+    closep(&hold->copies_fd);
+    process_close(hold->twin);
+    if (hold->outcome)
+        munmap(hold->outcome, sizeof(*hold->outcome));
+    free(hold);
 }

@@ -1,0 +1,59 @@
+// What an analysis reads: a core, or a live process.
+#pragma once
+
+#include "cli/command.h"
+#include "image/live.h"
+#include "image/locate.h"
+
+/** The first member of the settings of each command that has a source. */
+struct input_settings {
+    pid_t pid;
+    const char *core_path;
+    const char *sysroot, *exe;
+    bool freeze;
+};
+
+#define INPUT_FIELD(name) offsetof(struct input_settings, name)
+// clang-format off
+#define INPUT_PID_OPTION \
+    {"pid", 'p', "PID", "read a running process, not a core", command_set_pid, INPUT_FIELD(pid)}
+#define INPUT_FREEZE_OPTION \
+    {"freeze", 0, NULL, "keep it paused throughout; takes no extra memory", command_set_flag, \
+     INPUT_FIELD(freeze)}
+#define INPUT_BINARY_OPTIONS \
+    {"sysroot", 0, "DIR", "where a core's binaries are; default: /", command_set_text, \
+     INPUT_FIELD(sysroot)}, \
+    {"exe", 0, "FILE", "a core's program", command_set_text, INPUT_FIELD(exe)}
+// clang-format on
+
+/** A command's add_argument. */
+command_setter input_add_core;
+
+/** Start it as INPUT_INIT. */
+struct input {
+    struct process *process;
+    struct locator locator;
+    struct image *image;
+    size_t warnings_shown;
+};
+
+#define INPUT_INIT ((struct input){.locator.root_fd = -1})
+
+/** Fails with ERR_USAGE unless the settings name one source. */
+MUST_CHECK struct error *input_check(const struct input_settings *settings);
+
+/** With @needs_modules, a core's binaries are looked for. */
+MUST_CHECK struct error *input_open(const struct input_settings *settings,
+                                    enum live_contents contents, bool needs_modules,
+                                    struct input *input);
+
+/** Prints the warnings that are new. */
+void input_warn(struct input *input);
+
+/** As image_finish(), and then prints the warnings. */
+MUST_CHECK struct error *input_finish(struct input *input);
+
+void input_close(struct input *input);
+
+/** A live_options.before_freeze. */
+void input_announce_freeze(const struct process *process, const char *reason);
