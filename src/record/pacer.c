@@ -1,6 +1,7 @@
 #include "record/pacer.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
