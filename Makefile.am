@@ -66,6 +66,11 @@ libheapsnap_a_SOURCES = \
 	src/gate/gate.c \
 	src/gate/place.c \
 	src/gate/region.c \
+	src/golang/buckets.c \
+	src/golang/coreheap.c \
+	src/golang/goroutine.c \
+	src/golang/runtime.c \
+	src/golang/sampler.c \
 	src/image/binary.c \
 	src/image/core.c \
 	src/image/core_modules.c \
@@ -106,6 +111,7 @@ libheapsnap_a_SOURCES = \
 	src/record/engine_probe.c \
 	src/record/entrypoints.c \
 	src/record/estimate.c \
+	src/record/goheap.c \
 	src/record/hazards.c \
 	src/record/intake.c \
 	src/record/ledger.c \
@@ -126,12 +132,17 @@ libheapsnap_a_SOURCES = \
 	src/symbol/cfi.c \
 	src/symbol/debugfile.c \
 	src/symbol/demangle.c \
+	src/symbol/gorules.c \
 	src/symbol/lines.c \
 	src/symbol/locations.c \
 	src/symbol/namer.c \
 	src/symbol/names.c \
+	src/symbol/pclntab.c \
+	src/symbol/pclntab_layout.c \
+	src/symbol/perfmap.c \
 	src/symbol/symtab.c \
 	src/symbol/unwind.c \
+	src/threads/goroutines.c \
 	src/threads/threads.c \
 	src/x86/decode.c \
 	src/x86/flow.c \

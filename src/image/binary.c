@@ -167,19 +167,59 @@ void binary_find_imports(const struct binary *binary, bool (*wanted)(const char 
     }
 }
 
-bool binary_has_section(const struct binary *binary, const char *name)
+bool binary_find_section(const struct binary *binary, const char *name, GElf_Shdr *ret)
 {
     size_t names_index;
     if (!binary->elf || elf_getshdrstrndx(binary->elf, &names_index) != 0)
         return false;
 
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-        GElf_Shdr header;
-        const char *found = gelf_getshdr(section, &header)
-                                ? elf_strptr(binary->elf, names_index, header.sh_name)
-                                : NULL;
+        const char *found =
+            gelf_getshdr(section, ret) ? elf_strptr(binary->elf, names_index, ret->sh_name) : NULL;
         if (found && strcmp(found, name) == 0)
             return true;
     }
     return false;
+}
+
+bool binary_has_section(const struct binary *binary, const char *name)
+{
+    GElf_Shdr header;
+    return binary_find_section(binary, name, &header);
+}
+
+void binary_read(const struct binary *binary, uint64_t addr, void *buffer, size_t bytes)
+{
+    memset(buffer, 0, bytes);
+    VEC_FOREACH (segment, &binary->segments) {
+        uint64_t start = MAX(addr, segment->p_vaddr);
+        uint64_t end = MIN(addr + bytes, segment->p_vaddr + segment->p_filesz);
+        if (segment->p_type == PT_LOAD && start < end &&
+            !file_read_at(binary->fd, segment->p_offset + (start - segment->p_vaddr),
+                          (uint8_t *)buffer + (start - addr), end - start))
+            return;
+    }
+}
+
+void binary_read_relocated(const struct binary *binary, uint64_t addr, uint64_t *words,
+                           size_t count)
+{
+    binary_read(binary, addr, words, count * sizeof(*words));
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL;
+         (section = next_section(binary->elf, section, SHT_RELA, &header));) {
+        Elf64_Rela batch[512];
+        size_t total = MIN(header.sh_size, MAX_CODE_BYTES) / sizeof(*batch);
+        for (size_t done = 0; done < total; done += ARRAY_SIZE(batch)) {
+            size_t part = MIN(total - done, ARRAY_SIZE(batch));
+            if (!file_read_at(binary->fd, header.sh_offset + done * sizeof(*batch), batch,
+                              part * sizeof(*batch)))
+                break;
+            for (size_t i = 0; i < part; i++) {
+                uint64_t index = (batch[i].r_offset - addr) / sizeof(*words);
+                if (ELF64_R_TYPE(batch[i].r_info) == R_X86_64_RELATIVE && index < count)
+                    words[index] = (uint64_t)batch[i].r_addend;
+            }
+        }
+    }
 }

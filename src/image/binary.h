@@ -60,6 +60,14 @@ void binary_find_imports(const struct binary *binary, bool (*wanted)(const char 
                          binary_symbols *slots);
 
 bool binary_has_section(const struct binary *binary, const char *name);
+bool binary_find_section(const struct binary *binary, const char *name, GElf_Shdr *ret);
+
+/** Fills @buffer with what is loaded at @addr, and with zeros where the file has nothing. */
+void binary_read(const struct binary *binary, uint64_t addr, void *buffer, size_t bytes);
+
+/** The same for pointers, which some linkers leave to the relocations alone. */
+void binary_read_relocated(const struct binary *binary, uint64_t addr, uint64_t *words,
+                           size_t count);
 
 /** Writes @id as binary->build_id has it. A negative or absurd length gives an empty string. */
 void binary_format_build_id(const void *id, ssize_t bytes, char *ret);

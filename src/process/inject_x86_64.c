@@ -14,6 +14,7 @@
 #include "process/seccomp.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
+#define GO_THREAD_OFFSET 48 // of g.m, whose first word is the goroutine of its system stack
 #define CALL_DEADLINE_NS (2 * NS_PER_S)
 #define CLONE_DEADLINE_NS (120 * NS_PER_S) // it takes 20 ms a GiB
 
@@ -25,14 +26,38 @@ struct injection {
     struct script script;
 };
 
+// Or 0, if it cannot be read.
+static uint64_t read_word(const struct process *process, uint64_t addr)
+{
+    uint64_t word = 0;
+    return error_failed(process_read(process, addr, &word, sizeof(word))) ? 0 : word;
+}
+
+// The threads that Go makes have their stacks in its heap, among the goroutines'. The word below the
+// thread pointer leads to what the thread runs, which starts with the bounds of its stack.
+static bool is_on_go_system_stack(const struct process *process,
+                                  const struct user_regs_struct *regs)
+{
+    uint64_t running = read_word(process, regs->fs_base - 8), low = read_word(process, running);
+    uint64_t thread = read_word(process, running + GO_THREAD_OFFSET);
+    return running && read_word(process, thread) == running && regs->rsp > low &&
+           regs->rsp - low > 2 * sizeof(struct script) &&
+           regs->rsp < read_word(process, running + 8);
+}
+
 // A coroutine's or a signal stack may end just below the stack pointer, with live data beyond.
 static bool has_own_stack(const struct pause *pause, const struct user_regs_struct *regs)
 {
     const struct mapping *stack = maps_find(&pause->maps, regs->rsp);
     if (!stack || !stack->writable || regs->rsp - stack->start < sizeof(struct script))
         return false;
-    return strcmp(stack->path, "[stack]") == 0 ||
-           (regs->rsp < regs->fs_base && regs->fs_base < stack->end && !stack->inode);
+    if (strcmp(stack->path, "[stack]") == 0)
+        return true;
+
+    // A C library's thread pointer points to itself, and lies just above the thread's stack.
+    if (read_word(pause->process, regs->fs_base) != regs->fs_base)
+        return is_on_go_system_stack(pause->process, regs);
+    return regs->rsp < regs->fs_base && regs->fs_base < stack->end && !stack->inode;
 }
 
 static struct error *check_allowed(const struct injection *injection, const struct script *script)

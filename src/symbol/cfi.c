@@ -77,6 +77,18 @@ struct cfi_rule cfi_compile(struct cfi_pool *pool, Dwarf_CFI *cfi, uint64_t addr
     return rule;
 }
 
+struct cfi_rule cfi_plain_rule(struct cfi_pool *pool, uint8_t base, int32_t offset, bool saves_bp)
+{
+    const struct cfi_step steps[] = {
+        {.how = CFI_REGISTER, .reg = REGISTER_SP, .base = base, .offset = offset},
+        {.how = CFI_AT_CFA, .reg = REGISTER_PC, .offset = -8},
+        {.how = CFI_AT_CFA, .reg = REGISTER_BP, .offset = -16},
+    };
+    struct cfi_rule rule = {.first_step = (uint32_t)pool->steps.count, .step_count = 2 + saves_bp};
+    VEC_APPEND(&pool->steps, steps, rule.step_count);
+    return rule;
+}
+
 static bool read_word(const struct stack_window *stack, uint64_t addr, uint64_t *ret)
 {
     if (stack->size < sizeof(*ret) || addr - stack->addr > stack->size - sizeof(*ret))

@@ -36,6 +36,9 @@ struct cfi_rule {
     uint8_t step_count;  // 0 if there is no rule
     bool outermost;      // the frame has no caller
     bool signal_frame;
+    bool interrupts;      // as after a signal frame, the caller's address is not a return address
+    bool switches_stacks; // the caller's stack may lie anywhere
+    bool hidden;          // it is shown only as the innermost frame
 };
 
 struct cfi_pool {
@@ -47,6 +50,10 @@ void cfi_pool_free(struct cfi_pool *pool);
 
 /** The rule at @addr. @cfi may be NULL. */
 struct cfi_rule cfi_compile(struct cfi_pool *pool, Dwarf_CFI *cfi, uint64_t addr);
+
+/** The rule of a frame whose CFA is register @base plus @offset. The return address lies below the
+ *  CFA, and below that, if it @saves_bp, the caller's frame pointer. */
+struct cfi_rule cfi_plain_rule(struct cfi_pool *pool, uint8_t base, int32_t offset, bool saves_bp);
 
 /** Turns @regs into the caller's. Fails if the rule needs something that is not at hand. */
 bool cfi_apply(const struct cfi_pool *pool, struct cfi_rule rule, const struct stack_window *stack,

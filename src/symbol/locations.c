@@ -1,38 +1,54 @@
 #include "symbol/locations.h"
 
+#include "base/file.h"
 #include "symbol/names.h"
+#include "symbol/perfmap.h"
 
-struct frame_order {
-    const struct frame *frame;
-    uint32_t id;
+/** Frames of one binary, in order of address. */
+struct batch {
+    const struct binary *binary;
+    const uint32_t *ids;
+    size_t count;
 };
 
-static uint32_t add_mapping(struct profile *profile, const struct binary *binary)
+void locations_take(struct locations *locations, const struct unwinder *unwinder)
 {
-    uint64_t start = binary->first_bias + binary->code_start;
-    struct profile_mapping mapping = {
-        start, start + binary->code_end - binary->code_start, binary->code_offset, 0, 0, false};
-    mapping.path = profile_intern(profile, binary->path);
-    mapping.build_id = profile_intern(profile, binary->build_id);
-    VEC_PUSH(&profile->mappings, mapping);
-    return (uint32_t)profile->mappings.count - 1;
+    while (locations->frames.count < unwinder_frame_count(unwinder))
+        VEC_PUSH(&locations->frames, *unwinder_frame(unwinder, (uint32_t)locations->frames.count));
 }
 
-static int compare_frames(const void *left, const void *right)
+static uint32_t find_mapping(struct locations *locations, struct profile *profile,
+                             const struct binary *binary)
 {
-    const struct frame *a = ((const struct frame_order *)left)->frame;
-    const struct frame *b = ((const struct frame_order *)right)->frame;
+    bool added;
+    uint32_t *index = intmap_insert(&locations->mappings, binary->index + 1ULL, &added);
+    if (added) {
+        uint64_t start = binary->first_bias + binary->code_start;
+        struct profile_mapping mapping = {
+            start, start + binary->code_end - binary->code_start, binary->code_offset, 0, 0, false};
+        mapping.path = profile_intern(profile, binary->path);
+        mapping.build_id = profile_intern(profile, binary->build_id);
+        *index = (uint32_t)profile->mappings.count;
+        VEC_PUSH(&profile->mappings, mapping);
+    }
+    return *index;
+}
+
+static int compare_frames(const void *left, const void *right, void *frames)
+{
+    const struct frame *a = (const struct frame *)frames + *(const uint32_t *)left;
+    const struct frame *b = (const struct frame *)frames + *(const uint32_t *)right;
     return a->binary != b->binary ? COMPARE(a->binary->index, b->binary->index)
                                   : COMPARE(a->addr, b->addr);
 }
 
 static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct names *names,
-                          const struct frame *frame)
+                          const struct frame *frame, const char *jit_name)
 {
     uint32_t location =
         profile_add_location(profile, mapping, frame->binary->first_bias + frame->addr);
-    if (frame->rule.signal_frame) {
-        profile_add_line(profile, "[signal]", "", "", 0);
+    if (frame->rule.signal_frame || jit_name) {
+        profile_add_line(profile, jit_name ? jit_name : "[signal]", "", "", 0);
         return location;
     }
     const named_places *places = names_find(names, frame->addr);
@@ -44,29 +60,59 @@ static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct name
     return location;
 }
 
-// One binary at a time, so that only one's debugging information is ever in memory.
-uint32_t *locations_add(struct profile *profile, const struct locations_request *request)
+static void name_batch(struct locations *locations, struct profile *profile,
+                       const struct locations_request *request, struct batch batch)
 {
-    if (request->program)
-        add_mapping(profile, request->program);
+    const struct binary *binary = batch.binary;
+    const struct frame *frames = locations->frames.items;
+    AUTO(freep) struct perfmap_query *jit = xcalloc(batch.count, sizeof(*jit));
+    for (size_t i = 0; i < batch.count; i++)
+        jit[i].addr = binary->first_bias + frames[batch.ids[i]].addr;
+    if (!binary->elf && request->perf_map_path)
+        perfmap_name(file_open_in_root(request->root_fd, request->perf_map_path), jit, batch.count);
 
-    AUTO(vec_freep) VEC(struct frame_order) order = {0};
-    for (uint32_t id = 0; id < unwinder_frame_count(request->unwinder); id++)
-        VEC_PUSH(&order, {unwinder_frame(request->unwinder, id), id});
-    VEC_SORT(&order, compare_frames);
-
-    uint32_t *locations = xcalloc(order.count, sizeof(*locations));
-    for (size_t i = 0; i < order.count;) {
-        const struct binary *binary = order.items[i].frame->binary;
-        uint32_t mapping = binary == request->program ? 0
-                           : binary->elf              ? add_mapping(profile, binary)
-                                                      : PROFILE_NO_MAPPING;
-        bool may_download = !request->may_download || request->may_download();
-        AUTO(names_closep) struct names *names = names_open(binary, request->root_fd, may_download);
-        for (; i < order.count && order.items[i].frame->binary == binary; i++)
-            locations[order.items[i].id] = add_frame(profile, mapping, names, order.items[i].frame);
+    uint32_t mapping = binary == request->program || binary->elf
+                           ? find_mapping(locations, profile, binary)
+                           : PROFILE_NO_MAPPING;
+    bool may_download = request->may_download && request->may_download();
+    AUTO(names_closep) struct names *names = names_open(binary, request->root_fd, may_download);
+    for (size_t i = 0; i < batch.count; i++) {
+        locations->by_frame.items[batch.ids[i]] =
+            add_frame(profile, mapping, names, &frames[batch.ids[i]], jit[i].name);
+        free(jit[i].name);
     }
-    return locations;
+}
+
+// One binary at a time, so that only one's debugging information is ever in memory.
+void locations_name(struct locations *locations, struct profile *profile,
+                    const struct locations_request *request)
+{
+    if (!locations->mappings.count)
+        locations->mappings = INTMAP_OF(uint32_t);
+    if (request->program)
+        find_mapping(locations, profile, request->program);
+
+    AUTO(vec_freep) index_list order = {0};
+    while (locations->by_frame.count < locations->frames.count) {
+        VEC_PUSH(&order, (uint32_t)locations->by_frame.count);
+        VEC_PUSH(&locations->by_frame, 0);
+    }
+    const struct frame *frames = locations->frames.items;
+    VEC_SORT_WITH(&order, compare_frames, locations->frames.items);
+
+    for (size_t i = 0; i < order.count;) {
+        struct batch batch = {frames[order.items[i]].binary, order.items + i, 0};
+        for (; i < order.count && frames[order.items[i]].binary == batch.binary; i++)
+            batch.count++;
+        name_batch(locations, profile, request, batch);
+    }
+}
+
+void locations_free(struct locations *locations)
+{
+    free(locations->frames.items);
+    free(locations->by_frame.items);
+    intmap_clear(&locations->mappings);
 }
 
 uint32_t locations_add_marker(struct profile *profile, const char *text)

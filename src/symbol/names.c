@@ -9,12 +9,15 @@
 #include "symbol/debugfile.h"
 #include "symbol/demangle.h"
 #include "symbol/lines.h"
+#include "symbol/pclntab.h"
 #include "symbol/symtab.h"
 
 struct names {
     const struct binary *binary;
     int root_fd;
     bool may_download;
+    struct pclntab *go_table;
+    bool is_unloaded; // the rest is read at the first address that is not Go's
     Dwfl *dwfl;
     symtab symbols;
     struct lines lines;
@@ -101,8 +104,9 @@ struct names *names_open(const struct binary *binary, int root_fd, bool may_down
     names->binary = binary;
     names->root_fd = root_fd;
     names->may_download = may_download;
-    if (binary->elf && is_unchanged(binary))
-        load(names);
+    names->is_unloaded = binary->elf && is_unchanged(binary);
+    if (names->is_unloaded && pclntab_is_expected(binary))
+        error_free(pclntab_open(binary, &names->go_table));
     return names;
 }
 
@@ -124,6 +128,7 @@ void names_close(struct names *names)
     free(names->found.items);
     free(names->symbols.items);
     lines_free(&names->lines);
+    pclntab_close(names->go_table);
     dwfl_end(names->dwfl);
     free(names);
 }
@@ -137,8 +142,26 @@ static char *full_path(const struct source_place *place)
     return xasprintf("%s/%s", place->folder, place->file);
 }
 
+static bool find_in_go(struct names *names, uint64_t addr)
+{
+    AUTO(pclntab_places_free) pclntab_places places = {0};
+    if (names->go_table)
+        pclntab_find_places(names->go_table, addr, &places);
+    VEC_FOREACH (place, &places)
+        VEC_PUSH(&names->found, {xstrdup(place->function), xstrdup(place->function),
+                                 xstrdup(place->file), place->line});
+    return places.count;
+}
+
 const named_places *names_find(struct names *names, uint64_t addr)
 {
+    clear_found(names);
+    if (find_in_go(names, addr))
+        return &names->found;
+    if (names->is_unloaded)
+        load(names);
+    names->is_unloaded = false;
+
     AUTO(vec_freep) source_places places = {0};
     lines_find(&names->lines, addr - names->dwarf_bias, &places);
     if (!places.count)
@@ -152,7 +175,6 @@ const named_places *names_find(struct names *names, uint64_t addr)
     if (symbol && (!real->function || !is_clone || (!real->is_linkage_name && symbol[1] == 'Z')))
         real->function = symbol;
 
-    clear_found(names);
     VEC_FOREACH (place, &places) {
         char *name = place->function ? xstrndup(place->function, strcspn(place->function, "@"))
                                      : xasprintf("%s+0x%" PRIx64, names->binary->name, addr);

@@ -1,5 +1,5 @@
-// Names the addresses of one binary, from all that can be found for it: symbol tables,
-// MiniDebugInfo, DWARF, separate debug files and debuginfod.
+// Names the addresses of one binary, from all that can be found for it: Go's own table, symbol
+// tables, MiniDebugInfo, DWARF, separate debug files and debuginfod.
 #pragma once
 
 #include "image/binary.h"

@@ -1,9 +1,14 @@
 #include "symbol/unwind.h"
 
+#include "base/text.h"
+#include "symbol/gorules.h"
+
+#define GATE_PATH "/memfd:heapsnap-gate"
 #define MAX_ADDR (1ULL << 57)
 
 struct binary_frames {
     Dwarf_CFI *cfi;
+    struct pclntab *go_table;
     struct intmap ids; // by address + 1
 };
 
@@ -12,12 +17,14 @@ struct unwinder {
     VEC(struct binary_frames) binaries; // by index
     VEC(struct frame) frames;
     struct cfi_pool pool;
+    struct cfi_rule by_frame_pointer;
 };
 
 struct unwinder *unwinder_new(const struct modules *modules)
 {
     struct unwinder *unwinder = xzalloc(sizeof(*unwinder));
     unwinder->modules = modules;
+    unwinder->by_frame_pointer = cfi_plain_rule(&unwinder->pool, REGISTER_BP, 16, true);
     return unwinder;
 }
 
@@ -27,6 +34,7 @@ void unwinder_free(struct unwinder *unwinder)
         return;
     VEC_FOREACH (known, &unwinder->binaries) {
         dwarf_cfi_end(known->cfi);
+        pclntab_close(known->go_table);
         intmap_clear(&known->ids);
     }
     free(unwinder->binaries.items);
@@ -42,44 +50,85 @@ static uint32_t frame_at(struct unwinder *unwinder, struct binary *binary, uint6
     struct binary_frames *known = &unwinder->binaries.items[binary->index];
     if (!known->ids.count && binary->elf)
         known->cfi = dwarf_getcfi_elf(binary->elf);
+    if (!known->ids.count && pclntab_is_expected(binary))
+        error_free(pclntab_open(binary, &known->go_table));
 
     bool added;
     uint32_t *id = intmap_insert(&known->ids, addr + 1, &added);
     if (added) {
         *id = (uint32_t)unwinder->frames.count;
-        VEC_PUSH(&unwinder->frames, {binary, addr, cfi_compile(&unwinder->pool, known->cfi, addr)});
+        struct cfi_rule rule = gorules_compile(&unwinder->pool, known->go_table, addr);
+        if (!rule.step_count)
+            rule = cfi_compile(&unwinder->pool, known->cfi, addr);
+        VEC_PUSH(&unwinder->frames, {binary, addr, rule});
     }
     return *id;
 }
 
+// @module is NULL for code that is in none.
+static uint32_t frame_in(struct unwinder *unwinder, const struct module *module, uint64_t addr)
+{
+    return module ? frame_at(unwinder, module->binary, addr - module->bias)
+                  : frame_at(unwinder, unwinder->modules->anonymous, MIN(addr, MAX_ADDR));
+}
+
+uint32_t unwinder_find_frame(struct unwinder *unwinder, uint64_t addr)
+{
+    return frame_in(unwinder, modules_find(unwinder->modules, addr), addr);
+}
+
+/** Where a walk first went by the frame pointer, and how it would have ended there. */
+struct guess {
+    size_t frame_count;
+    enum unwind_end end;
+};
+
+static bool follow_frame_pointer(const struct unwinder *unwinder, const struct stack_window *stack,
+                                 struct registers *regs)
+{
+    uint64_t bp;
+    regs->known &= 1U << REGISTER_BP;
+    return registers_get(regs, REGISTER_BP, &bp) && bp % 8 == 0 &&
+           bp >= regs->values[REGISTER_SP] &&
+           cfi_apply(&unwinder->pool, unwinder->by_frame_pointer, stack, regs);
+}
+
 static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
-                            const struct stack_window *stack, struct backtrace *trace)
+                            const struct stack_window *stack, struct backtrace *trace,
+                            struct guess *guess)
 {
     const struct module *module = NULL;
-    for (bool interrupted = regs->interrupted; trace->count < UNWIND_MAX_FRAMES;) {
+    bool interrupted = regs->interrupted;
+    for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         // A return address may belong to the next line, or after a call to abort(), function.
         uint64_t pc = regs->values[REGISTER_PC] - !interrupted, sp = regs->values[REGISTER_SP];
         if (pc < PAGE_BYTES || pc >= MAX_ADDR)
             return UNWIND_NO_RULE;
         if (!module || pc < module->start || pc >= module->end)
             module = modules_find(unwinder->modules, pc);
-        if (!module) {
-            trace->frames[trace->count++] = frame_at(unwinder, unwinder->modules->anonymous, pc);
-            return UNWIND_OUTSIDE;
-        }
+        trace->left_modules |= !module;
 
-        uint32_t id = frame_at(unwinder, module->binary, pc - module->bias);
+        uint32_t id = frame_in(unwinder, module, pc);
         struct cfi_rule rule = unwinder->frames.items[id].rule;
-        trace->frames[trace->count++] = id;
-        if (!rule.step_count)
-            return UNWIND_NO_RULE;
+        if (!rule.hidden || !trace->count)
+            trace->frames[trace->count++] = id;
         if (rule.outermost)
             return UNWIND_COMPLETE;
-        if (!cfi_apply(&unwinder->pool, rule, stack, regs))
+
+        if (!rule.step_count) {
+            if (!guess->frame_count)
+                *guess = (struct guess){trace->count, module ? UNWIND_NO_RULE : UNWIND_OUTSIDE};
+            // A walk must end at a gate's frame, which is how a call from inside it is known.
+            if ((module && text_starts_with(module->binary->path, GATE_PATH)) ||
+                !follow_frame_pointer(unwinder, stack, regs))
+                return UNWIND_NO_RULE;
+        } else if (!cfi_apply(&unwinder->pool, rule, stack, regs)) {
             return UNWIND_NO_STACK;
-        if (!rule.signal_frame && regs->values[REGISTER_SP] < sp + !interrupted)
+        }
+        if (!rule.signal_frame && !rule.switches_stacks &&
+            regs->values[REGISTER_SP] < sp + !interrupted)
             return UNWIND_NO_RULE;
-        interrupted = rule.signal_frame;
+        interrupted = rule.signal_frame || rule.interrupts;
     }
     return UNWIND_TOO_DEEP;
 }
@@ -87,8 +136,16 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
 void unwinder_walk(struct unwinder *unwinder, struct registers regs,
                    const struct stack_window *stack, struct backtrace *ret)
 {
+    struct guess guess = {0};
     ret->count = 0;
-    ret->end = walk(unwinder, &regs, stack, ret);
+    ret->left_modules = false;
+    ret->end = walk(unwinder, &regs, stack, ret, &guess);
+
+    // The register may have held anything. It was a frame pointer if it led to the stack's start.
+    if (guess.frame_count && ret->end != UNWIND_COMPLETE) {
+        ret->count = guess.frame_count;
+        ret->end = guess.end;
+    }
 }
 
 size_t unwinder_frame_count(const struct unwinder *unwinder)

@@ -1,5 +1,6 @@
 // Walks a stack without frame pointers, from registers and a copy of its bytes.
 // Each distinct place in the code becomes a numbered frame, whose rule is worked out once.
+// Through code that has no rules, as a JIT's, it tries the frame pointer.
 #pragma once
 
 #include "image/modules.h"
@@ -25,6 +26,7 @@ struct backtrace {
     uint32_t frames[UNWIND_MAX_FRAMES]; // innermost first
     size_t count;
     enum unwind_end end;
+    bool left_modules; // some frame is in no module
 };
 
 struct unwinder;
@@ -32,9 +34,13 @@ struct unwinder;
 /** @modules is borrowed, and may change between walks. */
 struct unwinder *unwinder_new(const struct modules *modules);
 void unwinder_free(struct unwinder *unwinder);
+DEFINE_CLEANUP(struct unwinder *, unwinder_free)
 
 void unwinder_walk(struct unwinder *unwinder, struct registers regs,
                    const struct stack_window *stack, struct backtrace *ret);
+
+/** The frame at @addr in the process, for a stack that something else has walked. */
+uint32_t unwinder_find_frame(struct unwinder *unwinder, uint64_t addr);
 
 size_t unwinder_frame_count(const struct unwinder *unwinder);
 
