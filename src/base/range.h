@@ -22,6 +22,17 @@ static inline void range_list_add(range_list *list, uint64_t start, uint64_t end
         VEC_PUSH(list, {start, end});
 }
 
+void range_list_sort(range_list *list);
+
+/** Sorts, and joins the ranges that touch or overlap. */
+void range_list_join(range_list *list);
+
+/** Adds the parts of @range that are not in @excepted, which is in order. */
+void range_list_add_except(range_list *list, struct range range, const range_list *excepted);
+
+/** How much of @range is in @list, which is in order, if each starts @margin earlier. */
+uint64_t range_list_overlap(const range_list *list, struct range range, uint64_t margin);
+
 /** In a VEC of anything with an `end`, in order: the index of the first that ends after @addr. */
 #define RANGE_SEARCH(vec, addr)                      \
     ({                                               \

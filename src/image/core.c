@@ -21,7 +21,7 @@ struct segment {
 
 typedef VEC(struct segment) segment_list;
 
-struct reader {
+struct parser {
     struct image *image;
     const char *path;
     int fd;
@@ -34,13 +34,13 @@ struct reader {
 };
 
 // What the file has of these bytes.
-static struct cursor read_part(struct reader *reader, uint64_t offset, uint64_t bytes)
+static struct cursor read_part(struct parser *parser, uint64_t offset, uint64_t bytes)
 {
-    reader->wanted_bytes = MAX(reader->wanted_bytes, offset + bytes);
-    bytes = MIN(bytes, reader->file_bytes - MIN(offset, reader->file_bytes));
-    uint8_t *buffer = VEC_PUSH(&reader->buffers, xzalloc(bytes + 1));
-    return (struct cursor){buffer, file_read_at(reader->fd, offset, buffer, bytes) ? bytes : 0,
-                           reader->big_endian, false};
+    parser->wanted_bytes = MAX(parser->wanted_bytes, offset + bytes);
+    bytes = MIN(bytes, parser->file_bytes - MIN(offset, parser->file_bytes));
+    uint8_t *buffer = VEC_PUSH(&parser->buffers, xzalloc(bytes + 1));
+    return (struct cursor){buffer, file_read_at(parser->fd, offset, buffer, bytes) ? bytes : 0,
+                           parser->big_endian, false};
 }
 
 static struct error *check_is_core(const char *path, const uint8_t *start, size_t bytes)
@@ -57,9 +57,9 @@ static struct error *check_is_core(const char *path, const uint8_t *start, size_
                              : "empty");
 }
 
-static void read_segment(struct reader *reader, struct cursor entry)
+static void read_segment(struct parser *parser, struct cursor entry)
 {
-    size_t word = reader->word_bytes;
+    size_t word = parser->word_bytes;
     uint64_t type = cursor_number(&entry, 4);
     struct segment segment = {.flags = word == 8 ? cursor_number(&entry, 4) : 0};
     segment.offset = cursor_number(&entry, word);
@@ -72,40 +72,40 @@ static void read_segment(struct reader *reader, struct cursor entry)
         segment.flags = cursor_number(&entry, 4);
 
     if (!entry.failed && type == PT_NOTE)
-        VEC_PUSH(&reader->notes, segment);
+        VEC_PUSH(&parser->notes, segment);
     if (entry.failed || type != PT_LOAD || segment.end <= segment.start)
         return;
     uint64_t wanted = MIN(segment.stored_bytes, bytes);
     segment.stored_bytes =
-        MIN(wanted, reader->file_bytes - MIN(segment.offset, reader->file_bytes));
+        MIN(wanted, parser->file_bytes - MIN(segment.offset, parser->file_bytes));
     segment.is_cut = segment.stored_bytes < wanted;
     if (segment.is_cut)
-        reader->wanted_bytes =
-            MAX(reader->wanted_bytes, MAX(segment.offset + wanted, segment.offset));
-    VEC_PUSH(&reader->loads, segment);
+        parser->wanted_bytes =
+            MAX(parser->wanted_bytes, MAX(segment.offset + wanted, segment.offset));
+    VEC_PUSH(&parser->loads, segment);
 }
 
 // The count is in a section header at the very end, the first thing that a cut takes. The notes,
 // which the first segment describes, then show where the table ends.
-static uint64_t read_large_count(struct reader *reader, uint64_t table_offset, size_t entry_bytes,
+static uint64_t read_large_count(struct parser *parser, uint64_t table_offset, size_t entry_bytes,
                                  uint64_t sections_offset)
 {
-    size_t word = reader->word_bytes;
-    struct cursor count = read_part(reader, sections_offset + 12 + 4 * word, 4);
+    size_t word = parser->word_bytes;
+    struct cursor count = read_part(parser, sections_offset + 12 + 4 * word, 4);
     if (count.left == 4)
         return cursor_number(&count, 4);
-    struct cursor notes_offset = read_part(reader, table_offset + word, word);
+    struct cursor notes_offset = read_part(parser, table_offset + word, word);
     uint64_t table_end = cursor_number(&notes_offset, word);
     return (table_end - MIN(table_end, table_offset)) / entry_bytes;
 }
 
-static struct error *read_headers(struct reader *reader)
+static struct error *read_headers(struct parser *parser)
 {
-    struct cursor header = read_part(reader, 0, sizeof(Elf64_Ehdr));
-    TRY(check_is_core(reader->path, header.at, header.left));
+    struct cursor header = read_part(parser, 0, sizeof(Elf64_Ehdr));
+    TRY(check_is_core(parser->path, header.at, header.left));
     const uint8_t *identity = cursor_take(&header, EI_NIDENT + 2);
-    size_t word = reader->word_bytes = identity[EI_CLASS] == ELFCLASS32 ? 4 : 8;
-    header.big_endian = reader->big_endian = identity[EI_DATA] == ELFDATA2MSB;
+    size_t word = parser->word_bytes = identity[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+    header.big_endian = parser->big_endian = identity[EI_DATA] == ELFDATA2MSB;
 
     uint64_t machine = cursor_number(&header, 2);
     cursor_take(&header, 4 + word);
@@ -114,32 +114,32 @@ static struct error *read_headers(struct reader *reader)
     cursor_take(&header, 4 + 2);
     uint64_t entry_bytes = cursor_number(&header, 2), count = cursor_number(&header, 2);
     if (header.failed || entry_bytes != (word == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)))
-        return error_new(ERR_FORMAT, "the header of core '%s' is %s", reader->path,
+        return error_new(ERR_FORMAT, "the header of core '%s' is %s", parser->path,
                          header.failed ? "cut short" : "damaged");
     if (word == 4)
-        reader->image->foreign = "of a 32-bit program";
-    else if (machine != EM_X86_64 || reader->big_endian)
-        reader->image->foreign = machine == EM_AARCH64 ? "from arm64" : "from another architecture";
+        parser->image->foreign = "of a 32-bit program";
+    else if (machine != EM_X86_64 || parser->big_endian)
+        parser->image->foreign = machine == EM_AARCH64 ? "from arm64" : "from another architecture";
 
     if (count == PN_XNUM)
-        count = read_large_count(reader, table_offset, entry_bytes, sections_offset);
+        count = read_large_count(parser, table_offset, entry_bytes, sections_offset);
     if (count > MAX_SEGMENTS)
-        return error_new(ERR_FORMAT, "core '%s' claims more than %d segments", reader->path,
+        return error_new(ERR_FORMAT, "core '%s' claims more than %d segments", parser->path,
                          MAX_SEGMENTS);
-    for (struct cursor table = read_part(reader, table_offset, count * entry_bytes); table.left;)
-        read_segment(reader, cursor_split(&table, entry_bytes));
+    for (struct cursor table = read_part(parser, table_offset, count * entry_bytes); table.left;)
+        read_segment(parser, cursor_split(&table, entry_bytes));
     return NULL;
 }
 
-static struct error *read_notes(struct reader *reader)
+static struct error *read_notes(struct parser *parser)
 {
     uint64_t total = 0;
-    VEC_FOREACH (segment, &reader->notes) {
-        total += MIN(segment->stored_bytes, reader->file_bytes);
+    VEC_FOREACH (segment, &parser->notes) {
+        total += MIN(segment->stored_bytes, parser->file_bytes);
         if (total > MAX_NOTE_BYTES)
-            return error_new(ERR_FORMAT, "core '%s' claims more than 1 GiB of notes", reader->path);
-        core_notes_read(read_part(reader, segment->offset, segment->stored_bytes),
-                        reader->word_bytes, reader->image, &reader->found);
+            return error_new(ERR_FORMAT, "core '%s' claims more than 1 GiB of notes", parser->path);
+        core_notes_read(read_part(parser, segment->offset, segment->stored_bytes),
+                        parser->word_bytes, parser->image, &parser->found);
     }
     return NULL;
 }
@@ -154,37 +154,37 @@ static int compare_mappings(const void *a, const void *b)
     return COMPARE(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
 }
 
-static struct error *add_extents(struct reader *reader)
+static struct error *add_extents(struct parser *parser)
 {
     uint64_t covered = 0, stored_bytes = 0;
-    VEC_SORT(&reader->loads, compare_segments);
-    VEC_FOREACH (segment, &reader->loads) {
+    VEC_SORT(&parser->loads, compare_segments);
+    VEC_FOREACH (segment, &parser->loads) {
         stored_bytes += segment->stored_bytes;
-        if (segment->start < covered || stored_bytes > reader->file_bytes)
+        if (segment->start < covered || stored_bytes > parser->file_bytes)
             return error_new(ERR_FORMAT, "core '%s' is damaged: its segments overlap",
-                             reader->path);
+                             parser->path);
         covered = segment->end;
         image_add_file_extents(
-            reader->image, (struct range){segment->start, segment->start + segment->stored_bytes},
-            reader->fd, segment->offset);
+            parser->image, (struct range){segment->start, segment->start + segment->stored_bytes},
+            parser->fd, segment->offset);
     }
     return NULL;
 }
 
-static struct mapping mapping_of(const struct reader *reader, const struct segment *segment)
+static struct mapping mapping_of(const struct parser *parser, const struct segment *segment)
 {
     struct mapping mapping = {.path = ""};
-    size_t index = RANGE_SEARCH(&reader->found.files, segment->start);
-    if (index < reader->found.files.count &&
-        reader->found.files.items[index].start <= segment->start) {
-        mapping = reader->found.files.items[index];
+    size_t index = RANGE_SEARCH(&parser->found.files, segment->start);
+    if (index < parser->found.files.count &&
+        parser->found.files.items[index].start <= segment->start) {
+        mapping = parser->found.files.items[index];
         mapping.file_offset += segment->start - mapping.start;
         mapping.shared =
             text_starts_with(mapping.path, "/dev/zero") || text_starts_with(mapping.path, "/SYSV");
-    } else if (image_auxv(reader->image, AT_EXECFN) - segment->start <
+    } else if (image_auxv(parser->image, AT_EXECFN) - segment->start <
                segment->end - segment->start) {
         mapping.path = "[stack]";
-    } else if (image_auxv(reader->image, AT_SYSINFO_EHDR) == segment->start) {
+    } else if (image_auxv(parser->image, AT_SYSINFO_EHDR) == segment->start) {
         mapping.path = "[vdso]";
     }
     mapping.start = segment->start;
@@ -196,15 +196,15 @@ static struct mapping mapping_of(const struct reader *reader, const struct segme
 }
 
 // gdb gives no segment to a mapping that it leaves out, but still lists its file.
-static char *describe_mappings(struct reader *reader)
+static char *describe_mappings(struct parser *parser)
 {
     AUTO(vec_freep) VEC(struct mapping) all = {0};
-    VEC_SORT(&reader->found.files, compare_mappings);
-    VEC_FOREACH (segment, &reader->loads)
-        VEC_PUSH(&all, mapping_of(reader, segment));
-    VEC_FOREACH (file, &reader->found.files) {
-        size_t index = RANGE_SEARCH(&reader->loads, file->start);
-        if (index == reader->loads.count || reader->loads.items[index].start >= file->end)
+    VEC_SORT(&parser->found.files, compare_mappings);
+    VEC_FOREACH (segment, &parser->loads)
+        VEC_PUSH(&all, mapping_of(parser, segment));
+    VEC_FOREACH (file, &parser->found.files) {
+        size_t index = RANGE_SEARCH(&parser->loads, file->start);
+        if (index == parser->loads.count || parser->loads.items[index].start >= file->end)
             VEC_PUSH(&all, *file);
     }
     VEC_SORT(&all, compare_mappings);
@@ -218,17 +218,17 @@ static char *describe_mappings(struct reader *reader)
     return text;
 }
 
-static struct error *add_mappings(struct reader *reader)
+static struct error *add_mappings(struct parser *parser)
 {
-    struct image *image = reader->image;
-    struct cursor own = reader->found.own_mappings;
+    struct image *image = parser->image;
+    struct cursor own = parser->found.own_mappings;
     image->has_details =
         own.left &&
         !error_failed(maps_parse(xstrndup((const char *)own.at, own.left), &image->maps));
     if (!image->has_details)
-        TRY(maps_parse(describe_mappings(reader), &image->maps));
+        TRY(maps_parse(describe_mappings(parser), &image->maps));
 
-    VEC_FOREACH (segment, &reader->loads) {
+    VEC_FOREACH (segment, &parser->loads) {
         struct mapping *mapping = (struct mapping *)maps_find(&image->maps, segment->start);
         uint64_t stored = mapping ? segment->start + segment->stored_bytes - mapping->start : 0;
         if (mapping && (!image->has_details || (segment->is_cut && stored < mapping->known_bytes)))
@@ -239,14 +239,14 @@ static struct error *add_mappings(struct reader *reader)
     return NULL;
 }
 
-static void reader_free(struct reader *reader)
+static void parser_free(struct parser *parser)
 {
-    VEC_FOREACH (buffer, &reader->buffers)
+    VEC_FOREACH (buffer, &parser->buffers)
         free(*buffer);
-    free(reader->buffers.items);
-    free(reader->loads.items);
-    free(reader->notes.items);
-    free(reader->found.files.items);
+    free(parser->buffers.items);
+    free(parser->loads.items);
+    free(parser->notes.items);
+    free(parser->found.files.items);
 }
 
 // Takes over @spool.
@@ -267,19 +267,20 @@ struct error *core_open(const char *path, struct image **ret)
     struct spool spool;
     TRY(spool_open(path, true, check_is_core, &spool));
     AUTO(image_closep) struct image *image = image_of(path, &spool);
-    AUTO(reader_free)
-    struct reader reader = {
+    AUTO(parser_free)
+    struct parser parser = {
         .image = image, .path = path, .fd = spool.fd, .file_bytes = spool.bytes};
-    TRY(read_headers(&reader));
-    TRY(read_notes(&reader));
-    TRY(add_extents(&reader));
-    TRY(add_mappings(&reader));
+    TRY(read_headers(&parser));
+    TRY(read_notes(&parser));
+    TRY(add_extents(&parser));
+    TRY(add_mappings(&parser));
 
-    image->is_damaged |= reader.wanted_bytes > spool.bytes;
-    if (reader.wanted_bytes > spool.bytes)
+    image->is_damaged |= parser.wanted_bytes > spool.bytes;
+    if (parser.wanted_bytes > spool.bytes)
         string_list_add(&image->warnings, "'%s' is truncated, to %s of %s; using what is there",
                         path, units_size((double)spool.bytes).text,
-                        units_size((double)reader.wanted_bytes).text);
+                        units_size((double)parser.wanted_bytes).text);
+    image->has_all_threads = image->threads.count && !image->is_damaged;
     if (!image->name)
         image->name = xstrdup("");
     if (!image->extents.count && image->is_damaged)

@@ -30,6 +30,7 @@ struct image {
     pid_t pid;
     const char *foreign; // what it is if not x86-64, such as "a 32-bit program"; it has no threads
     bool has_details;    // the mappings' details and names are the kernel's
+    bool has_all_threads;
     bool is_damaged;     // part of the core is missing
 
     struct maps maps;

@@ -105,11 +105,6 @@ static void add_stack(const struct pause *pause, uint64_t sp, uint64_t thread_po
              {MAX(sp - RED_ZONE_BYTES, mapping->start), MIN(top, sp + MAX_STACK_COPY_BYTES)});
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-    return COMPARE(((const struct range *)a)->start, ((const struct range *)b)->start);
-}
-
 struct error *instant_stacks(const struct pause *pause, int fd, struct instant *instant)
 {
     AUTO(vec_freep) range_list stacks = {0};
@@ -122,11 +117,8 @@ struct error *instant_stacks(const struct pause *pause, int fd, struct instant *
     VEC_FOREACH (frame, &frames)
         add_stack(pause, frame->sp, 0, &stacks);
 
-    AUTO(vec_freep) range_list distinct = {0};
-    uint64_t covered = 0;
-    VEC_SORT(&stacks, compare_ranges);
-    VEC_FOREACH (stack, &stacks) {
-        range_list_add(&distinct, MAX(stack->start, covered), stack->end);
+    range_list_join(&stacks);
+    return copy_ranges(pause->process, &stacks, MAX(stack->start, covered), stack->end);
         covered = MAX(covered, stack->end);
     }
     return copy_ranges(pause->process, &distinct, fd, instant);

@@ -16,7 +16,9 @@ struct names {
     int root_fd;
     bool may_download;
     Dwfl *dwfl;
-    symtab symbols;
+    Dwfl_Module *module;
+    symtab symbols, variables;
+    bool has_variables;
     struct lines lines;
     Dwarf_Addr dwarf_bias;
     named_places found;
@@ -89,7 +91,8 @@ static void load(struct names *names)
     void **userdata;
     dwfl_module_info(module, &userdata, NULL, NULL, NULL, NULL, NULL, NULL);
     *userdata = names;
-    symtab_read(module, &names->symbols);
+    names->module = module;
+    symtab_read(module, false, &names->symbols);
     Dwarf *dwarf = dwfl_module_getdwarf(module, &names->dwarf_bias);
     if (dwarf)
         lines_index(&names->lines, dwarf);
@@ -123,6 +126,7 @@ void names_close(struct names *names)
     clear_found(names);
     free(names->found.items);
     free(names->symbols.items);
+    free(names->variables.items);
     lines_free(&names->lines);
     dwfl_end(names->dwfl);
     free(names);
@@ -159,4 +163,12 @@ const named_places *names_find(struct names *names, uint64_t addr)
         VEC_PUSH(&names->found, {demangle(name), name, full_path(place), place->line});
     }
     return &names->found;
+}
+
+const char *names_find_variable(struct names *names, uint64_t addr)
+{
+    if (names->module && !names->has_variables)
+        symtab_read(names->module, true, &names->variables);
+    names->has_variables = true;
+    return symtab_find(&names->variables, addr);
 }

@@ -24,3 +24,6 @@ DEFINE_CLEANUP(struct names *, names_close)
 /** The places at @addr, at least one: the innermost inlined function first, the real one last.
  *  They live until the next call. It is quickest when addresses come in order. */
 const named_places *names_find(struct names *names, uint64_t addr);
+
+/** The symbol of the variable that holds @addr, or NULL. It lives as long as @names. */
+const char *names_find_variable(struct names *names, uint64_t addr);

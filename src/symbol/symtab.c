@@ -20,7 +20,7 @@ static int compare_entries(const void *left, const void *right)
     return a_length != b_length ? COMPARE(b_length, a_length) : strcmp(b->name, a->name);
 }
 
-void symtab_read(Dwfl_Module *module, symtab *table)
+void symtab_read(Dwfl_Module *module, bool variables, symtab *table)
 {
     int count = dwfl_module_getsymtab(module);
     for (int i = 1; i < count; i++) {
@@ -31,7 +31,7 @@ void symtab_read(Dwfl_Module *module, symtab *table)
         if (!name || !*name || section == SHN_UNDEF || !symbol.st_size)
             continue;
         int type = GELF_ST_TYPE(symbol.st_info);
-        if (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE)
+        if (variables ? type == STT_OBJECT : type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE)
             VEC_PUSH(table, {addr, addr + symbol.st_size, name,
                              GELF_ST_BIND(symbol.st_info) != STB_LOCAL});
     }

@@ -1,4 +1,4 @@
-// The functions in a module's symbol tables, by address.
+// The functions, or the variables, in a module's symbol tables, by address.
 #pragma once
 
 #include <elfutils/libdwfl.h>
@@ -13,7 +13,7 @@ struct symtab_entry {
 
 typedef VEC(struct symtab_entry) symtab;
 
-void symtab_read(Dwfl_Module *module, symtab *table);
+void symtab_read(Dwfl_Module *module, bool variables, symtab *table);
 
 /** The function that holds @addr, or NULL. It is never merely the nearest one. */
 const char *symtab_find(const symtab *table, uint64_t addr);

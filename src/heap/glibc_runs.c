@@ -1,0 +1,206 @@
+// Where glibc's chunks lie: in the brk heap, in the aligned heaps of the other arenas, in mappings
+// that the main arena took when brk failed, and in mappings of one chunk each.
+#include <inttypes.h>
+
+#include "heap/glibc.h"
+
+#define SURE_CHAIN_CHUNKS 12
+#define MAX_HEAPS (1 << 20)
+#define USUAL_MAPPED_BYTES (128 * KIB) // below which a chunk is seldom mapped by itself
+#define PARAMETERS_REACH (16 * KIB)    // within which of the main arena malloc's totals lie
+
+// The start of each heap of the other arenas.
+struct heap_head {
+    uint64_t arena, previous, bytes, usable_bytes;
+};
+
+uint64_t glibc_chunk_bytes(struct reader *reader, const struct glibc_run *run, uint64_t addr)
+{
+    uint64_t field = reader_word(reader, addr + 8), bytes = field & ~CHUNK_FLAGS;
+    if (bytes % 16 || field & CHUNK_MAPPED || (run->is_main && field & CHUNK_NOT_MAIN) ||
+        addr + CHUNK_HEADER_BYTES > run->end || bytes > run->end - addr - CHUNK_HEADER_BYTES)
+        return 0;
+    if (bytes < CHUNK_MIN_BYTES || addr + bytes == run->arena->top)
+        return bytes;
+    if (run->arena->top - addr < bytes)
+        return 0;
+
+    // A free chunk has its size at its end too.
+    uint64_t next[2];
+    memcpy(next, reader_at(reader, addr + bytes, sizeof(next)), sizeof(next));
+    return next[1] & CHUNK_PREVIOUS_IN_USE || next[0] == bytes || next[1] == 0 ? bytes : 0;
+}
+
+bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t addr)
+{
+    for (size_t count = 0; count < SURE_CHAIN_CHUNKS; count++) {
+        if (addr == run->arena->top || addr + CHUNK_HEADER_BYTES == run->end)
+            return count > 0 || addr == run->arena->top;
+        uint64_t bytes = glibc_chunk_bytes(reader, run, addr);
+        if (bytes < CHUNK_MIN_BYTES)
+            return count && bytes && (addr + 2 * bytes + PAGE_BYTES - 1) % PAGE_BYTES >= PAGE_BYTES - 17;
+        addr += bytes;
+    }
+    return true;
+}
+
+static bool is_plain(const struct image *image, const struct mapping *mapping)
+{
+    return mapping && mapping->writable && maps_is_anonymous(mapping) && !image_is_gate_data(image, mapping);
+}
+
+// All the adjoining anonymous memory around @mapping, which madvise() and mlock() can split.
+static struct range plain_range(const struct image *image, const struct mapping *mapping)
+{
+    const struct mapping *first = mapping, *last = mapping, *all = image->maps.list.items;
+    while (first > all && first[-1].end == first->start && is_plain(image, first - 1))
+        first--;
+    while (last + 1 < all + image->maps.list.count && last[1].start == last->end && is_plain(image, last + 1))
+        last++;
+    return (struct range){first->start, last->end};
+}
+
+// It ends with the top chunk. While that is being split its size is wrong, and the mapping must do.
+static void add_brk_heap(struct reader *reader, const struct glibc_arena *arena, glibc_runs *runs)
+{
+    const struct mapping *mapping = maps_find(&reader->image->maps, arena->top);
+    if (!is_plain(reader->image, mapping))
+        return;
+    struct range around = plain_range(reader->image, mapping);
+    uint64_t end = arena->top + (reader_word(reader, arena->top + 8) & ~CHUNK_FLAGS);
+    if (end % PAGE_BYTES || end <= arena->top || end > around.end)
+        end = mapping->end;
+    uint64_t start = MAX(end - MIN(end, arena->system_bytes), around.start);
+    start = MIN(start, arena->top);
+    VEC_PUSH(runs, {start, end, ALIGN_UP(start, 16), arena, true});
+}
+
+static bool read_heap_head(struct reader *reader, const struct glibc_arena *arena, uint64_t addr,
+                           struct heap_head *ret)
+{
+    memcpy(ret, reader_at(reader, addr, sizeof(*ret)), sizeof(*ret));
+    return ret->arena == arena->addr && ret->bytes && ret->bytes % PAGE_BYTES == 0 &&
+           ret->bytes <= ret->usable_bytes && ret->usable_bytes <= 4 * GIB;
+}
+
+// The first heap has the arena right behind its head, which tells how long a head is.
+static void add_heaps(struct reader *reader, const struct glibc_arena *arena, glibc_runs *runs)
+{
+    static const uint64_t alignments[] = {64 * MIB, 8 * MIB, 4 * GIB};
+    uint64_t head_bytes = arena->addr % PAGE_BYTES, addr = 0;
+    struct heap_head head;
+    for (size_t i = 0; i < ARRAY_SIZE(alignments) && !addr; i++) {
+        if (read_heap_head(reader, arena, ALIGN_DOWN(arena->top, alignments[i]), &head))
+            addr = ALIGN_DOWN(arena->top, alignments[i]);
+    }
+    for (uint64_t found_bytes = 0; addr && runs->count < MAX_HEAPS && found_bytes <= arena->system_bytes &&
+         read_heap_head(reader, arena, addr, &head); addr = head.previous) {
+        uint64_t first_chunk = ALIGN_UP(head.previous ? addr + head_bytes : arena->end, 16);
+        VEC_PUSH(runs, {addr, addr + head.bytes, first_chunk, arena, false});
+        found_bytes += head.bytes;
+        if (!head.previous)
+            return;
+    }
+    string_list_add(&reader->image->warnings,
+                    "a heap of the arena at 0x%" PRIx64 " is damaged or missing, and is left out", arena->addr);
+}
+
+void glibc_find_runs(struct reader *reader, const struct glibc_arenas *arenas, glibc_runs *runs)
+{
+    VEC_FOREACH (arena, &arenas->list) {
+        if (arena != arenas->list.items)
+            add_heaps(reader, arena, runs);
+        else if (arena->is_contiguous)
+            add_brk_heap(reader, arena, runs);
+    }
+}
+
+// From 2.43 the size leaves out 16 bytes, and the word before it may have a flag.
+static uint64_t mapped_end(struct reader *reader, uint64_t addr, uint64_t offset, uint64_t limit)
+{
+    uint64_t field = reader_word(reader, addr + offset + 8), bytes = field & ~CHUNK_FLAGS;
+    if ((field & CHUNK_FLAGS) != CHUNK_MAPPED || (reader_word(reader, addr + offset) & ~1ULL) != offset ||
+        !bytes || bytes > limit - addr - offset)
+        return 0;
+    uint64_t end = addr + offset + bytes;
+    return -end % PAGE_BYTES == 0 || -end % PAGE_BYTES == 16 ? ALIGN_UP(end, PAGE_BYTES) : 0;
+}
+
+struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t limit)
+{
+    // After realloc, only the second header of an aligned block has the right size.
+    uint64_t first_end = mapped_end(reader, addr, 0, UINT64_MAX - PAGE_BYTES);
+    for (uint64_t alignment = 32; first_end && alignment < MIN(first_end, limit) - addr; alignment *= 2) {
+        uint64_t start = ALIGN_UP(addr + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment);
+        uint64_t end = start < limit ? mapped_end(reader, addr, start - CHUNK_HEADER_BYTES - addr, limit) : 0;
+        if (end > start)
+            return (struct range){start, end};
+    }
+    return first_end && first_end <= limit ? (struct range){addr + CHUNK_HEADER_BYTES, first_end} : (struct range){0};
+}
+
+// Where the chunks from the start of @run end: behind its fence, or its top.
+static uint64_t find_open_end(struct reader *reader, const struct glibc_run *run)
+{
+    uint64_t addr = run->first_chunk;
+    for (uint64_t bytes; addr != run->arena->top && (bytes = glibc_chunk_bytes(reader, run, addr)) >= CHUNK_MIN_BYTES;)
+        addr += bytes;
+    uint64_t last_bytes = addr == run->arena->top ? reader_word(reader, addr + 8) & ~CHUNK_FLAGS : CHUNK_MIN_BYTES;
+    return MIN(ALIGN_UP(addr + MIN(last_bytes, run->end - addr), PAGE_BYTES), run->end);
+}
+
+static void search_range(struct reader *reader, const struct glibc_arena *arena, struct range range,
+                         glibc_runs *runs)
+{
+    AUTO(vec_freep) range_list data = {0};
+    image_find_data(reader->image, range, &data);
+    uint64_t addr = 0;
+    VEC_FOREACH (part, &data) {
+        for (addr = MAX(addr, ALIGN_DOWN(part->start, PAGE_BYTES)); addr < part->end;) {
+            struct glibc_run run = {addr, glibc_mapped_block(reader, addr, range.end).end, addr, NULL, true};
+            if (!run.end && !arena->is_contiguous && reader_word(reader, addr + 8) & CHUNK_PREVIOUS_IN_USE) {
+                run = (struct glibc_run){addr, range.end, addr, arena, true};
+                run.end = glibc_is_chain(reader, &run, addr) ? find_open_end(reader, &run) : 0;
+            }
+            if (run.end && addr >= range.start)
+                VEC_PUSH(runs, run);
+            addr = MAX(run.end, addr + PAGE_BYTES);
+        }
+    }
+}
+
+// Other data can look like the header of a small mapped chunk. malloc's own total settles it.
+static void drop_doubtful(struct reader *reader, const struct glibc_arena *arena, glibc_runs *runs)
+{
+    uint64_t total = 0;
+    VEC_FOREACH (run, runs)
+        total += run->arena ? 0 : run->end - run->start;
+    for (uint64_t addr = arena->addr - PARAMETERS_REACH; addr < arena->addr + PARAMETERS_REACH; addr += 8) {
+        if (reader_word(reader, addr) == total)
+            return;
+    }
+    size_t kept = 0;
+    VEC_FOREACH (run, runs) {
+        if (run->arena || run->end - run->start >= USUAL_MAPPED_BYTES)
+            runs->items[kept++] = *run;
+    }
+    runs->count = kept;
+}
+
+void glibc_search_runs(struct reader *reader, const struct glibc_arenas *arenas, glibc_runs *runs)
+{
+    const struct image *image = reader->image;
+    AUTO(vec_freep) range_list taken = {0};
+    VEC_FOREACH (run, runs)
+        VEC_PUSH(&taken, {run->start, run->end});
+    range_list_join(&taken);
+
+    AUTO(vec_freep) range_list rest = {0};
+    VEC_FOREACH (mapping, &image->maps.list) {
+        if (is_plain(image, mapping))
+            range_list_add_except(&rest, (struct range){mapping->start, mapping->end}, &taken);
+    }
+    VEC_FOREACH (range, &rest)
+        search_range(reader, arenas->list.items, *range, runs);
+    drop_doubtful(reader, arenas->list.items, runs);
+}

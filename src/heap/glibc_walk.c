@@ -1,0 +1,141 @@
+// Walks each run from chunk to chunk. What cannot be walked is neither block nor free memory, and
+// so is searched for pointers like any other memory: damage makes nothing look lost.
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "heap/glibc.h"
+
+#define REPORTED_GAPS 5
+
+struct walk {
+    struct heap *heap;
+    struct reader *reader, *scout;
+    size_t gap_count;
+};
+
+static void own(struct walk *walk, uint64_t start, uint64_t end)
+{
+    if (start < end)
+        VEC_PUSH(&walk->heap->owned, {start, end});
+}
+
+// The first address from @addr on where sound chunks start again, or the end of the run.
+static uint64_t find_next_chain(struct walk *walk, const struct glibc_run *run, uint64_t addr)
+{
+    AUTO(vec_freep) range_list data = {0};
+    image_find_data(walk->heap->image, (struct range){addr, run->end}, &data);
+    VEC_FOREACH (part, &data) {
+        for (addr = ALIGN_UP(MAX(addr, part->start), 16); addr + CHUNK_HEADER_BYTES <= part->end; addr += 16) {
+            uint64_t bytes = reader_word(walk->reader, addr + 8) & ~CHUNK_FLAGS;
+            if (addr == run->arena->top ||
+                (bytes >= CHUNK_MIN_BYTES && bytes < run->end - addr && glibc_is_chain(walk->scout, run, addr)))
+                return addr;
+        }
+    }
+    return run->end;
+}
+
+static void report_gap(struct walk *walk, const struct glibc_run *run, uint64_t start, uint64_t end)
+{
+    struct image *image = walk->heap->image;
+    uint64_t word;
+    const char *why = !image_read(image, start + 8, &word, sizeof(word)) ? "is missing from the core"
+                      : run->arena->is_locked ? "was being changed, or is corrupt"
+                                              : "is corrupt";
+    if (++walk->gap_count <= REPORTED_GAPS)
+        string_list_add(&image->warnings, "the chunk at 0x%" PRIx64 " in the arena at 0x%" PRIx64
+                        " %s; %s from there on is left out", start, run->arena->addr, why,
+                        units_size((double)(end - start)).text);
+}
+
+static void add_chunk(struct walk *walk, const struct glibc_run *run, uint64_t addr, uint64_t bytes)
+{
+    // The top's own header may be in the middle of an update, and what precedes it is in use.
+    uint64_t next_field = reader_word(walk->reader, addr + bytes + 8);
+    bool is_padding = !run->is_main && addr + bytes + CHUNK_HEADER_BYTES == run->end;
+    if (addr + bytes != run->arena->top && next_field && !(next_field & CHUNK_PREVIOUS_IN_USE))
+        heap_total_add(&walk->heap->free, bytes);
+    else if (!is_padding)
+        VEC_PUSH(&walk->heap->blocks, {addr + CHUNK_HEADER_BYTES, addr + bytes + 8});
+}
+
+static void walk_run(struct walk *walk, const struct glibc_run *run)
+{
+    uint64_t owned_from = run->start, addr = run->first_chunk;
+    while (addr != run->arena->top && addr + CHUNK_HEADER_BYTES < run->end) {
+        uint64_t bytes = glibc_chunk_bytes(walk->reader, run, addr);
+        if (bytes >= CHUNK_MIN_BYTES) {
+            add_chunk(walk, run, addr, bytes);
+            addr += bytes;
+            continue;
+        }
+
+        // A fence ends the run, or stands before memory that something else took with sbrk().
+        bool is_fence = bytes && (!run->is_main || glibc_chunk_bytes(walk->reader, run, addr + bytes) == bytes ||
+                                  addr + 2 * bytes == run->end);
+        if (is_fence && run->end - addr <= 3 * bytes)
+            break;
+        uint64_t resumed = find_next_chain(walk, run, addr + 16);
+        if (!is_fence)
+            report_gap(walk, run, addr, resumed);
+        own(walk, owned_from, addr + 8);
+        owned_from = addr = resumed;
+    }
+    if (addr == run->arena->top)
+        heap_total_add(&walk->heap->free, run->end - addr);
+
+    // A heap that has shrunk keeps its pages, and what they held.
+    uint64_t usable_end = run->is_main ? run->end : run->start + reader_word(walk->reader, run->start + 24);
+    own(walk, owned_from, MAX(usable_end, run->end));
+}
+
+static int compare_runs(const void *a, const void *b)
+{
+    return COMPARE(((const struct glibc_run *)a)->start, ((const struct glibc_run *)b)->start);
+}
+
+static void check_coverage(struct walk *walk, const struct glibc_arena *arena, const glibc_runs *runs)
+{
+    uint64_t found = 0;
+    VEC_FOREACH (run, runs)
+        found += run->arena == arena ? run->end - run->start : 0;
+    if (found + MIB / 8 < arena->system_bytes)
+        string_list_add(&walk->heap->image->warnings,
+                        "%s of the main arena at 0x%" PRIx64 " could not be found, and is left out",
+                        units_size((double)(arena->system_bytes - found)).text, arena->addr);
+    if (walk->gap_count > REPORTED_GAPS)
+        string_list_add(&walk->heap->image->warnings, "%zu more parts of the heap are left out likewise",
+                        walk->gap_count - REPORTED_GAPS);
+}
+
+struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap)
+{
+    AUTO(freep) struct reader *reader = reader_new(heap->image);
+    AUTO(freep) struct reader *scout = reader_new(heap->image);
+    AUTO(vec_freep) glibc_runs runs = {0};
+    glibc_find_runs(reader, arenas, &runs);
+    glibc_search_runs(reader, arenas, &runs);
+    VEC_SORT(&runs, compare_runs);
+
+    struct walk walk = {heap, reader, scout, 0};
+    uint64_t covered = 0;
+    own(&walk, arenas->list.items->addr, arenas->list.items->end);
+    VEC_FOREACH (run, &runs) {
+        if (run->start < covered)
+            continue;
+        covered = run->end;
+        if (run->arena) {
+            walk_run(&walk, run);
+        } else {
+            VEC_PUSH(&heap->blocks, glibc_mapped_block(reader, run->start, run->end));
+            own(&walk, run->start, run->end);
+        }
+        if (heap->blocks.count >= HEAP_MAX_BLOCKS)
+            return error_new(ERR_UNSUPPORTED, "%s has more than 2^31 blocks", heap->image->title);
+    }
+    check_coverage(&walk, arenas->list.items, &runs);
+
+    heap_index(heap);
+    glibc_remove_cached(arenas, heap);
+    return NULL;
+}

@@ -1,0 +1,143 @@
+#include "heap/kinds.h"
+
+#include "base/text.h"
+#include "image/reader.h"
+#include "symbol/demangle.h"
+
+#define LEAST_TEXT_BYTES 7 // more than a pointer can seem to have
+#define MAX_TEXT_OFFSET 32
+#define MAX_TYPE_NAME_BYTES 2048
+#define MAX_VTABLES (1 << 20)
+#define ROUNDING_BYTES 32 // that malloc may add to a size
+#define MAPPED_BYTES (128 * KIB)
+
+struct range kinds_find_text(const uint8_t *head, size_t bytes)
+{
+    for (size_t start = 0, end; start < MIN(bytes, MAX_TEXT_OFFSET + 1); start = end + 1) {
+        for (end = start; end < bytes && (uint8_t)(head[end] - ' ') < 0x7f - ' ';)
+            end++;
+        if (end - start >= LEAST_TEXT_BYTES)
+            return (struct range){start, end};
+    }
+    return (struct range){0};
+}
+
+static char *class_from(const char *symbol, const char *prefix)
+{
+    AUTO(freep) char *name = demangle(symbol);
+    return text_starts_with(name, prefix) ? text_sanitize(name + strlen(prefix)) : NULL;
+}
+
+// Before a vtable's functions come its distance from the object's start, and its type_info, whose
+// second word points at a mangled name. Without RTTI, only a symbol can tell.
+static char *read_class_name(struct statics *statics, uint64_t vtable)
+{
+    const struct module *module = statics_module(statics, vtable);
+    uint64_t before[2], name_addr;
+    if (!module || !statics_read(statics, vtable - sizeof(before), before, sizeof(before)) || before[0])
+        return NULL;
+    if (!before[1]) {
+        uint64_t function = 0;
+        bool has_function = statics_read(statics, vtable, &function, sizeof(function)) &&
+                            modules_find(statics->image->modules, function);
+        const char *symbol = has_function ? statics_symbol(statics, module, vtable) : NULL;
+        return symbol ? class_from(symbol, "vtable for ") : NULL;
+    }
+
+    char symbol[MAX_TYPE_NAME_BYTES] = "_ZTS";
+    if (!statics_read(statics, before[1] + 8, &name_addr, sizeof(name_addr)) || !statics_module(statics, name_addr))
+        return NULL;
+    size_t bytes = sizeof(symbol) - sizeof("_ZTS");
+    while (bytes && !statics_read(statics, name_addr, symbol + 4, bytes))
+        bytes /= 2;
+    if (symbol[4] == '*') // marks a type that is local to its file
+        memmove(symbol + 4, symbol + 5, sizeof(symbol) - 5);
+    return strchr("123456789NSZ", symbol[4]) ? class_from(symbol, "typeinfo name for ") : NULL;
+}
+
+static uint32_t class_of(struct kinds *kinds, uint64_t word)
+{
+    if (word % 8 || word < 16 * PAGE_BYTES)
+        return KIND_UNKNOWN;
+    const uint32_t *known = intmap_find(&kinds->vtables, word);
+    if (known)
+        return *known;
+    const struct mapping *mapping = maps_find(&kinds->statics.image->maps, word);
+    if (!mapping || !mapping->inode || mapping->shared || kinds->vtables.count >= MAX_VTABLES)
+        return KIND_UNKNOWN;
+
+    AUTO(freep) char *name = read_class_name(&kinds->statics, word);
+    uint32_t id = name ? intern_add(&kinds->names, name, strlen(name)) : KIND_UNKNOWN;
+    return *(uint32_t *)intmap_insert(&kinds->vtables, word, NULL) = id;
+}
+
+static bool is_length(uint64_t value, uint64_t room, uint64_t slack)
+{
+    return value && value <= room + 1 && room + 1 - value <= slack;
+}
+
+// new[] puts a count first, the old std::string a length and a capacity, and many wrappers of
+// malloc a size. The size that was asked for is known only to within malloc's rounding.
+static unsigned find_headers(const uint64_t *words, uint64_t bytes)
+{
+    uint64_t slack = bytes >= MAPPED_BYTES ? PAGE_BYTES + ROUNDING_BYTES : ROUNDING_BYTES;
+    if (bytes <= 8 || (words[0] > bytes && words[1] > bytes))
+        return 0;
+    unsigned headers = words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
+    for (uint64_t offset = 16; offset <= 32 && offset < bytes; offset += 8) {
+        bool is_string = offset == 24 && words[0] <= words[1];
+        for (size_t i = 0; i < 2; i++) {
+            if ((words[i] >= ROUNDING_BYTES || (is_string && i)) && is_length(words[i], bytes - offset, slack))
+                headers |= 1U << (offset / 8 - 1);
+        }
+    }
+    return headers;
+}
+
+void kinds_find(const struct heap *heap, struct kinds *ret)
+{
+    *ret = (struct kinds){
+        .statics = {.image = heap->image},
+        .of_blocks = xcalloc(heap->blocks.count + 1, sizeof(struct kind)),
+        .vtables = INTMAP_OF(uint32_t),
+    };
+    intern_add(&ret->names, "(other)", strlen("(other)"));
+    intern_add(&ret->names, "(text)", strlen("(text)"));
+
+    AUTO(freep) struct reader *reader = reader_new(heap->image);
+    for (uint32_t block = 0; block < heap->blocks.count; block++) {
+        uint64_t words[KINDS_HEAD_BYTES / 8], bytes = heap_block_bytes(heap, block);
+        memcpy(words, reader_at(reader, heap->blocks.items[block].start, sizeof(words)), sizeof(words));
+        struct kind kind = {class_of(ret, words[0]), find_headers(words, bytes)};
+        for (unsigned left = kind.headers; left && !kind.id; left &= left - 1)
+            kind.id = class_of(ret, words[1 + __builtin_ctz(left)]);
+        if (!kind.id && kinds_find_text((const uint8_t *)words, MIN(bytes, sizeof(words))).end)
+            kind.id = KIND_TEXT;
+        ret->of_blocks[block] = kind;
+    }
+}
+
+void kinds_free(struct kinds *kinds)
+{
+    statics_free(&kinds->statics);
+    free(kinds->of_blocks);
+    intern_free(&kinds->names);
+    intmap_clear(&kinds->vtables);
+}
+
+bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint32_t block, uint64_t addr)
+{
+    struct kind kind = kinds->of_blocks[block];
+    uint64_t offset = addr - heap->blocks.items[block].start;
+    if (offset % 8)
+        return false;
+    if (!offset || (offset <= 32 && kind.headers >> (offset / 8 - 1) & 1))
+        return true;
+    if (kind.id < KIND_FIRST_CLASS)
+        return false;
+
+    // A base class has a vtable of its own, which says how far into the object it lies.
+    uint64_t vtable = image_word(heap->image, addr), distance;
+    return statics_module(&kinds->statics, vtable) &&
+           statics_read(&kinds->statics, vtable - 16, &distance, sizeof(distance)) && distance == -offset;
+}

@@ -1,0 +1,40 @@
+// What each block is, going by its first bytes: an object of a C++ class, text, or neither.
+#pragma once
+
+#include "heap/heap.h"
+#include "heap/statics.h"
+
+#define KINDS_HEAD_BYTES 64 // that are looked at
+
+enum {
+    KIND_UNKNOWN,
+    KIND_TEXT,
+    KIND_FIRST_CLASS,
+};
+
+struct kind {
+    uint32_t id : 28;
+    uint32_t headers : 4; // bit N: its first 8 * (N + 1) bytes may be a header, such as a count
+};
+
+struct kinds {
+    struct statics statics;
+    struct kind *of_blocks;
+    struct intern names;   // by id
+    struct intmap vtables; // the id of each value that was tried, or KIND_UNKNOWN
+};
+
+void kinds_find(const struct heap *heap, struct kinds *ret);
+void kinds_free(struct kinds *kinds);
+
+static inline const char *kinds_name(const struct kinds *kinds, uint32_t id)
+{
+    return intern_get(&kinds->names, id, NULL);
+}
+
+/** Whether a pointer to @addr, inside @block, is one that programs keep in place of its start: past
+ *  a header, or to a base class. Threads may ask at once. */
+bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint32_t block, uint64_t addr);
+
+/** Where the text in these first bytes of a block starts and ends, or an empty range. */
+struct range kinds_find_text(const uint8_t *head, size_t bytes);

@@ -1,0 +1,39 @@
+// The lost blocks of a heap, in groups of one type, size and content.
+#pragma once
+
+#include "heap/reach.h"
+
+struct leaks_group {
+    enum reach_class class; // lost, or possibly lost
+    uint32_t kind;
+    uint64_t block_bytes; // 0 if they differ
+    struct heap_total direct, indirect;
+    uint64_t example_addr;
+    uint8_t head[KINDS_HEAD_BYTES]; // of the example
+    size_t head_bytes;
+    bool has_pattern; // all have the example's text, but for numbers and ids
+};
+
+/** Starts as all zeros. */
+struct leaks {
+    struct heap heap;
+    struct kinds kinds;
+    struct reach reach;
+    VEC(struct leaks_group) groups;
+    index_list order; // of the groups: lost before possibly lost, and then the largest first
+};
+
+/** Fills in the rest of @leaks, whose heap is set. */
+void leaks_find(struct leaks *leaks);
+void leaks_free(struct leaks *leaks);
+
+/** The group of a block that is lost, or of the lost block that leads to it. */
+uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block);
+
+// The caller frees these texts.
+
+/** The class, or the pattern of the text in quotes, or the size. */
+char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group);
+
+/** The example's text, or its first words in hex. */
+char *leaks_group_preview(const struct leaks_group *group);

@@ -1,0 +1,248 @@
+// Breadth-first searches over the graph, with one queue, in which each block comes once a search.
+#include "heap/reach.h"
+
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "heap/graph.h"
+#include "heap/roots.h"
+#include "symbol/demangle.h"
+
+// While the search goes on, a block may also be one of these.
+enum {
+    UNSEEN = REACH_CLASSES,
+    GLIMPSED, // through a pointer to its inside; its owner is the holder of that
+    CANDIDATE,
+    CLAIMED, // by a candidate
+};
+
+struct search {
+    const struct heap *heap;
+    struct kinds *kinds;
+    struct graph graph;
+    struct reach *reach;
+    uint32_t *queue;
+    size_t head, tail;
+
+    const struct root *root;
+    uint32_t root_node; // or HOLDERS_TOP until it is needed
+};
+
+static void mark(struct search *search, uint32_t block, uint32_t holder, enum reach_class class)
+{
+    struct reach *reach = search->reach;
+    reach->classes[block] = (uint8_t) class;
+    reach->owners[block] = holders_add(&reach->holders, holder, search->kinds->of_blocks[block].id,
+                                       heap_block_bytes(search->heap, block));
+    search->queue[search->tail++] = block;
+}
+
+static bool is_news(const struct search *search, uint32_t edge)
+{
+    uint8_t class = search->reach->classes[edge & ~GRAPH_INTERIOR];
+    return class == UNSEEN || (class == GLIMPSED && !(edge & GRAPH_INTERIOR));
+}
+
+static void follow(struct search *search, uint32_t edge, uint32_t holder, enum reach_class class)
+{
+    uint32_t block = edge & ~GRAPH_INTERIOR;
+    if (edge & GRAPH_INTERIOR && class == REACH_REACHABLE) {
+        search->reach->classes[block] = GLIMPSED;
+        search->reach->owners[block] = holder;
+    } else {
+        mark(search, block, holder, class);
+    }
+}
+
+static void drain(struct search *search, enum reach_class class)
+{
+    while (search->head < search->tail) {
+        uint32_t block = search->queue[search->head++];
+        struct graph_edges edges = graph_edges_of(&search->graph, block);
+        for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
+            if (is_news(search, *edge))
+                follow(search, *edge, search->reach->owners[block], class);
+        }
+    }
+}
+
+static char *name_thread(const struct image_thread *thread, const char *part)
+{
+    if (!thread)
+        return xasprintf("%s of a thread that has exited", part);
+    if (*thread->name)
+        return xasprintf("%s of thread %s", part, thread->name);
+    return xasprintf("%s of thread %d", part, thread->tid);
+}
+
+static char *name_root(struct search *search, const struct module *module, uint64_t addr)
+{
+    const struct root *root = search->root;
+    if (module) {
+        const char *symbol = statics_symbol(&search->kinds->statics, module, addr);
+        if (!symbol)
+            return xasprintf("variable %s+0x%" PRIx64, module->binary->name, addr - module->bias);
+        AUTO(freep) char *bare = xstrndup(symbol, strcspn(symbol, "@"));
+        return demangle(bare);
+    }
+    if (root->type != ROOT_MAPPING)
+        return name_thread(root->thread, root->type == ROOT_STACK ? "stack or TLS" : "TLS");
+    if (*root->mapping->path)
+        return xasprintf("mapping of %s", file_base_name(root->mapping->path));
+    return xstrdup("anonymous memory");
+}
+
+static uint32_t root_node_at(struct search *search, uint64_t addr)
+{
+    const struct module *module = statics_module(&search->kinds->statics, addr);
+    if (!module && search->root_node != HOLDERS_TOP)
+        return search->root_node;
+    AUTO(freep) char *name = name_root(search, module, addr);
+    AUTO(freep) char *clean = text_sanitize(name);
+    uint32_t node = holders_root(&search->reach->holders, clean);
+    if (!module)
+        search->root_node = node;
+    return node;
+}
+
+// A block's last word is also the start of the next chunk, whose address malloc leaves on stacks.
+static bool is_left_by_malloc(const struct search *search, uint64_t pointer, uint32_t edge)
+{
+    return search->heap->is_walked && edge & GRAPH_INTERIOR &&
+           pointer + 8 == search->heap->blocks.items[edge & ~GRAPH_INTERIOR].end;
+}
+
+static void visit_root(void *context, uint64_t addr, uint64_t pointer, uint32_t edge)
+{
+    struct search *search = context;
+    if (is_news(search, edge) && !(search->root->type == ROOT_STACK && is_left_by_malloc(search, pointer, edge)))
+        follow(search, edge, root_node_at(search, addr), REACH_REACHABLE);
+}
+
+static void visit_register(struct search *search, const struct image_thread *thread, uint64_t value, bool is_firm)
+{
+    uint32_t edge = graph_edge_to(&search->graph, value);
+    if (edge != HEAP_NO_BLOCK && is_firm)
+        edge &= ~GRAPH_INTERIOR;
+    if (edge == HEAP_NO_BLOCK || !is_news(search, edge) || is_left_by_malloc(search, value, edge))
+        return;
+    AUTO(freep) char *name = name_thread(thread, "registers");
+    follow(search, edge, holders_root(&search->reach->holders, name), REACH_REACHABLE);
+}
+
+// A thread that waits in a system call has nothing live in its vector registers, only leftovers.
+// One that runs may be inside malloc, and know its block by the chunk's header.
+static void visit_registers(struct search *search, const struct image_thread *thread)
+{
+    uint64_t words[sizeof(thread->regs) / 8];
+    memcpy(words, &thread->regs, sizeof(words));
+    bool is_running = (int64_t)thread->regs.orig_rax < 0;
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        visit_register(search, thread, words[i], words[i] == thread->regs.rsp || words[i] == thread->regs.fs_base);
+        if (is_running && search->heap->is_walked && words[i] % 16 == 0 &&
+            !(graph_edge_to(&search->graph, words[i] + 16) & GRAPH_INTERIOR))
+            visit_register(search, thread, words[i] + 16, false);
+    }
+    for (size_t at = 0; is_running && at + 8 <= thread->vector_bytes; at += 8) {
+        memcpy(words, search->heap->image->vectors.items + thread->vector_offset + at, 8);
+        visit_register(search, thread, words[0], false);
+    }
+}
+
+static void mark_held(struct search *search)
+{
+    AUTO(freep) struct reader *reader = reader_new(search->heap->image);
+    AUTO(vec_freep) root_list roots = {0};
+    roots_find(search->heap, &roots);
+    for (enum root_type type = 0; type < ROOT_TYPES; type++) {
+        VEC_FOREACH (root, &roots) {
+            search->root = root;
+            search->root_node = HOLDERS_TOP;
+            if (root->type == type)
+                graph_scan(&search->graph, reader, root->range, visit_root, search);
+        }
+        drain(search, REACH_REACHABLE);
+    }
+    search->root = NULL;
+    VEC_FOREACH (thread, &search->heap->image->threads)
+        visit_registers(search, thread);
+    drain(search, REACH_REACHABLE);
+
+    for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
+        if (search->reach->classes[block] == GLIMPSED)
+            mark(search, block, search->reach->owners[block], REACH_POSSIBLY_LOST);
+    }
+    drain(search, REACH_POSSIBLY_LOST);
+}
+
+// Marks as @to all that @leader leads to and that is from @least to @most.
+static void claim(struct search *search, uint32_t leader, uint8_t least, uint8_t most, uint8_t to)
+{
+    struct reach *reach = search->reach;
+    search->head = search->tail = 0;
+    for (search->queue[search->tail++] = leader; search->head < search->tail;) {
+        struct graph_edges edges = graph_edges_of(&search->graph, search->queue[search->head++]);
+        for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
+            uint32_t block = *edge & ~GRAPH_INTERIOR;
+            if (reach->classes[block] >= least && reach->classes[block] <= most) {
+                reach->classes[block] = to;
+                reach->owners[block] = leader;
+                search->queue[search->tail++] = block;
+            }
+        }
+    }
+}
+
+// No candidate of the first pass can be reached from an earlier one. So those that no later one
+// reaches either are the roots of what is lost, one for each cycle.
+static void mark_lost(struct search *search)
+{
+    uint8_t *classes = search->reach->classes;
+    for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
+        if (classes[block] == UNSEEN) {
+            classes[block] = CANDIDATE;
+            claim(search, block, UNSEEN, UNSEEN, CLAIMED);
+        }
+    }
+    for (uint32_t block = (uint32_t)search->heap->blocks.count; block-- > 0;) {
+        if (classes[block] == CANDIDATE) {
+            classes[block] = REACH_LOST;
+            claim(search, block, CANDIDATE, CLAIMED, REACH_INDIRECTLY_LOST);
+        }
+    }
+}
+
+void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
+{
+    size_t count = heap->blocks.count;
+    *ret = (struct reach){
+        .classes = memset(xzalloc(count + 1), UNSEEN, count),
+        .owners = xcalloc(count + 1, sizeof(uint32_t)),
+    };
+    holders_init(&ret->holders);
+
+    AUTO(freep) uint32_t *queue = xcalloc(count + 1, sizeof(*queue));
+    struct search search = {.heap = heap, .kinds = kinds, .reach = ret, .queue = queue};
+    graph_build(heap, kinds, &search.graph);
+    mark_held(&search);
+    mark_lost(&search);
+    graph_free(&search.graph);
+
+    holders_sum(&ret->holders);
+    for (uint32_t block = 0; block < count; block++)
+        heap_total_add(&ret->totals[ret->classes[block]], heap_block_bytes(heap, block));
+}
+
+void reach_free(struct reach *reach)
+{
+    free(reach->classes);
+    free(reach->owners);
+    holders_free(&reach->holders);
+}
+
+const char *reach_class_label(enum reach_class class)
+{
+    static const char *const labels[] = {"lost", "indirectly-lost", "possibly-lost", "reachable"};
+    return labels[class];
+}

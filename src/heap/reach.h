@@ -1,0 +1,25 @@
+// Which blocks a program can still reach, in valgrind's four classes.
+#pragma once
+
+#include "heap/holders.h"
+
+enum reach_class {
+    REACH_LOST,            // nothing points to it; one block stands for a lost cycle
+    REACH_INDIRECTLY_LOST, // only lost blocks do
+    REACH_POSSIBLY_LOST,   // only by way of a pointer to the inside of some block
+    REACH_REACHABLE,
+    REACH_CLASSES,
+};
+
+struct reach {
+    uint8_t *classes; // by block
+    uint32_t *owners; // by block: its holder or, if indirectly lost, the lost block that leads to it
+    struct heap_total totals[REACH_CLASSES];
+    struct holders holders; // of what is reachable or possibly lost
+};
+
+void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret);
+void reach_free(struct reach *reach);
+
+/** "lost", "indirectly-lost", "possibly-lost" or "reachable". */
+const char *reach_class_label(enum reach_class class);

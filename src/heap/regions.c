@@ -1,0 +1,106 @@
+#include "heap/regions.h"
+
+#include "base/file.h"
+#include "heap/roots.h"
+#include "image/reader.h"
+
+#define SIZE_FIELD_BYTES 8 // before each block, which goes with it
+
+// The parts of a mapping, by what the allocator has there.
+enum {
+    BLOCKS,
+    REST_OF_HEAP,
+    OUTSIDE,
+    PARTS,
+};
+
+static void measure(const struct heap *heap, struct range range, double parts[PARTS])
+{
+    uint64_t blocks = range_list_overlap(&heap->blocks, range, SIZE_FIELD_BYTES);
+    uint64_t owned = range_list_overlap(&heap->owned, range, 0);
+    owned = MAX(owned, blocks);
+    parts[BLOCKS] += (double)blocks;
+    parts[REST_OF_HEAP] += (double)(owned - blocks);
+    parts[OUTSIDE] += (double)(range.end - range.start - owned);
+}
+
+static void find_nonzero(struct reader *reader, struct range range, range_list *data)
+{
+    AUTO(vec_freep) range_list stored = {0};
+    image_find_data(reader->image, range, &stored);
+    VEC_FOREACH (part, &stored) {
+        for (uint64_t addr = part->start, run; addr < part->end; addr += run) {
+            bool zero;
+            size_t bytes = MIN(part->end - addr, PAGE_BYTES);
+            run = file_page_run(reader_at(reader, addr, bytes), bytes, &zero);
+            if (!zero)
+                range_list_add(data, addr, addr + run);
+        }
+    }
+}
+
+// A core keeps no pages of zeros. The kernel's count tells how many were resident, and they are
+// shared out among the parts by the size of their holes.
+static void split_mapping(const struct heap *heap, struct reader *reader, const struct mapping *mapping,
+                          double parts[PARTS])
+{
+    struct range range = {mapping->start, mapping->end};
+    AUTO(vec_freep) range_list data = {0};
+    if (heap->image->has_details)
+        image_find_data(heap->image, range, &data);
+    else
+        find_nonzero(reader, range, &data);
+    VEC_FOREACH (part, &data)
+        measure(heap, *part, parts);
+    if (!heap->image->has_details)
+        return;
+
+    double whole[PARTS] = {0}, stored = parts[BLOCKS] + parts[REST_OF_HEAP] + parts[OUTSIDE];
+    double resident = (double)(mapping->rss_bytes + mapping->swap_bytes);
+    double holes = (double)(range.end - range.start) - stored;
+    measure(heap, range, whole);
+    for (size_t i = 0; i < PARTS; i++) {
+        if (resident < stored)
+            parts[i] *= resident / stored;
+        else if (holes > 0)
+            parts[i] += (resident - stored) * (whole[i] - parts[i]) / holes;
+    }
+}
+
+void regions_find(const struct heap *heap, struct regions *ret)
+{
+    struct image *image = heap->image;
+    AUTO(freep) struct reader *reader = reader_new(image);
+    *ret = (struct regions){.is_estimate = !image->has_details};
+
+    VEC_FOREACH (mapping, &image->maps.list) {
+        double parts[PARTS] = {0};
+        uint64_t pointer;
+        split_mapping(heap, reader, mapping, parts);
+        enum region rest = mapping->shared && !strstr(mapping->path, " (deleted)") && *mapping->path == '/' && image->has_details ? REGION_FILES
+                           : mapping->shared ? REGION_SHARED
+                           : mapping->inode ? REGION_FILES
+                           : roots_is_stack(image, mapping, &pointer) ? REGION_STACKS : REGION_ANONYMOUS;
+        ret->bytes[REGION_IN_USE] += (int64_t)parts[BLOCKS];
+        ret->bytes[mapping->inode ? rest : REGION_FREE] += (int64_t)parts[REST_OF_HEAP];
+        ret->bytes[rest] += (int64_t)parts[OUTSIDE];
+        ret->swap_bytes += (int64_t)mapping->swap_bytes;
+    }
+    for (size_t i = 0; i < REGION_COUNT; i++)
+        ret->total_bytes += ret->bytes[i];
+}
+
+const char *regions_key(enum region region)
+{
+    static const char *const keys[] = {"in_use", "free", "stacks", "anonymous", "files", "shared"};
+    return keys[region];
+}
+
+const char *regions_describe(enum region region, const struct heap *heap)
+{
+    static const char *const names[] = {
+        "heap blocks in use", "freed, but kept by the allocator", "stacks",
+        "other anonymous memory", "files: code and mapped data", "shared memory",
+    };
+    return region == REGION_ANONYMOUS && !heap->is_walked ? "anonymous memory, the heap included" : names[region];
+}

@@ -1,0 +1,26 @@
+// Where the resident memory of an image goes.
+#pragma once
+
+#include "heap/heap.h"
+
+enum region {
+    REGION_IN_USE,
+    REGION_FREE,
+    REGION_STACKS,
+    REGION_ANONYMOUS,
+    REGION_FILES,
+    REGION_SHARED,
+    REGION_COUNT,
+};
+
+struct regions {
+    int64_t bytes[REGION_COUNT]; // swap included
+    int64_t total_bytes, swap_bytes;
+    bool is_estimate; // the core does not say what was resident, so pages of zeros count as not
+};
+
+void regions_find(const struct heap *heap, struct regions *ret);
+
+/** For JSON: "in_use", "free", "stacks", "anonymous", "files" or "shared". */
+const char *regions_key(enum region region);
+const char *regions_describe(enum region region, const struct heap *heap);

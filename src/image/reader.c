@@ -1,0 +1,23 @@
+#include "image/reader.h"
+
+#define SMALLEST_LOAD 512
+
+struct reader *reader_new(struct image *image)
+{
+    struct reader *reader = xzalloc(sizeof(*reader));
+    reader->image = image;
+    return reader;
+}
+
+// The loads double while the walk goes on nearby, and are small again after a leap.
+void reader_load(struct reader *reader, uint64_t addr, size_t least_bytes)
+{
+    bool goes_on = addr - reader->addr < reader->bytes + 2 * PAGE_BYTES;
+    size_t bytes = MAX(goes_on ? 2 * reader->bytes : SMALLEST_LOAD, least_bytes);
+    reader->bytes = MIN(bytes, READER_MAX_BYTES);
+    reader->addr = addr;
+    if (addr + reader->bytes < addr)
+        memset(reader->buffer, 0, reader->bytes);
+    else
+        image_read(reader->image, addr, reader->buffer, reader->bytes);
+}
