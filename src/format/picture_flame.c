@@ -48,8 +48,11 @@ static void paint_box(struct flame *flame, profile_string function, double x, si
         return;
 
     AUTO(freep) char *label = xasprintf("%s (%s)", name, report_amount(flame->report, net).text);
+    cairo_text_extents_t extents;
+    cairo_text_extents(flame->cairo, label, &extents);
     picture_set_colour(flame->cairo, PICTURE_INK);
-    picture_text(flame->cairo, label, x + 4, y + 12.5, width - 8, 0);
+    picture_text(flame->cairo, extents.x_advance <= width - 8 ? label : name, x + 4, y + 12.5,
+                 width - 8, 0);
 }
 
 // The paths from @path to @end agree in their first @row names.

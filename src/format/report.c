@@ -30,14 +30,22 @@ static void add_note(struct report *report, const char *topic, const char *text)
     string_list_add(&report->notes, "%s: %s", topic, clean);
 }
 
+static const char *find_subject(const struct profile *profile, const struct report_request *request)
+{
+    VEC_FOREACH (comment, &profile->comments) {
+        if (text_starts_with(profile_text(profile, *comment), PROFILE_PROCESS_COMMENT))
+            return profile_text(profile, *comment) + strlen(PROFILE_PROCESS_COMMENT);
+    }
+    if (profile->mappings.count && profile->mappings.items[0].path)
+        return file_base_name(profile_text(profile, profile->mappings.items[0].path));
+    bool has_path = request->paths.count && strcmp(request->paths.items[0], "-") != 0;
+    return has_path ? request->paths.items[0] : "profile";
+}
+
 static void describe(struct report *report, const struct report_request *request)
 {
     const struct profile *profile = report->profile;
-    const char *program = "";
-    if (profile->mappings.count)
-        program = file_base_name(profile_text(profile, profile->mappings.items[0].path));
-    const char *path = request->paths.count ? request->paths.items[0] : "";
-    report->title = text_sanitize(*program ? program : *path ? path : "profile");
+    report->title = text_sanitize(find_subject(profile, request));
     report->view = request->view;
     report->top = request->top;
     report->is_filtered = request->focus || request->ignore;
@@ -50,8 +58,10 @@ static void describe(struct report *report, const struct report_request *request
             &report->notes,
             "Runs: %zu recordings, each counting from zero; growth is measured within each",
             report->series->runs);
-    VEC_FOREACH (comment, &profile->comments)
-        string_list_add(&report->notes, "%s", profile_text(profile, *comment));
+    VEC_FOREACH (comment, &profile->comments) {
+        if (!text_starts_with(profile_text(profile, *comment), PROFILE_PROCESS_COMMENT))
+            string_list_add(&report->notes, "%s", profile_text(profile, *comment));
+    }
 }
 
 static struct error *finish(struct source *source, const char *metric, struct report *report)

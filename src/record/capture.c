@@ -16,7 +16,7 @@ void capture_take(struct capture *capture, const struct recorder *recorder)
 {
     const struct intake *intake = &recorder->intake;
     capture->program = recorder->loader.program.binary;
-    capture->root_fd = recorder->process->root_fd;
+    capture->process = recorder->process;
     while (capture->frames.count < unwinder_frame_count(intake->unwinder))
         VEC_PUSH(&capture->frames,
                  *unwinder_frame(intake->unwinder, (uint32_t)capture->frames.count));
@@ -100,7 +100,8 @@ static void name_new_frames(struct capture *capture, capture_may_download *may_d
         uint32_t mapping = binary == capture->program || binary->elf ? find_mapping(capture, binary)
                                                                      : PROFILE_NO_MAPPING;
         AUTO(names_closep)
-        struct names *names = names_open(binary, capture->root_fd, may_download && may_download());
+        struct names *names =
+            names_open(binary, capture->process->root_fd, may_download && may_download());
         for (; i < order.count && frames[order.items[i]].binary == binary; i++)
             capture->locations.items[order.items[i]] =
                 add_frame(capture->places, mapping, names, &frames[order.items[i]]);
@@ -163,6 +164,10 @@ static void describe(const struct capture *capture, struct profile *profile)
     profile->time_ns = profile->run_ns = capture->started_wall_ns;
     profile->duration_ns = capture->elapsed_ns;
     profile->rss_bytes = capture->rss_bytes;
+    AUTO(freep)
+    char *subject = xasprintf(PROFILE_PROCESS_COMMENT "%s (PID %d)", capture->process->name,
+                              capture->process->pid);
+    VEC_PUSH(&profile->comments, profile_intern(profile, subject));
     VEC_FOREACH (note, &capture->notes) {
         AUTO(freep) char *comment = xasprintf("%s: %s", note->topic, note->text);
         VEC_PUSH(&profile->comments, profile_intern(profile, comment));

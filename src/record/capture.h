@@ -14,10 +14,11 @@ enum heap_value {
     HEAP_LIVE_BYTES
 };
 
-/** Start it as all zeros. It borrows the recorder's binaries, so it may not outlive that. */
+/** Start it as all zeros. It borrows the recorder's process and binaries, so it may not outlive
+ * that. */
 struct capture {
     const struct binary *program;
-    int root_fd;
+    const struct process *process;
     VEC(struct frame) frames; // by id
     index_list words;         // of the ledger's stacks, each after its length
     VEC(struct ledger_account) accounts;

@@ -39,7 +39,9 @@ as_nobody() {
     assert_usage_error "'fast' is not auto, gate or probe" -p 1 --engine fast
     assert_usage_error "not a percentage" -p 1 --max-overhead 101
     assert_usage_error "not from 1k to 1MB" -p 1 --stack-bytes 2MB
-    assert_usage_error "not .html" -p 1 -o heap.html
+    assert_usage_error "'5M' is ambiguous; write 5m for minutes or 5MB" -p 1 --every 5M
+    assert_usage_error "not a time such as 30s or a size" -p 1 --every soon
+    assert_usage_error "more than 0" -p 1 --every 0
 }
 
 @test "no such PID" {

@@ -33,7 +33,7 @@ load ../daemons
     assert_match "$summary" '#2  9.8 KiB \(10,000 bytes\) in 10 blocks.    came and went; 99 % of'
     assert_match "$(summary_note RSS)" '^[+-].*, beside \+87.9 KiB recorded$'
     assert_match "$(summary_note Cost)" '^about [0-9.]+ % of one core; paused for [0-9.]+ ms'
-    assert_match "$(summary_note Explore)" '^go tool pprof .* heap.pb.gz$'
+    assert_match "$(summary_note Explore)" '^heapsnap report heap.pb.gz -o report.html$'
     assert_equal "$(wc -l <heapsnap.err)" 1
 }
 

@@ -1,0 +1,142 @@
+// Writes made-up pprof files, with none of heapsnap's code.
+//
+//     node synth.js KIND PATH [NUMBER...]
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
+
+/**
+ * Frames are innermost first. A name's characters are its bytes.
+ * @typedef {{frames: string[], bytes: number, labels?: Record<string, string>}} Stack
+ * @typedef {{stacks: Stack[], seconds?: number, rss?: number, run?: number, drop?: string}} Profile
+ */
+
+const START_SECONDS = 1767225600; // 2026-01-01
+const MIB = 1 << 20;
+
+/** @param {number} value */
+function varint(value) {
+  const bytes = [];
+  for (; value >= 128; value = Math.floor(value / 128)) bytes.push((value % 128) | 128);
+  return [...bytes, value];
+}
+
+/** @type {(field: number, value: number) => number[]} */
+const scalar = (field, value) => [field << 3, ...varint(value)];
+/** @type {(field: number, ...parts: number[][]) => number[]} */
+const nested = (field, ...parts) => {
+  const body = /** @type {number[]} */ ([]).concat(...parts);
+  return [(field << 3) | 2].concat(varint(body.length), body);
+};
+
+/** @param {Profile} profile */
+function encode({ stacks, seconds = 0, rss = 0, run = 0, drop = '' }) {
+  const strings = new Map([['', 0]]);
+  /** @type {Map<string, number>} */
+  const functions = new Map();
+  /** @type {(table: Map<string, number>, key: string) => number} */
+  const indexIn = (table, key) => table.get(key) ?? table.set(key, table.size).size - 1;
+  /** @param {string} value */
+  const text = (value) => indexIn(strings, value);
+
+  const parts = stacks.map(({ frames, bytes, labels = {} }) => Buffer.from(nested(2,
+    nested(1, frames.flatMap((name) => varint(indexIn(functions, name) + 1))),
+    nested(2, varint(Math.ceil(bytes / 100)), varint(bytes)),
+    ...Object.entries(labels).map(([key, value]) => nested(3, scalar(1, text(key)), scalar(2, text(value)))))));
+  /** @param {number[]} bytes */
+  const add = (bytes) => parts.push(Buffer.from(bytes));
+  add(nested(1, scalar(1, text('inuse_objects')), scalar(2, text('count'))));
+  add(nested(1, scalar(1, text('inuse_space')), scalar(2, text('bytes'))));
+  add(nested(3, scalar(1, 1), scalar(2, 0x1000), scalar(3, 0x1000000), scalar(5, text('/opt/daemon')), scalar(7, 1)));
+  for (const [name, index] of functions) {
+    const id = index + 1;
+    add(nested(4, scalar(1, id), scalar(2, 1), scalar(3, 0x1000 + id), nested(4, scalar(1, id), scalar(2, name.length))));
+    add(nested(5, scalar(1, id), scalar(2, text(name)), scalar(4, text('/src/daemon.c'))));
+  }
+  add(scalar(7, text(drop)));
+  add(scalar(9, (START_SECONDS + seconds) * 1e9));
+  if (rss) add(scalar(13, text(`heapsnap.rss_bytes=${rss}`)));
+  if (run) add(scalar(13, text(`heapsnap.run_ns=${run}`)));
+  for (const value of strings.keys()) add(nested(6, [...Buffer.from(value, 'latin1')]));
+  return gzipSync(Buffer.concat(parts), { level: 1 });
+}
+
+/** @type {(folder: string, files: number, make: (index: number) => Profile) => void} */
+function writeSeries(folder, files, make) {
+  mkdirSync(folder, { recursive: true });
+  for (let i = 0; i < files; i++) writeFileSync(`${folder}/heap.${i + 1}.pb.gz`, encode(make(i)));
+}
+
+/** @type {(path: string, bytes: number, labels?: Record<string, string>) => Stack} */
+const stack = (path, bytes, labels) => ({ frames: path.split(' '), bytes, labels });
+
+/**
+ * Walks of 12 to 35 calls among 20,000 functions, each of which has four callees.
+ * @param {number} count
+ */
+function randomStacks(count) {
+  let seed = 1;
+  /** @param {number} limit */
+  const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
+  return Array.from({ length: count }, () => {
+    const frames = ['main'];
+    for (let left = 12 + below(24), at = 0; left > 0; left--) {
+      at = (at * 7919 + 1 + below(4) * 4001) % 20000;
+      frames.unshift(`module${at % 97}::function_${at}`);
+    }
+    return { frames, bytes: Math.ceil(1e7 / (1 + below(100000))) };
+  });
+}
+
+const HOSTILE_NAMES = [
+  '</script><script>window.injected=1</script>',
+  '<!--<script>',
+  '<img src=x onerror="window.injected=1">',
+  'say "it\'s" \\N &amp; \\',
+  'semi;colon 12',
+  '=cmd|calc',
+  '(1) two\nlines\x1b[2J',
+  'bad\xff\xc0utf8\xef\xbf\xbf',
+];
+
+/** @type {Record<string, (path: string, ...numbers: number[]) => void>} */
+const KINDS = {
+  small: (path, leaked = 6000, cached = 3000) => writeFileSync(path, encode({
+    stacks: [
+      stack('leak handle serve main', leaked, { thread: 'worker' }),
+      stack('cache handle serve main', cached, { thread: 'worker' }),
+      stack('cache warm main', 600, { thread: 'boot' }),
+      stack('walk walk walk main', 400),
+    ],
+  })),
+  pruned: (path) => writeFileSync(path, encode({
+    stacks: [stack('inner pool_get(int) caller main', 100)],
+    drop: 'pool_.*',
+  })),
+  hostile: (path) => writeSeries(path, 6, (i) => ({
+    stacks: HOSTILE_NAMES.map((name) => ({ frames: [name, 'main'], bytes: 1000 * (i + 1), labels: { [name]: name } })),
+    seconds: 60 * i,
+  })),
+  deep: (path, depth) => writeFileSync(path, encode({
+    stacks: [{ frames: Array.from({ length: depth }, (_, i) => `f${i % 7}`), bytes: 100 }],
+  })),
+  large: (path, count) => writeFileSync(path, encode({ stacks: randomStacks(count) })),
+
+  // Every 30 s: a leak of 120,000 bytes an hour, a cache that is full a quarter of the way through,
+  // a burst in the middle, and stacks that stay as they are. At `restart` all start from zero.
+  series: (path, files, others = 0, restart = files) => {
+    const still = randomStacks(others);
+    writeSeries(path, files, (i) => {
+      const age = i < restart ? i : i - restart;
+      const stacks = [
+        stack('leak handle serve main', 1000 * (age + 1)),
+        stack('cache handle serve main', Math.min(Math.floor((4 * 500 * MIB * age) / files), 500 * MIB)),
+        stack('burst serve main', i >= files * 0.5 && i < files * 0.7 ? 100 * MIB : 0),
+        ...still,
+      ];
+      return { stacks, seconds: 30 * i, rss: 600 * MIB + 4096 * i, run: i < restart ? 1 : 2 };
+    });
+  },
+};
+
+const [kind, output, ...numbers] = process.argv.slice(2);
+KINDS[kind](output, ...numbers.map(Number));
