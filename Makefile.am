@@ -8,14 +8,21 @@ heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
 heapsnap_SOURCES = \
 	src/cli/command.c \
 	src/cli/destination.c \
+	src/cli/frames.c \
+	src/cli/gcore.c \
+	src/cli/input.c \
 	src/cli/main.c \
 	src/cli/message.c \
+	src/cli/output.c \
 	src/cli/record.c \
 	src/cli/record_options.c \
 	src/cli/render.c \
 	src/cli/report.c \
 	src/cli/signals.c \
+	src/cli/strings.c \
+	src/cli/strings_print.c \
 	src/cli/summary.c \
+	src/cli/threads.c \
 	src/cli/top.c
 
 libheapsnap_a_SOURCES = \
@@ -29,6 +36,9 @@ libheapsnap_a_SOURCES = \
 	src/base/intmap.c \
 	src/base/json.c \
 	src/base/outfile.c \
+	src/base/parallel.c \
+	src/base/sink.c \
+	src/base/spool.c \
 	src/base/text.c \
 	src/base/units.c \
 	src/base/unpack.c \
@@ -57,15 +67,28 @@ libheapsnap_a_SOURCES = \
 	src/gate/place.c \
 	src/gate/region.c \
 	src/image/binary.c \
+	src/image/core.c \
+	src/image/core_modules.c \
+	src/image/core_notes.c \
+	src/image/core_write.c \
+	src/image/image.c \
+	src/image/live.c \
 	src/image/loader.c \
 	src/image/locate.c \
 	src/image/modules.c \
+	src/image/stub.c \
+	src/process/hold.c \
 	src/process/inject_x86_64.c \
+	src/process/instant.c \
 	src/process/maps.c \
+	src/process/pagemap.c \
 	src/process/pause.c \
 	src/process/process.c \
+	src/process/room.c \
+	src/process/script_x86_64.c \
 	src/process/seccomp.c \
 	src/process/sigframe_x86_64.c \
+	src/process/twin.c \
 	src/profile/amount.c \
 	src/profile/filter.c \
 	src/profile/merge.c \
@@ -93,14 +116,23 @@ libheapsnap_a_SOURCES = \
 	src/record/result.c \
 	src/record/snapshot.c \
 	src/record/uprobe.c \
+	src/strings/classify.c \
+	src/strings/classify_x86_64.c \
+	src/strings/counter.c \
+	src/strings/fold.c \
+	src/strings/scan.c \
+	src/strings/strings.c \
+	src/strings/window.c \
 	src/symbol/cfi.c \
 	src/symbol/debugfile.c \
 	src/symbol/demangle.c \
 	src/symbol/lines.c \
+	src/symbol/locations.c \
 	src/symbol/namer.c \
 	src/symbol/names.c \
 	src/symbol/symtab.c \
 	src/symbol/unwind.c \
+	src/threads/threads.c \
 	src/x86/decode.c \
 	src/x86/flow.c \
 	src/x86/patch.c \
@@ -167,7 +199,7 @@ src/record/collector.$(OBJEXT): generated/record.bpf.o
 
 unit_programs = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/unit/*.c))
 
-tests/unit/%: tests/unit/%.c tests/unit/unit.h libheapsnap.a generated/gate.bin
+tests/unit/%: tests/unit/%.c $(wildcard $(srcdir)/tests/unit/*.h) libheapsnap.a generated/gate.bin
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CCLD)$(COMPILE) $(LDFLAGS) $< -o $@ libheapsnap.a $(DEPS_LIBS) $(LIBS) -lcmocka -pthread
 

@@ -19,6 +19,9 @@ MUST_CHECK bool file_write_at(int fd, uint64_t offset, const void *buffer, size_
 /** Returns 0 or an errno. */
 MUST_CHECK int file_write_all(int fd, const void *buffer, size_t bytes);
 
+/** The length of the run of pages at @data that are all zero, or that all are not. */
+size_t file_page_run(const void *data, size_t bytes, bool *ret_zero);
+
 /** Writes all of the file @fd to @out, whose own failures are the caller's to find. */
 MUST_CHECK struct error *file_copy_to_stream(int fd, FILE *out);
 

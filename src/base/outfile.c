@@ -157,7 +157,7 @@ static bool give_name(const struct outfile *file)
            unlink(file->temp_path) == 0;
 }
 
-struct error *outfile_commit(struct outfile *file)
+struct error *outfile_sync(struct outfile *file)
 {
     if (file->stream)
         fflush(file->stream);
@@ -170,7 +170,14 @@ struct error *outfile_commit(struct outfile *file)
         return error_os(errno, "cannot write '%s'", file->path);
     if (fsync(file->fd) != 0 && errno != EINVAL)
         return error_os(errno, "cannot write '%s'", file->path);
+    return NULL;
+}
 
+struct error *outfile_commit(struct outfile *file)
+{
+    TRY(outfile_sync(file));
+    if (!file->final_path)
+        return NULL;
     if (!file->temp_exists)
         file->temp_exists = linkat(AT_FDCWD, file_fd_path(file->fd).text, AT_FDCWD, file->temp_path,
                                    AT_SYMLINK_FOLLOW) == 0;

@@ -7,13 +7,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "profile/stack.h"
+#include "cli/frames.h"
 #include "record/notes.h"
 
-#define INNER_FRAMES 18 // of a long stack, these and the outer ones are shown
-#define OUTER_FRAMES 6
-#define NAME_COLUMNS 44
-#define MAX_NAME_BYTES 140
 #define SPARK_COLUMNS 16
 
 struct ranked {
@@ -53,42 +49,6 @@ static const struct ranked *find_suspect(const ranking *stacks)
         }
     }
     return best;
-}
-
-static void collect_rows(const struct profile *profile, const struct profile_sample *sample,
-                         stack_frames *out)
-{
-    stack_expand(profile, sample, out);
-    stack_cut_at_main(profile, out);
-}
-
-static void print_row(FILE *out, const struct profile *profile, const struct stack_frame *row,
-                      int columns)
-{
-    const char *name = profile_text(profile, row->name);
-    int length = text_fit(name, MAX_NAME_BYTES);
-    fprintf(out, "%.*s%s", length, name, name[length] ? "..." : "");
-
-    AUTO(freep) char *place = stack_place(profile, row);
-    if (*place && columns)
-        fprintf(out, "%*s  %s", MAX(columns - length, 0), "", place);
-    else if (*place)
-        fprintf(out, " (%s)", place);
-}
-
-static void print_frames(FILE *out, const struct profile *profile, const struct ranked *stack)
-{
-    AUTO(vec_freep) stack_frames all = {0};
-    collect_rows(profile, stack->sample, &all);
-    for (size_t i = 0; i < all.count; i++) {
-        if (i == INNER_FRAMES && all.count > INNER_FRAMES + OUTER_FRAMES + 1) {
-            fprintf(out, "      ... %zu more\n", all.count - INNER_FRAMES - OUTER_FRAMES);
-            i = all.count - OUTER_FRAMES;
-        }
-        fputs("      ", out);
-        print_row(out, profile, &all.items[i], NAME_COLUMNS);
-        fputc('\n', out);
-    }
 }
 
 static bool takes_utf8(void)
@@ -145,7 +105,7 @@ static void print_stack(FILE *out, const struct profile *profile, const struct r
                 units_size(value(stack, HEAP_ALLOC_BYTES)).text);
     print_spark(out, stack->facts);
     fputc('\n', out);
-    print_frames(out, profile, stack);
+    frames_print(out, profile, stack->sample, true);
 }
 
 static void print_headline(FILE *out, const struct recorder *recorder, const struct result *result)
@@ -169,9 +129,9 @@ static void print_suspect(FILE *out, const struct profile *profile, const struct
                           size_t number)
 {
     AUTO(vec_freep) stack_frames all = {0};
-    collect_rows(profile, suspect->sample, &all);
+    stack_expand(profile, suspect->sample, &all);
     fprintf(out, "Likeliest leak: #%zu, ", number);
-    print_row(out, profile, all.items, 0);
+    frames_print_one(out, profile, all.items, false);
     fputs(".\n", out);
 }
 

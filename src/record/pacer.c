@@ -1,6 +1,7 @@
 #include "record/pacer.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
@@ -19,6 +20,7 @@
 #define MAX_CREDIT_SECONDS 5.0
 #define SPEND_SECONDS 2.0  // over which credit is spent under steady load
 #define MEMORY_SECONDS 0.3 // over which what was allocated fades
+#define LEAST_SECONDS 0.1  // a few calls in the first instant are no rate
 #define SLACK_SECONDS 0.25 // the budget outlasts a late update by this much
 #define COST_MEMORY_SAMPLES 2000.0
 #define FINEST_INTERVAL 16
@@ -51,7 +53,7 @@ static double samples_per_second(const struct pacer *pacer, uint64_t interval)
         if (blocks > 1e-6 && (class || !interval))
             samples += blocks / estimate_weight(pacer->bytes[class] / blocks, interval);
     }
-    return samples ? samples / pacer->seconds : 0;
+    return samples / fmax(pacer->seconds, LEAST_SECONDS);
 }
 
 static void learn(double *mean, double total, double samples)
@@ -88,15 +90,19 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
     double cores = seconds > 0 ? cpu_seconds / seconds : 1;
     double income = affordable_per_second(pacer, fmax(cores, 1));
     if (seconds > 0)
-        pacer->credit =
-            fmin(pacer->credit + income * seconds - samples, income * MAX_CREDIT_SECONDS);
+        pacer->credit = fmin(pacer->credit + income * seconds - samples,
+                             fmax(income * MAX_CREDIT_SECONDS, FIRST_CREDIT));
 
     pacer->seconds += seconds;
     double allowed = fmax(income + pacer->credit / SPEND_SECONDS, income / 4);
-    if (samples_per_second(pacer, 0) > HEAVY_CALLS_PER_SECOND)
+    double calls = samples_per_second(pacer, 0);
+    if (calls > HEAVY_CALLS_PER_SECOND)
         allowed = fmin(allowed,
                        affordable_per_second(pacer, HEAVY_PART * fmax(cores, HEAVY_LEAST_CORES)));
-    plan->interval = choose_interval(pacer, allowed);
+
+    // A burst that is over counts towards the rate for a while, and must not end the exactness.
+    bool stays_exact = !plan->interval && calls <= income + pacer->credit / MEMORY_SECONDS;
+    plan->interval = stays_exact ? 0 : choose_interval(pacer, allowed);
 
     // However long heapsnap is kept from the CPU, the budget must fit in the ring.
     double budget = fmax(pacer->credit, 0) + income * SLACK_SECONDS;

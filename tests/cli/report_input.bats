@@ -122,6 +122,7 @@ assert_same_as_peer() { # TABLE METRIC MARGIN COLUMN FUNCTION...
     LD_PRELOAD=$(library libprofiler.so.0) CPUPROFILE=$profile ./profiled 2>cpu.log
     table=$(google-pprof --text --no-auto-signal-frm profiled $profile 2>peer.err)
     assert_same_as_peer "$table" samples 0 cum spin_long spin_short main
+    assert_same_as_peer "$table" samples 0 flat spin
     assert_equal "$(query .total $profile)" $(($(query .total $profile --metric samples) * 10000000))
     head -c 100 $profile >cut.prof
     run -1 report cut.prof

@@ -22,7 +22,7 @@ static NOINLINE void churn(void)
         free(keep(malloc(1000)));
 }
 
-static inline __attribute__((always_inline)) void spin(clock_t ticks)
+static NOINLINE void spin(clock_t ticks)
 {
     for (clock_t end = clock() + ticks; clock() < end;) {
         for (volatile int i = 0; i < 1000000; i++)

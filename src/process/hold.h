@@ -1,0 +1,46 @@
+// Holds the memory of a process still, as it was at one instant, for as long as heapsnap reads it.
+//
+// A guard does the holding: a process of ours that outlives heapsnap just long enough to let go.
+#pragma once
+
+#include "process/instant.h"
+
+enum hold_method {
+    HOLD_TWIN,   // a short pause, and then a copy-on-write twin
+    HOLD_FREEZE, // the process stays paused
+    HOLD_STACKS, // a short pause, in which only the stacks are copied
+};
+
+struct hold_request {
+    enum hold_method method;
+    uint64_t stub_addr;         // for a twin, as for inject_run()
+    const struct maps *details; // for a twin: the process's mappings, just read
+    bool dont_dump_too;
+};
+
+struct hold_outcome;
+
+struct hold {
+    enum hold_method method;
+    struct instant instant;
+    int copies_fd;
+    struct process *twin;      // or NULL
+    uint64_t longest_pause_ns; // final once it is released
+
+    pid_t guard_pid;
+    int guard_fd;
+    struct hold_outcome *outcome;
+};
+
+/** No other thread of ours may be running. Fails with ERR_UNSAFE if the method is not safe. */
+MUST_CHECK struct error *hold_take(const struct process *process,
+                                   const struct hold_request *request, struct hold **ret);
+
+/** Fails if the guard has had to let go, so that what was read until now may be wrong. */
+MUST_CHECK struct error *hold_check(const struct hold *hold);
+
+/** Lets go, and waits until the process is rid of the twin or running again. */
+void hold_release(struct hold *hold);
+
+void hold_free(struct hold *hold);
+DEFINE_CLEANUP(struct hold *, hold_free)

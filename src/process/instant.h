@@ -1,0 +1,46 @@
+// What has to be taken from a process while it is paused: its mappings, its registers, and the
+// memory that will not keep.
+#pragma once
+
+#include "process/pause.h"
+
+struct instant_thread {
+    pid_t tid;
+    struct user_regs_struct regs;
+    size_t vector_offset, vector_bytes; // its XSAVE area, or just the FXSAVE part, in `vectors`
+};
+
+/** Memory that was copied. */
+struct instant_copy {
+    uint64_t start, end;
+    uint64_t offset; // in the file of copies
+};
+
+/** Starts as all zeros. */
+struct instant {
+    VEC(char) maps_text; // ends in a NUL
+    VEC(struct instant_thread) threads;
+    VEC(uint8_t) vectors;
+    VEC(struct instant_copy) copies; // by address
+};
+
+void instant_free(struct instant *instant);
+
+/** Also brings pause->maps up to date. */
+MUST_CHECK struct error *instant_state(struct pause *pause, struct instant *instant);
+
+/** Whether a clone would lack the contents of @mapping, which has its details, and they are wanted.
+ */
+bool instant_is_unforked(const struct mapping *mapping, bool dont_dump_too);
+
+/** Copies to @fd what is touched of the mappings that @details, from before, show to be unforked.
+ */
+MUST_CHECK struct error *instant_unforked(const struct pause *pause, const struct maps *details,
+                                          bool dont_dump_too, int fd, struct instant *instant);
+
+/** Copies to @fd the part of each stack that is in use, up to a MiB. */
+MUST_CHECK struct error *instant_stacks(const struct pause *pause, int fd, struct instant *instant);
+
+/** Pass a capture from one process of ours to another. They fail if the other has gone. */
+MUST_CHECK bool instant_send(int fd, const struct instant *instant);
+MUST_CHECK bool instant_receive(int fd, struct instant *instant);
