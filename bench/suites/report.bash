@@ -32,8 +32,8 @@ page_s=$(calc %.2f "$(seconds page) / 1000")
 control_s=$(calc %.2f "$(cut -d' ' -f2 page.times | median) / 1000")
 
 # A day's files, and a tenth of them, with the same stacks.
-synth series short 288 200
-synth series long 2880 200
+synth series short 288 50
+synth series long 2880 50
 measure short 0 "$HEAPSNAP" report short -o short.html
 measure long 0 "$HEAPSNAP" report long -o long.html
 

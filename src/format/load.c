@@ -12,6 +12,7 @@
 #include "profile/filter.h"
 
 #define CHUNK_BYTES (256 * KIB)
+#define UNCHECKED_BYTES (64 * CHUNK_BYTES)
 #define MAX_MAGNITUDE 2e18 // so that the difference of two sums fits in 64 bits
 #define SNIFF_BYTES 64
 
@@ -154,22 +155,43 @@ struct error *load_bytes(byte_list *bytes, int64_t time_ns, struct namer *namer,
     return NULL;
 }
 
+static struct error *check_size(const char *path, uint64_t bytes)
+{
+    if (bytes <= LOAD_MAX_BYTES)
+        return NULL;
+    return error_new(ERR_FORMAT, "cannot read '%s': it unpacks to more than the limit of %s", path,
+                     units_size(LOAD_MAX_BYTES).text);
+}
+
+// Refuses a file that is too large without spending memory on it, unless it can be read only once.
+static struct error *check_size_ahead(const char *path, const struct infile *opened)
+{
+    struct stat info;
+    if (fstat(infile_plain_fd(opened), &info) == 0)
+        return check_size(path, (uint64_t)info.st_size);
+    if (strcmp(path, "-") == 0 || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+        return NULL;
+
+    AUTO(infile_closep) struct infile *file = NULL;
+    AUTO(freep) void *chunk = xzalloc(CHUNK_BYTES);
+    TRY(infile_open(path, true, &file));
+    for (size_t got = CHUNK_BYTES, bytes = 0; got == CHUNK_BYTES;) {
+        TRY(infile_read(file, chunk, CHUNK_BYTES, &got));
+        TRY(check_size(path, bytes += got));
+    }
+    return NULL;
+}
+
 static struct error *read_whole(const char *path, byte_list *bytes)
 {
     AUTO(infile_closep) struct infile *file = NULL;
     TRY(infile_open(path, true, &file));
-    struct stat info;
-    bool too_large =
-        fstat(infile_plain_fd(file), &info) == 0 && info.st_size > (off_t)LOAD_MAX_BYTES;
-
     for (size_t got = CHUNK_BYTES; got == CHUNK_BYTES;) {
         VEC_RESERVE(bytes, CHUNK_BYTES);
         TRY(infile_read(file, bytes->items + bytes->count, CHUNK_BYTES, &got));
         bytes->count += got;
-        if (too_large || bytes->count > LOAD_MAX_BYTES)
-            return error_new(ERR_FORMAT,
-                             "cannot read '%s': it unpacks to more than the limit of %s", path,
-                             units_size(LOAD_MAX_BYTES).text);
+        TRY(bytes->count == UNCHECKED_BYTES ? check_size_ahead(path, file)
+                                            : check_size(path, bytes->count));
     }
     return NULL;
 }

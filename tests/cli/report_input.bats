@@ -207,6 +207,8 @@ assert_same_as_peer() { # TABLE METRIC MARGIN COLUMN FUNCTION...
     ulimit -v 1500000
     run -1 report bomb
     assert_match "$output" 'unpacks to more than the limit of 256 MiB'
+    run -1 report - <bomb
+    assert_match "$output" 'unpacks to more than the limit of 256 MiB'
     truncate -s 100G huge
     run -1 report huge
     assert_match "$output" 'more than the limit of 256 MiB'
@@ -230,4 +232,19 @@ assert_same_as_peer() { # TABLE METRIC MARGIN COLUMN FUNCTION...
     synth pruned heap.pb.gz
     assert_equal "$(report heap.pb.gz --format folded)" 'main;caller 100'
     assert_same_as_pprof inuse_space heap.pb.gz
+}
+
+@test "a folder of gperftools profiles is a series, by the times of its files" {
+    HEAP_PROFILE_ALLOCATION_INTERVAL=500000 gperftools_profile
+    mkdir series
+    mv tc.*.heap series
+    touch series/*
+    assert_match "$(report series 2>&1)" 'hold no time.*cp -p'
+    minutes=0
+    for file in series/*; do
+        touch -d "$((++minutes)) minutes" "$file"
+    done
+    run -0 query '.snapshots | "\(length) \(.[-1].time - .[0].time | . / 60 | round)"' series
+    assert_equal "$output" "$minutes $((minutes - 1))"
+    assert_equal "$(query '.growth[] | select(.frames[0].name == "leak_large") | .value' series)" 5000000
 }

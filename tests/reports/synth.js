@@ -13,20 +13,39 @@ import { gzipSync } from 'node:zlib';
 const START_SECONDS = 1767225600; // 2026-01-01
 const MIB = 1 << 20;
 
-/** @param {number} value */
-function varint(value) {
-  const bytes = [];
-  for (; value >= 128; value = Math.floor(value / 128)) bytes.push((value % 128) | 128);
-  return [...bytes, value];
+class Writer {
+  bytes = Buffer.allocUnsafe(32 * MIB);
+  length = 0;
+
+  /** @param {number} value */
+  varint(value) {
+    for (; value >= 128; value = Math.floor(value / 128)) this.bytes[this.length++] = (value % 128) | 128;
+    this.bytes[this.length++] = value;
+  }
+
+  /** @type {(first: number, ...values: number[]) => void} fields that are numbered one after another */
+  scalars(first, ...values) {
+    values.forEach((value, i) => {
+      this.varint((first + i) << 3);
+      this.varint(value);
+    });
+  }
+
+  /** @type {(field: number, writeBody: () => void) => void} */
+  nested(field, writeBody) {
+    this.varint((field << 3) | 2);
+    const start = this.length;
+    const body = (this.length += 3);
+    writeBody();
+    const end = this.length;
+    this.length = start;
+    this.varint(end - body);
+    this.bytes.copyWithin(this.length, body, end);
+    this.length += end - body;
+  }
 }
 
-/** @type {(field: number, value: number) => number[]} */
-const scalar = (field, value) => [field << 3, ...varint(value)];
-/** @type {(field: number, ...parts: number[][]) => number[]} */
-const nested = (field, ...parts) => {
-  const body = /** @type {number[]} */ ([]).concat(...parts);
-  return [(field << 3) | 2].concat(varint(body.length), body);
-};
+const out = new Writer();
 
 /** @param {Profile} profile */
 function encode({ stacks, seconds = 0, rss = 0, run = 0, drop = '' }) {
@@ -38,26 +57,31 @@ function encode({ stacks, seconds = 0, rss = 0, run = 0, drop = '' }) {
   /** @param {string} value */
   const text = (value) => indexIn(strings, value);
 
-  const parts = stacks.map(({ frames, bytes, labels = {} }) => Buffer.from(nested(2,
-    nested(1, frames.flatMap((name) => varint(indexIn(functions, name) + 1))),
-    nested(2, varint(Math.ceil(bytes / 100)), varint(bytes)),
-    ...Object.entries(labels).map(([key, value]) => nested(3, scalar(1, text(key)), scalar(2, text(value)))))));
-  /** @param {number[]} bytes */
-  const add = (bytes) => parts.push(Buffer.from(bytes));
-  add(nested(1, scalar(1, text('inuse_objects')), scalar(2, text('count'))));
-  add(nested(1, scalar(1, text('inuse_space')), scalar(2, text('bytes'))));
-  add(nested(3, scalar(1, 1), scalar(2, 0x1000), scalar(3, 0x1000000), scalar(5, text('/opt/daemon')), scalar(7, 1)));
+  out.length = 0;
+  for (const { frames, bytes, labels = {} } of stacks) {
+    out.nested(2, () => {
+      out.nested(1, () => frames.forEach((name) => out.varint(indexIn(functions, name) + 1)));
+      out.scalars(2, Math.ceil(bytes / 100));
+      out.scalars(2, bytes);
+      for (const [key, value] of Object.entries(labels)) out.nested(3, () => out.scalars(1, text(key), text(value)));
+    });
+  }
+  out.nested(1, () => out.scalars(1, text('inuse_objects'), text('count')));
+  out.nested(1, () => out.scalars(1, text('inuse_space'), text('bytes')));
+  out.nested(3, () => out.scalars(1, 1, 0x1000, 0x1000000, 0, text('/opt/daemon'), 0, 1));
   for (const [name, index] of functions) {
     const id = index + 1;
-    add(nested(4, scalar(1, id), scalar(2, 1), scalar(3, 0x1000 + id), nested(4, scalar(1, id), scalar(2, name.length))));
-    add(nested(5, scalar(1, id), scalar(2, text(name)), scalar(4, text('/src/daemon.c'))));
+    out.nested(4, () => {
+      out.scalars(1, id, 1, 0x1000 + id);
+      out.nested(4, () => out.scalars(1, id, name.length));
+    });
+    out.nested(5, () => out.scalars(1, id, text(name), 0, text('/src/daemon.c')));
   }
-  add(scalar(7, text(drop)));
-  add(scalar(9, (START_SECONDS + seconds) * 1e9));
-  if (rss) add(scalar(13, text(`heapsnap.rss_bytes=${rss}`)));
-  if (run) add(scalar(13, text(`heapsnap.run_ns=${run}`)));
-  for (const value of strings.keys()) add(nested(6, [...Buffer.from(value, 'latin1')]));
-  return gzipSync(Buffer.concat(parts), { level: 1 });
+  out.scalars(7, text(drop), 0, (START_SECONDS + seconds) * 1e9);
+  if (rss) out.scalars(13, text(`heapsnap.rss_bytes=${rss}`));
+  if (run) out.scalars(13, text(`heapsnap.run_ns=${run}`));
+  for (const value of strings.keys()) out.nested(6, () => (out.length += out.bytes.write(value, out.length, 'latin1')));
+  return gzipSync(out.bytes.subarray(0, out.length), { level: 1 });
 }
 
 /** @type {(folder: string, files: number, make: (index: number) => Profile) => void} */
@@ -77,13 +101,14 @@ function randomStacks(count) {
   let seed = 1;
   /** @param {number} limit */
   const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
+  const names = Array.from({ length: count && 20000 }, (_, at) => `module${at % 97}::function_${at}`);
   return Array.from({ length: count }, () => {
     const frames = ['main'];
     for (let left = 12 + below(24), at = 0; left > 0; left--) {
       at = (at * 7919 + 1 + below(4) * 4001) % 20000;
-      frames.unshift(`module${at % 97}::function_${at}`);
+      frames.push(names[at]);
     }
-    return { frames, bytes: Math.ceil(1e7 / (1 + below(100000))) };
+    return { frames: frames.reverse(), bytes: Math.ceil(1e7 / (1 + below(100000))) };
   });
 }
 
