@@ -3,6 +3,11 @@
 const SIZE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
 const NS_PER_UNIT = new Map([['nanoseconds', 1], ['microseconds', 1e3], ['milliseconds', 1e6], ['seconds', 1e9]]);
 
+/** @param {number} count */
+export function countText(count) {
+  return count.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
 /**
  * @param {number} size not negative
  * @param {string} unit
@@ -14,7 +19,7 @@ function magnitudeText(size, unit) {
     return `${size.toFixed(power > 0 && size < 99.95 ? 1 : 0)} ${SIZE_UNITS[power]}`;
   }
   const ms = (size * (NS_PER_UNIT.get(unit) ?? 0)) / 1e6;
-  if (ms === 0) return Math.round(size).toLocaleString('en');
+  if (ms === 0) return countText(size);
   return ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 

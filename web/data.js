@@ -23,8 +23,8 @@ import { byId } from './dom.js';
  * @typedef {object} Stacks
  * @property {number} count
  * @property {Line[]} lines
- * @property {Uint32Array} frames the lines of all stacks, each innermost first
- * @property {Uint32Array} names the function of each of those frames
+ * @property {Uint16Array | Uint32Array} frames the lines of all stacks, each innermost first
+ * @property {Uint16Array | Uint32Array} names the function of each of those frames
  * @property {Uint32Array} starts where each stack's frames start, and where the last one's end
  * @property {(number[] | undefined)[]} stackLabels
  * @property {Float64Array[]} values by type, then by stack
@@ -41,6 +41,10 @@ class NumberReader {
   }
 
   number() {
+    return this.bytes[this.at] < 0x80 ? this.bytes[this.at++] : this.longNumber();
+  }
+
+  longNumber() {
     let value = 0;
     for (let scale = 1; ; scale *= 128) {
       const byte = this.bytes[this.at++];
@@ -80,6 +84,61 @@ function readLocations(reader) {
   return { lines, firstLines };
 }
 
+/** A frame is its place among the known callers of the frame before, or a zero and a new caller. */
+class FrameReader {
+  /**
+   * @param {NumberReader} reader
+   * @param {Line[]} lines
+   * @param {Uint32Array} firstLines by location
+   */
+  constructor(reader, lines, firstLines) {
+    this.reader = reader;
+    this.firstLines = firstLines;
+    this.lineNames = Uint32Array.from(lines, (line) => line.name);
+    const largest = this.lineNames.reduce((most, name) => Math.max(most, name), lines.length);
+    const Indexes = largest < 2 ** 16 ? Uint16Array : Uint32Array;
+    this.frames = new Indexes(reader.number());
+    this.names = new Indexes(this.frames.length);
+
+    let callers = 0;
+    this.firstCallers = firstLines.map(() => {
+      const first = callers;
+      callers += reader.number();
+      return first;
+    });
+    this.nextCallers = this.firstCallers.slice();
+    this.callers = new Uint32Array(callers);
+  }
+
+  /**
+   * Returns where the next stack starts.
+   * @param {number} at
+   */
+  readStack(at) {
+    const { reader, firstLines, lineNames, frames, names, firstCallers, nextCallers, callers } = this;
+    for (let left = reader.number(), location = -1; left > 0; left--) {
+      const place = reader.number();
+      if (place) location = callers[firstCallers[location + 1] + place - 1];
+      else location = callers[nextCallers[location + 1]++] = reader.number();
+      for (let line = firstLines[location], end = firstLines[location + 1]; line < end; line++) {
+        frames[at] = line;
+        names[at++] = lineNames[line];
+      }
+    }
+    return at;
+  }
+}
+
+/**
+ * @param {NumberReader} reader
+ * @param {number} count
+ */
+function readValues(reader, count) {
+  const values = new Float64Array(count);
+  for (let i = 0; i < count; i++) values[i] = reader.signed();
+  return values;
+}
+
 /**
  * @param {NumberReader} reader
  * @param {number} keys
@@ -98,27 +157,16 @@ export async function readReport() {
   const description = JSON.parse(byId('description').textContent ?? '');
   const reader = new NumberReader(await unpack(byId('numbers').textContent ?? ''));
   const { lines, firstLines } = readLocations(reader);
-  const lineNames = Uint32Array.from(lines, (line) => line.name);
-
   const count = reader.number();
-  const frames = new Uint32Array(reader.number());
-  const names = new Uint32Array(frames.length);
+  const frameReader = new FrameReader(reader, lines, firstLines);
+  const { frames, names } = frameReader;
   const starts = new Uint32Array(count + 1);
-  const stackLabels = new Array(count);
-  for (let stack = 0, at = 0; stack < count; stack++) {
-    for (let left = reader.number(); left > 0; left--) {
-      const location = reader.number();
-      for (let line = firstLines[location]; line < firstLines[location + 1]; line++) {
-        frames[at] = line;
-        names[at++] = lineNames[line];
-      }
-    }
-    starts[stack + 1] = at;
+  for (let stack = 0; stack < count; stack++) starts[stack + 1] = frameReader.readStack(starts[stack]);
+  const stackLabels = Array.from({ length: count }, () => {
     const length = reader.number();
-    if (length) stackLabels[stack] = Array.from({ length }, () => reader.number());
-  }
-
-  const values = description.types.map(() => new Float64Array(count).map(() => reader.signed()));
+    return length ? Array.from({ length }, () => reader.number()) : undefined;
+  });
+  const values = description.types.map(() => readValues(reader, count));
   const growth = description.series ? readGrowth(reader, description.series.keys.length) : [];
   return { ...description, count, lines, frames, names, starts, stackLabels, values, growth };
 }

@@ -1,4 +1,5 @@
 // Makes elements. Text from a profile only ever becomes a text node or an attribute's value.
+import { countText } from './amounts.js';
 
 /** @param {string} id */
 export function byId(id) {
@@ -64,7 +65,7 @@ export function addRows(list, items, makeRow) {
     const shown = list.childElementCount;
     for (const item of items.slice(shown, Math.max(2 * shown, FIRST_ROWS))) list.append(makeRow(item));
     const left = items.length - list.childElementCount;
-    button.textContent = `Show more (${left.toLocaleString('en')} left)`;
+    button.textContent = `Show more (${countText(left)} left)`;
     button.hidden = left === 0;
   };
   button.addEventListener('click', addMore);

@@ -48,6 +48,7 @@ class FlameTree {
   constructor(slice, inverted) {
     this.slice = slice;
     this.inverted = inverted;
+    this.places = new Uint32Array(slice.report.strings.length); // by name, among one node's children
     this.values = slice.whole === Math.abs(slice.net) ? slice.values : joinEqualPaths(slice);
     const stacks = slice.stacks.filter((stack) => this.values[stack]);
     const size = stacks.reduce((sum, stack) => sum + Math.abs(this.values[stack]), 0);
@@ -69,23 +70,23 @@ class FlameTree {
   /** @param {FlameNode} parent */
   childrenOf(parent) {
     if (parent.children) return parent.children;
+    const { places, values } = this;
     const { names } = this.slice.report;
     const depth = parent.depth + 1;
-    /** @type {Map<number, FlameNode>} */
-    const byName = new Map();
+    /** @type {FlameNode[]} */
+    const children = [];
     for (const stack of parent.stacks) {
       const frame = this.frameAt(stack, depth);
       if (frame < 0) continue;
-      let child = byName.get(names[frame]);
-      if (!child) {
-        child = { name: names[frame], depth, parent, stacks: [], net: 0, size: 0, children: null };
-        byName.set(child.name, child);
-      }
+      const name = names[frame];
+      places[name] ||= children.push({ name, depth, parent, stacks: [], net: 0, size: 0, children: null });
+      const child = children[places[name] - 1];
       child.stacks.push(stack);
-      child.net += this.values[stack];
-      child.size += Math.abs(this.values[stack]);
+      child.net += values[stack];
+      child.size += Math.abs(values[stack]);
     }
-    parent.children = [...byName.values()].sort((a, b) => b.size - a.size || a.name - b.name);
+    for (const { name } of children) places[name] = 0;
+    parent.children = children.sort((a, b) => b.size - a.size || a.name - b.name);
     return parent.children;
   }
 

@@ -1,5 +1,5 @@
 // Ties the controls to the state, and the state to the views.
-import { shareText } from './amounts.js';
+import { countText, shareText } from './amounts.js';
 import { ChartView } from './chart.js';
 import { readReport } from './data.js';
 import { byId, element } from './dom.js';
@@ -96,7 +96,7 @@ function summaryText(slice, matches) {
   const when = slice.range ? ' over the chosen range' : report.isDiff ? ' since the base' : report.series ? ' in the last snapshot' : '';
   if (stacks.length === 0) return `No stack has any ${slice.isChange ? 'change in ' : ''}${metric}${when}.`;
 
-  const count = `${stacks.length.toLocaleString('en')} ${stacks.length === 1 ? 'stack' : 'stacks'}`;
+  const count = `${countText(stacks.length)} ${stacks.length === 1 ? 'stack' : 'stacks'}`;
   const total = `${metric}${when}: ${slice.text(slice.net)} in ${count}.${slice.isChange ? ' Red grew, and blue shrank.' : ''}`;
   if (!matches) return total;
   const found = stacks.filter((stack) => stackMatches(report, stack, matches));

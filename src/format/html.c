@@ -46,20 +46,70 @@ static void put_locations(byte_list *out, const struct profile *profile)
     }
 }
 
-static void put_samples(byte_list *out, const struct profile *profile, struct intern *labels)
+/** A location has few callers, so a frame is given by its place among those of the frame before. */
+struct callers {
+    struct intmap places; // from 1, by the two locations
+    uint32_t *counts;     // by location plus one; the first is for the innermost frames
+};
+
+// A caller that is new is a zero, then its location.
+static void put_frames(byte_list *out, struct callers *callers, const uint32_t *frames,
+                       size_t count)
 {
-    size_t frames = 0;
-    VEC_FOREACH (sample, &profile->samples) {
-        for (size_t i = 0; i < sample->frame_count; i++)
-            frames +=
-                profile->locations.items[profile->frames.items[sample->first_frame + i]].line_count;
+    put_number(out, count);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t callee = i ? frames[i - 1] + 1ULL : 0;
+        uint32_t *place = intmap_insert(&callers->places, (callee << 32 | frames[i]) + 1, NULL);
+        put_number(out, *place);
+        if (!*place) {
+            *place = ++callers->counts[callee];
+            put_number(out, frames[i]);
+        }
     }
-    put_number(out, profile->samples.count);
-    put_number(out, frames);
-    VEC_FOREACH (sample, &profile->samples) {
-        put_number(out, sample->frame_count);
+}
+
+static int compare_from_root(const void *left, const void *right, void *context)
+{
+    const struct profile *profile = context;
+    const struct profile_sample *a = &profile->samples.items[*(const uint32_t *)left];
+    const struct profile_sample *b = &profile->samples.items[*(const uint32_t *)right];
+    const uint32_t *a_end = profile->frames.items + a->first_frame + a->frame_count;
+    const uint32_t *b_end = profile->frames.items + b->first_frame + b->frame_count;
+    for (ptrdiff_t depth = 1; depth <= MIN(a->frame_count, b->frame_count); depth++) {
+        if (a_end[-depth] != b_end[-depth])
+            return COMPARE(a_end[-depth], b_end[-depth]);
+    }
+    return a->frame_count != b->frame_count ? COMPARE(a->frame_count, b->frame_count)
+                                            : COMPARE(a, b);
+}
+
+static void put_stacks(byte_list *out, const struct profile *profile, const index_list *order)
+{
+    AUTO(freep) uint32_t *counts = xcalloc(profile->locations.count + 1, sizeof(*counts));
+    struct callers callers = {INTMAP_OF(uint32_t), counts};
+    AUTO(vec_freep) byte_list stacks = {0};
+    size_t lines = 0;
+    VEC_FOREACH (index, order) {
+        const struct profile_sample *sample = &profile->samples.items[*index];
+        const uint32_t *frames = profile->frames.items + sample->first_frame;
+        put_frames(&stacks, &callers, frames, sample->frame_count);
         for (size_t i = 0; i < sample->frame_count; i++)
-            put_number(out, profile->frames.items[sample->first_frame + i]);
+            lines += profile->locations.items[frames[i]].line_count;
+    }
+    intmap_clear(&callers.places);
+
+    put_number(out, order->count);
+    put_number(out, lines);
+    for (size_t i = 0; i <= profile->locations.count; i++)
+        put_number(out, counts[i]);
+    VEC_APPEND(out, stacks.items, stacks.count);
+}
+
+static void put_labels(byte_list *out, const struct profile *profile, const index_list *order,
+                       struct intern *labels)
+{
+    VEC_FOREACH (index, order) {
+        const struct profile_sample *sample = &profile->samples.items[*index];
         put_number(out, sample->label_count);
         for (size_t i = 0; i < sample->label_count; i++) {
             AUTO(freep)
@@ -67,23 +117,43 @@ static void put_samples(byte_list *out, const struct profile *profile, struct in
             put_number(out, intern_add(labels, label, strlen(label)));
         }
     }
-    for (size_t type = 0; type < profile->types.count; type++) {
-        VEC_FOREACH (sample, &profile->samples)
-            put_signed(out, sample->values[type]);
-    }
 }
 
-static void put_growth(byte_list *out, const struct series *series)
+static void put_growth(byte_list *out, const struct series *series, const index_list *order)
 {
+    AUTO(freep) uint32_t *places = xcalloc(order->count + 1, sizeof(*places));
+    for (uint32_t place = 0; place < order->count; place++)
+        places[order->items[place]] = place;
+
     put_number(out, series->growth.count);
     VEC_FOREACH (growth, &series->growth) {
-        put_number(out, growth->sample);
+        put_number(out, places[growth->sample]);
         put_number(out, growth->trend);
         put_signed(out, series_is_growing(growth) ? llround(fmin(growth->per_hour, 9e18)) : 0);
         const int64_t *values = series_history(series, growth->sample);
         for (size_t key = 0; key < series->keys.count; key++)
             put_signed(out, values[key] - (key ? values[key - 1] : 0));
     }
+}
+
+// Stacks that share a box of the flame graph lie together, which the page lays out much faster.
+static void put_report(byte_list *out, const struct report *report, struct intern *labels)
+{
+    const struct profile *profile = report->profile;
+    AUTO(vec_freep) index_list order = {0};
+    for (uint32_t i = 0; i < profile->samples.count; i++)
+        VEC_PUSH(&order, i);
+    VEC_SORT_WITH(&order, compare_from_root, report->profile);
+
+    put_locations(out, profile);
+    put_stacks(out, profile, &order);
+    put_labels(out, profile, &order, labels);
+    for (size_t type = 0; type < profile->types.count; type++) {
+        VEC_FOREACH (index, &order)
+            put_signed(out, profile->samples.items[*index].values[type]);
+    }
+    if (report->series)
+        put_growth(out, report->series, &order);
 }
 
 static void write_base64(FILE *out, const byte_list *bytes)
@@ -180,10 +250,7 @@ struct error *format_write_html(const struct report *report, FILE *out)
     AUTO(intern_free) struct intern labels = {0};
     AUTO(vec_freep) byte_list numbers = {0};
     AUTO(vec_freep) byte_list packed = {0};
-    put_locations(&numbers, report->profile);
-    put_samples(&numbers, report->profile, &labels);
-    if (report->series)
-        put_growth(&numbers, report->series);
+    put_report(&numbers, report, &labels);
     TRY(gzip_pack(numbers.items, numbers.count, &packed));
 
     const unsigned char *mark =

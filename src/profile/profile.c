@@ -30,6 +30,12 @@ void profile_free(struct profile *profile)
 
 profile_string profile_intern(struct profile *profile, const char *text)
 {
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    if (!text[plain])
+        return intern_add(&profile->strings, text, plain);
+
     AUTO(freep) char *clean = text_sanitize(text);
     return intern_add(&profile->strings, clean, strlen(clean));
 }
