@@ -35,6 +35,12 @@ static void top_free(struct top *top)
     free(top->status);
 }
 
+// A download would hold up the table, and no key could end it.
+static bool never(void)
+{
+    return false;
+}
+
 static struct error *save(void *store, struct profile *profile)
 {
     struct profile dated = *profile; // the table needs the duration that the store takes away
@@ -89,7 +95,7 @@ static struct error *watch(const struct record_settings *settings, int *ret_stat
 {
     AUTO(process_closep) struct process *process = NULL;
     TRY(process_open(settings->pid, &process));
-    AUTO(top_free) struct top top = {.signals = SIGNALS_NONE};
+    AUTO(top_free) struct top top = {.signals = SIGNALS_NONE, .snapshot.may_download = never};
     AUTO(freep) char *prefix = destination_default_name(process, "");
     store_init(&top.store, prefix);
     TRY(signals_catch(&top.signals));
@@ -107,7 +113,7 @@ static struct error *watch(const struct record_settings *settings, int *ret_stat
     AUTO(freep) char *early_end = notes_early_end(top.recorder);
     if (early_end || top.wants_save) {
         capture_take(&top.snapshot.capture, top.recorder);
-        AUTO(profile_freep) struct profile *profile = capture_name(&top.snapshot.capture, NULL);
+        AUTO(profile_freep) struct profile *profile = capture_name(&top.snapshot.capture, never);
         AUTO(error_freep) struct error *err = store_add(&top.store, profile);
         string_list_add(&top.saved, "%s%s", err ? "" : "wrote ",
                         err ? err->message : top.store.last_path);

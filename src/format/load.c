@@ -66,9 +66,14 @@ static void tidy_if_text(byte_list *bytes)
     bytes->count--;
 }
 
+static bool is_elf(const byte_list *bytes)
+{
+    return bytes->count >= 4 && memcmp(bytes->items, "\177ELF", 4) == 0;
+}
+
 static struct error *unknown_format(const byte_list *bytes)
 {
-    if (bytes->count >= 4 && memcmp(bytes->items, "\177ELF", 4) == 0)
+    if (is_elf(bytes))
         return error_new(ERR_FORMAT, "it is a program or a core, not a profile; name a program "
                                      "with --exe");
     return error_new(ERR_FORMAT, "it is not a profile of pprof, gperftools or jemalloc");
@@ -186,7 +191,7 @@ static struct error *read_whole(const char *path, byte_list *bytes)
 {
     AUTO(infile_closep) struct infile *file = NULL;
     TRY(infile_open(path, true, &file));
-    for (size_t got = CHUNK_BYTES; got == CHUNK_BYTES;) {
+    for (size_t got = CHUNK_BYTES; got == CHUNK_BYTES && !is_elf(bytes);) {
         VEC_RESERVE(bytes, CHUNK_BYTES);
         TRY(infile_read(file, bytes->items + bytes->count, CHUNK_BYTES, &got));
         bytes->count += got;

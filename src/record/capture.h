@@ -6,6 +6,7 @@
 #include "profile/profile.h"
 #include "record/notes.h"
 #include "record/recorder.h"
+#include "symbol/locations.h"
 
 enum heap_value {
     HEAP_ALLOC_BLOCKS,
@@ -19,15 +20,13 @@ enum heap_value {
 struct capture {
     const struct binary *program;
     const struct process *process;
-    VEC(struct frame) frames; // by id
-    index_list words;         // of the ledger's stacks, each after its length
+    index_list words; // of the ledger's stacks, each after its length
     VEC(struct ledger_account) accounts;
     notes notes;
     int64_t period, started_wall_ns, elapsed_ns, rss_bytes;
 
     struct profile *places; // what has been named so far
-    index_list locations;   // in that, by frame id
-    struct intmap mappings; // in that, by the binary's index plus one
+    struct locations_known known;
 };
 
 /** Is asked before each binary is named. */
@@ -36,7 +35,7 @@ typedef bool capture_may_download(void);
 void capture_take(struct capture *capture, const struct recorder *recorder);
 
 /** A profile, which the caller frees, with a sample for each of the ledger's stacks in their order.
- *  Its comments are those of notes_collect(). @may_download is NULL for never. */
+ *  Its comments are those of notes_collect(). @may_download is NULL for always. */
 struct profile *capture_name(struct capture *capture, capture_may_download *may_download);
 
 void capture_free(struct capture *capture);

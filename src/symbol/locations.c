@@ -2,26 +2,27 @@
 
 #include "symbol/names.h"
 
-struct frame_order {
-    const struct frame *frame;
-    uint32_t id;
-};
-
-static uint32_t add_mapping(struct profile *profile, const struct binary *binary)
+static uint32_t find_mapping(struct profile *profile, struct locations_known *known,
+                             const struct binary *binary)
 {
-    uint64_t start = binary->first_bias + binary->code_start;
-    struct profile_mapping mapping = {
-        start, start + binary->code_end - binary->code_start, binary->code_offset, 0, 0, false};
-    mapping.path = profile_intern(profile, binary->path);
-    mapping.build_id = profile_intern(profile, binary->build_id);
-    VEC_PUSH(&profile->mappings, mapping);
-    return (uint32_t)profile->mappings.count - 1;
+    bool added;
+    uint32_t *index = intmap_insert(&known->mappings, binary->index + 1ULL, &added);
+    if (added) {
+        uint64_t start = binary->first_bias + binary->code_start;
+        struct profile_mapping mapping = {
+            start, start + binary->code_end - binary->code_start, binary->code_offset, 0, 0, false};
+        mapping.path = profile_intern(profile, binary->path);
+        mapping.build_id = profile_intern(profile, binary->build_id);
+        *index = (uint32_t)profile->mappings.count;
+        VEC_PUSH(&profile->mappings, mapping);
+    }
+    return *index;
 }
 
-static int compare_frames(const void *left, const void *right)
+static int compare_frames(const void *left, const void *right, void *frames)
 {
-    const struct frame *a = ((const struct frame_order *)left)->frame;
-    const struct frame *b = ((const struct frame_order *)right)->frame;
+    const struct frame *a = (const struct frame *)frames + *(const uint32_t *)left;
+    const struct frame *b = (const struct frame *)frames + *(const uint32_t *)right;
     return a->binary != b->binary ? COMPARE(a->binary->index, b->binary->index)
                                   : COMPARE(a->addr, b->addr);
 }
@@ -45,28 +46,54 @@ static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct name
 }
 
 // One binary at a time, so that only one's debugging information is ever in memory.
-uint32_t *locations_add(struct profile *profile, const struct locations_request *request)
+void locations_extend(struct profile *profile, const struct locations_request *request,
+                      struct locations_known *known)
 {
+    if (!known->mappings.count)
+        known->mappings = INTMAP_OF(uint32_t);
     if (request->program)
-        add_mapping(profile, request->program);
+        find_mapping(profile, known, request->program);
 
-    AUTO(vec_freep) VEC(struct frame_order) order = {0};
-    for (uint32_t id = 0; id < unwinder_frame_count(request->unwinder); id++)
-        VEC_PUSH(&order, {unwinder_frame(request->unwinder, id), id});
-    VEC_SORT(&order, compare_frames);
+    AUTO(vec_freep) index_list order = {0};
+    while (known->by_frame.count < known->frames.count) {
+        VEC_PUSH(&order, (uint32_t)known->by_frame.count);
+        VEC_PUSH(&known->by_frame, 0);
+    }
+    const struct frame *frames = known->frames.items;
+    VEC_SORT_WITH(&order, compare_frames, known->frames.items);
 
-    uint32_t *locations = xcalloc(order.count, sizeof(*locations));
     for (size_t i = 0; i < order.count;) {
-        const struct binary *binary = order.items[i].frame->binary;
-        uint32_t mapping = binary == request->program ? 0
-                           : binary->elf              ? add_mapping(profile, binary)
-                                                      : PROFILE_NO_MAPPING;
+        const struct binary *binary = frames[order.items[i]].binary;
+        uint32_t mapping = binary == request->program || binary->elf
+                               ? find_mapping(profile, known, binary)
+                               : PROFILE_NO_MAPPING;
         bool may_download = !request->may_download || request->may_download();
         AUTO(names_closep) struct names *names = names_open(binary, request->root_fd, may_download);
-        for (; i < order.count && order.items[i].frame->binary == binary; i++)
-            locations[order.items[i].id] = add_frame(profile, mapping, names, order.items[i].frame);
+        for (; i < order.count && frames[order.items[i]].binary == binary; i++)
+            known->by_frame.items[order.items[i]] =
+                add_frame(profile, mapping, names, &frames[order.items[i]]);
     }
-    return locations;
+}
+
+void locations_copy_frames(struct locations_known *known, const struct unwinder *unwinder)
+{
+    while (known->frames.count < unwinder_frame_count(unwinder))
+        VEC_PUSH(&known->frames, *unwinder_frame(unwinder, (uint32_t)known->frames.count));
+}
+
+void locations_known_free(struct locations_known *known)
+{
+    free(known->frames.items);
+    free(known->by_frame.items);
+    intmap_clear(&known->mappings);
+}
+
+uint32_t *locations_add(struct profile *profile, const struct locations_request *request)
+{
+    AUTO(locations_known_free) struct locations_known known = {0};
+    locations_copy_frames(&known, request->unwinder);
+    locations_extend(profile, request, &known);
+    return TAKE(known.by_frame.items);
 }
 
 uint32_t locations_add_marker(struct profile *profile, const char *text)

@@ -14,5 +14,20 @@ struct locations_request {
 /** Returns the location of each frame, by its id. The caller frees that. */
 uint32_t *locations_add(struct profile *profile, const struct locations_request *request);
 
+/** The same in steps, for an unwinder that is still at work. Start it as all zeros. */
+struct locations_known {
+    VEC(struct frame) frames; // by id
+    index_list by_frame;      // the locations of those that have been named
+    struct intmap mappings;   // by the binary's index plus one
+};
+
+void locations_copy_frames(struct locations_known *known, const struct unwinder *unwinder);
+
+/** Names the frames copied since the last call. It does not use the request's unwinder. */
+void locations_extend(struct profile *profile, const struct locations_request *request,
+                      struct locations_known *known);
+
+void locations_known_free(struct locations_known *known);
+
 /** Adds a location that stands for no code, such as "[cut short]". */
 uint32_t locations_add_marker(struct profile *profile, const char *text);

@@ -196,6 +196,7 @@ assert_same_as_peer() { # TABLE METRIC MARGIN COLUMN FUNCTION...
     sed '3s/@/?/' "$profile" >bad
     refused "line 3 is not part of a gperftools heap profile"
     cp profiled bad
+    truncate -s 10G bad
     refused "a program or a core, not a profile"
     echo '<html>404' >bad
     refused "not a profile of pprof, gperftools or jemalloc"
