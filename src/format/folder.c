@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "format/format.h"
 
@@ -143,7 +144,8 @@ static void warn_of_times(const struct walk *walk)
     bool in_order = true;
     for (size_t i = 1; i < series->points.count; i++)
         in_order &= strverscmp(series->points.items[i - 1].path, series->points.items[i].path) < 0;
-    if (walk->undated && series->points.count > 1 && (!in_order || series_span_ns(series) < 1e9))
+    if (walk->undated && series->points.count > 1 &&
+        (!in_order || series_span_ns(series) < (int64_t)NS_PER_S))
         string_list_add(walk->source->warnings,
                         "these profiles hold no time, and their files' times are %s; if they are "
                         "copies, make them again with cp -p, or the rates will be wrong",
