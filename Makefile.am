@@ -18,10 +18,12 @@ heapsnap_SOURCES = \
 	src/cli/record_options.c \
 	src/cli/render.c \
 	src/cli/report.c \
+	src/cli/report_core.c \
 	src/cli/signals.c \
 	src/cli/strings.c \
 	src/cli/strings_print.c \
 	src/cli/summary.c \
+	src/cli/summary_cpu.c \
 	src/cli/threads.c \
 	src/cli/top.c
 
@@ -108,6 +110,7 @@ libheapsnap_a_SOURCES = \
 	src/record/capture.c \
 	src/record/collector.c \
 	src/record/engine_gate.c \
+	src/record/engine_kernel.c \
 	src/record/engine_probe.c \
 	src/record/entrypoints.c \
 	src/record/estimate.c \
@@ -116,11 +119,16 @@ libheapsnap_a_SOURCES = \
 	src/record/intake.c \
 	src/record/ledger.c \
 	src/record/notes.c \
+	src/record/notes_types.c \
 	src/record/overhead.c \
 	src/record/pacer.c \
+	src/record/perfevent.c \
 	src/record/recorder.c \
 	src/record/result.c \
 	src/record/snapshot.c \
+	src/record/spans.c \
+	src/record/traces.c \
+	src/record/type.c \
 	src/record/uprobe.c \
 	src/strings/classify.c \
 	src/strings/classify_x86_64.c \

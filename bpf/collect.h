@@ -14,6 +14,8 @@
 #define SMALLEST_ROOM 512
 #define LARGEST_ROOM (2 * MAX_STACK_BYTES)
 #define LARGEST_STACK (256ULL << 20) // a top further away than this belongs to another stack
+#define GO_THREAD_OFFSET 48          // of g.m
+#define GO_SMALLEST_STACK 2048
 
 const volatile struct collector_constants constants;
 struct collector_state state;
@@ -109,14 +111,53 @@ SHARED_INLINE void deliver_restore(__u64 address)
     COUNT(lost_allocs, 1);
 }
 
-// A thread's control block lies just above its stack; the main thread's is elsewhere.
-SHARED_INLINE __u64 stack_length(const struct sample *sample)
+// Stacks leave the last quarter of the ring to frees.
+SHARED_INLINE int has_room_for_stacks(void)
 {
-    __u64 sp = sample->regs.sp, length = LARGEST_STACK;
+    return ring_used() <= constants.ring_bytes / 4 * 3;
+}
+
+// A Go thread runs C code, and its runtime's inner parts, on a stack of its own. The callers are on
+// the stack of the goroutine that it works for, so that is delivered too. Returns how much lies
+// above @sp if that is the goroutine's, and else 0. Global, so that it is verified only once.
+__noinline long deliver_goroutine(__u64 thread_pointer, __u64 sp)
+{
+    __u64 running, thread, goroutine, its_thread, low, high;
+    if (!state.go_thread_slot || read_word(thread_pointer + state.go_thread_slot, &running) ||
+        read_word(running + GO_THREAD_OFFSET, &thread) ||
+        read_word(thread + state.go_current_offset, &goroutine) ||
+        read_word(goroutine + GO_THREAD_OFFSET, &its_thread) || its_thread != thread ||
+        read_word(goroutine, &low) || read_word(goroutine + 8, &high))
+        return 0;
+    if (sp >= low && sp < high)
+        return (long)(high - sp);
+
+    struct goroutine_event *event = NULL;
+    if (has_room_for_stacks())
+        event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+    if (!event)
+        return 0;
+    event->head = event_head(EVENT_GOROUTINE, sp);
+    event->stack_addr = high - low > GOROUTINE_BYTES ? high - GOROUTINE_BYTES : low;
+    event->stack_bytes = high - event->stack_addr;
+    for (__u64 offset = 0; offset < GOROUTINE_BYTES && offset < event->stack_bytes;
+         offset += GO_SMALLEST_STACK)
+        bpf_probe_read_user(event->stack + offset, GO_SMALLEST_STACK,
+                            (const void *)(event->stack_addr + offset));
+    bpf_ringbuf_submit(event, wakeup_flag(sizeof(*event)));
+    return 0;
+}
+
+// A thread's control block lies just above its stack; the main thread's is elsewhere.
+SHARED_INLINE __u64 stack_length(__u64 thread_pointer, __u64 sp)
+{
+    __u64 length = deliver_goroutine(thread_pointer, sp);
+    if (!length)
+        length = LARGEST_STACK;
     if (constants.main_stack_base - sp < length)
         length = constants.main_stack_base - sp + 8;
-    if (sample->thread_pointer - sp < length)
-        length = sample->thread_pointer - sp;
+    if (thread_pointer - sp < length)
+        length = thread_pointer - sp;
     return length < constants.max_stack_bytes ? length : constants.max_stack_bytes;
 }
 
@@ -179,19 +220,22 @@ SHARED_INLINE void count_lost_alloc(__u64 size)
     COUNT(lost_alloc_bytes, size);
 }
 
+SHARED_INLINE void count_delivery(__u64 started_ns, __u64 stack_bytes)
+{
+    // Anything longer is time for which the thread was preempted.
+    __u64 taken_ns = bpf_ktime_get_ns() - started_ns, most_ns = LONGEST_DELIVERY_NS + stack_bytes;
+    COUNT(busy_ns, taken_ns < most_ns ? taken_ns : most_ns);
+}
+
 SHARED_INLINE void deliver_alloc(__u64 address, const struct sample *sample)
 {
-    __u64 started_ns = bpf_ktime_get_ns(), length = stack_length(sample);
-
-    // Stacks leave the last quarter of the ring to frees.
-    if (ring_used() > constants.ring_bytes / 4 * 3 || mark_live(address, sample->rank) != 0 ||
+    __u64 started_ns = bpf_ktime_get_ns();
+    __u64 length = stack_length(sample->thread_pointer, sample->regs.sp);
+    if (!has_room_for_stacks() || mark_live(address, sample->rank) != 0 ||
         (deliver_stack(address, sample, length) != 0 &&
          deliver_stack_by_pages(address, sample, length) != 0)) {
         deliver_free(EVENT_FREE, address);
         count_lost_alloc(sample->size);
     }
-
-    // Anything longer is time for which the thread was preempted.
-    __u64 taken_ns = bpf_ktime_get_ns() - started_ns, most_ns = LONGEST_DELIVERY_NS + length;
-    COUNT(busy_ns, taken_ns < most_ns ? taken_ns : most_ns);
+    count_delivery(started_ns, length);
 }

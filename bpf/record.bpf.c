@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The programs that heapsnap attaches to uprobes. The kernel runs each for one process only.
+// The programs that heapsnap attaches. The kernel runs all but the last two for one process only.
 
 #include "calls.h"
 #include "collect.h"
 #include "loader.h"
+#include "traces.h"
+
+#include <linux/bpf_perf_event.h>
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -67,4 +70,37 @@ SEC("uprobe")
 int on_calibration(struct pt_regs *regs)
 {
     return bpf_get_attach_cookie(regs) ? 0 : no_return_probe();
+}
+
+/** On each thread's CPU clock. Returning 0 leaves the perf event nothing to do. */
+SEC("perf_event")
+int on_tick(struct bpf_perf_event_data *context __attribute__((unused)))
+{
+    if (state.enabled)
+        trace_tick();
+    return 0;
+}
+
+SEC("perf_event")
+int on_fault(struct bpf_perf_event_data *context)
+{
+    if (state.enabled)
+        trace_fault(context->addr);
+    return 0;
+}
+
+/** On every system call. Its arguments are the registers and the call's number. */
+SEC("raw_tp")
+int on_call_start(struct bpf_raw_tracepoint_args *context)
+{
+    trace_call_start(context->args[1]);
+    return 0;
+}
+
+/** The same, with the registers and the result. */
+SEC("raw_tp")
+int on_call_end(struct bpf_raw_tracepoint_args *context)
+{
+    trace_call_end((const struct pt_regs *)context->args[0], (__s64)context->args[1]);
+    return 0;
 }

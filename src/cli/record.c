@@ -33,9 +33,10 @@ static void announce(const struct recorder *recorder)
 {
     uint64_t duration_ns = recorder->options.duration_ns;
     print_warnings(recorder, 0);
-    message("recording %s (PID %d, %s, %s engine) %s%s", recorder->process->name,
-            recorder->process->pid, recorder->allocator.name, recorder->engine_ops->name,
-            duration_ns ? "for " : "until Ctrl+C", duration_ns ? units_time(duration_ns).text : "");
+    const char *how_long = recorder->options.at_once ? "at once" : "until Ctrl+C";
+    message("recording %s (PID %d, %s) %s%s", recorder->process->name, recorder->process->pid,
+            recorder->method, duration_ns ? "for " : how_long,
+            duration_ns ? units_time(duration_ns).text : "");
 }
 
 static struct error *store_snapshot(void *store, struct profile *profile)
@@ -91,7 +92,8 @@ static void run_to_end(struct recording *recording)
     recorder_wake_at(recorder, recording->settings->every.ns);
     const struct ledger_account *total = &recorder->intake.ledger.total;
     uint64_t duration_ns = recorder->options.duration_ns, shown_ns = 0;
-    double shown_blocks = 0;
+    const struct record_type_info *type = &record_types[recorder->options.type];
+    double shown_blocks = total->alloc_blocks;
 
     for (recorder_step(recorder, signal_fd); recorder->end == RECORD_RUNNING;
          recorder_step(recorder, signal_fd)) {
@@ -100,10 +102,13 @@ static void run_to_end(struct recording *recording)
         if (elapsed_ns - shown_ns < PROGRESS_EVERY_NS)
             continue;
         double rate = (total->alloc_blocks - shown_blocks) / clock_seconds(elapsed_ns - shown_ns);
-        message_progress("%s %s | %s live | %s allocations/s | cost %s",
+        message_progress("%s %s | %s %s | %s %ss/s | cost %s",
                          units_time(duration_ns ? duration_ns - elapsed_ns : elapsed_ns).text,
                          duration_ns ? "left" : "so far",
-                         units_size(MAX(total->live_bytes, 0)).text, units_count(rate).text,
+                         (type->freed ? units_size(MAX(total->live_bytes, 0))
+                                      : units_time((uint64_t)total->alloc_bytes))
+                             .text,
+                         type->freed ? "live" : "of CPU", units_count(rate).text, type->event,
                          units_percent(overhead_overall(&recorder->overhead)).text);
         shown_ns = elapsed_ns;
         shown_blocks = total->alloc_blocks;

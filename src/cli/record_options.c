@@ -7,6 +7,8 @@
 #include "cli/render.h"
 
 #define MIN_STACK_BYTES KIB
+#define DEFAULT_FREQUENCY 99
+#define MAX_FREQUENCY 10000
 
 #define SETTINGS ((struct record_settings *)context)
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -14,9 +16,7 @@
 static struct error *set_duration(void *context, const char *value)
 {
     TRY(units_parse_time(value, &SETTINGS->record.duration_ns));
-    if (!SETTINGS->record.duration_ns)
-        return error_new(ERR_USAGE, "only what is allocated during the recording is seen, so it "
-                                    "must be longer than 0");
+    SETTINGS->record.at_once = !SETTINGS->record.duration_ns;
     return NULL;
 }
 
@@ -72,10 +72,16 @@ static struct error *set_stack_bytes(void *context, const char *value)
     return NULL;
 }
 
-static struct error *set_type(void *context __attribute__((unused)), const char *value)
+static struct error *set_type(void *context, const char *value)
 {
-    if (strcmp(value, "heap") != 0)
-        return error_new(ERR_USAGE, "'%s' cannot be recorded; the one type is heap", value);
+    return record_type_named(value, &SETTINGS->record.type);
+}
+
+static struct error *set_frequency(void *context, const char *value)
+{
+    uint64_t *frequency = &SETTINGS->record.frequency;
+    if (error_failed(units_parse_count(value, MAX_FREQUENCY, frequency)) || !*frequency)
+        return error_new(ERR_USAGE, "'%s' is not from 1 to %d", value, MAX_FREQUENCY);
     return NULL;
 }
 
@@ -95,7 +101,8 @@ const struct command_option record_option_table[] = {
     {"max-overhead", 0, "PERCENT", "stop past this cost; default: 25, none for probe",
      record_set_max_overhead, 0},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
-    {"type", 0, "heap", "what to record", set_type, 0},
+    {"type", 0, "NAME", "heap, cpu, mmap or faults; default: heap", set_type, 0},
+    {"frequency", 0, "HZ", "samples a second of CPU time; default: 99", set_frequency, 0},
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},
     {"seed", 0, "N", "for the sampler; default: random", command_set_count, FIELD(record.seed)},
     {0},
@@ -112,8 +119,29 @@ struct record_settings record_settings_default(void)
     return settings;
 }
 
+static struct error *check_type(const struct record_settings *settings)
+{
+    const struct record_options *record = &settings->record;
+    const char *type = record_types[record->type].name;
+    if (record->frequency && record->type != RECORD_CPU)
+        return error_new(ERR_USAGE, "--frequency is for --type cpu");
+    if (record->engine && record->type != RECORD_HEAP)
+        return error_new(ERR_USAGE, "--engine is for --type heap, not %s", type);
+    if (record->interval != RECORD_SAMPLE_AUTO &&
+        (record->type == RECORD_CPU || (record->type == RECORD_MMAP && record->interval)))
+        return error_new(ERR_USAGE, "--sample is for --type heap and faults, not %s", type);
+    if (settings->every.bytes && record->type == RECORD_CPU)
+        return error_new(ERR_USAGE, "with --type cpu, --every takes a time");
+    if (record->at_once && (settings->every.ns || settings->every.bytes))
+        return error_new(ERR_USAGE, "--every needs a --duration longer than 0");
+    return NULL;
+}
+
 struct error *record_settings_finish(struct record_settings *settings)
 {
+    TRY(check_type(settings));
+    if (!settings->record.frequency)
+        settings->record.frequency = DEFAULT_FREQUENCY;
     if (!settings->max_overhead_given)
         settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
     return settings->pid ? NULL : error_new(ERR_USAGE, "say which process to record, with -p PID");

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/message.h"
 #include "cli/render.h"
+#include "cli/report_core.h"
 
 struct report_settings {
     struct report_request request;
@@ -93,7 +94,8 @@ static struct error *report(struct report_settings *settings)
 
 static int run_report(int argc, char **argv)
 {
-    struct report_settings settings = {.request.top = REPORT_TOP_DEFAULT, .output = "-"};
+    struct report_settings settings = {
+        .request.top = REPORT_TOP_DEFAULT, .request.read_other = report_read_core, .output = "-"};
     int status = EXIT_OK;
     if (command_parse(&cmd_report, argc, argv, &settings, &status)) {
         struct error *err = report(&settings);

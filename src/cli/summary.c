@@ -15,6 +15,7 @@
 struct ranked {
     const struct profile_sample *sample;
     const struct result_stack *facts;
+    const struct record_options *options;
 };
 
 typedef VEC(struct ranked) ranking;
@@ -24,10 +25,18 @@ static double value(const struct ranked *stack, enum heap_value which)
     return (double)stack->sample->values[which];
 }
 
+// All that it holds, unless the profile reaches back to before the recording.
+static double growth(const struct ranked *stack)
+{
+    return fmax(value(stack, HEAP_LIVE_BYTES) - stack->facts->base_bytes, 0);
+}
+
 static int compare_ranked(const void *left, const void *right)
 {
     const struct ranked *a = left, *b = right;
-    int order = COMPARE(value(b, HEAP_LIVE_BYTES), value(a, HEAP_LIVE_BYTES));
+    int order = COMPARE(growth(b), growth(a));
+    if (!order)
+        order = COMPARE(value(b, HEAP_LIVE_BYTES), value(a, HEAP_LIVE_BYTES));
     return order ? order : COMPARE(a->sample, b->sample);
 }
 
@@ -42,7 +51,7 @@ static const struct ranked *find_suspect(const ranking *stacks)
             continue;
         // A cache that is filling up frees much of what it allocates, and a leak often nothing.
         double kept = 1 - stack->facts->freed_share;
-        double score = value(stack, HEAP_LIVE_BYTES) * fmax(kept * kept, 0.01);
+        double score = growth(stack) * fmax(kept * kept, 0.01);
         if (score > best_score) {
             best = stack;
             best_score = score;
@@ -66,7 +75,7 @@ static void print_spark(FILE *out, const struct result_stack *facts)
     float peak = 0;
     for (size_t i = 0; i < facts->history_count; i++)
         peak = fmaxf(peak, facts->history[i]);
-    if (facts->trend == TREND_UNKNOWN || peak <= 0 || !takes_utf8())
+    if (facts->trend == TREND_UNKNOWN || facts->trend >= TREND_FLAT || peak <= 0 || !takes_utf8())
         return;
 
     size_t columns = MIN(facts->history_count, SPARK_COLUMNS);
@@ -78,7 +87,7 @@ static void print_spark(FILE *out, const struct result_stack *facts)
 }
 
 // An exact figure is given to the byte.
-static void print_amount(FILE *out, double bytes, double margin, double blocks)
+static void print_amount(FILE *out, double bytes, double margin, double blocks, const char *item)
 {
     bool exact = margin < 0.5;
     fputs(units_size(bytes).text, out);
@@ -86,43 +95,75 @@ static void print_amount(FILE *out, double bytes, double margin, double blocks)
         fprintf(out, " +/- %s", units_size(margin).text);
     else if (bytes >= KIB)
         fprintf(out, " (%s bytes)", units_count(bytes).text);
-    fprintf(out, " in %s%s", exact ? "" : "about ", units_count_of(blocks, "block").text);
+    fprintf(out, " in %s%s", exact ? "" : "about ", units_count_of(blocks, item).text);
 }
 
 static void print_stack(FILE *out, const struct profile *profile, const struct ranked *stack,
                         size_t number)
 {
+    const struct record_type_info *type = &record_types[stack->options->type];
     fprintf(out, "\n#%-2zu ", number);
     print_amount(out, value(stack, HEAP_LIVE_BYTES), stack->facts->margin_bytes,
-                 value(stack, HEAP_LIVE_BLOCKS));
-    fprintf(out, "\n    %s; ", trend_describe(stack->facts->trend));
+                 value(stack, HEAP_LIVE_BLOCKS), type->item);
+    for (size_t i = 0; i < stack->sample->label_count; i++) {
+        const struct profile_label *label = &profile->labels.items[stack->sample->first_label + i];
+        if (label->text)
+            fprintf(out, " [%s]", profile_text(profile, label->text));
+    }
+    fputs("\n    ", out);
+    if (stack->facts->base_bytes > 0 && growth(stack) > 0)
+        fprintf(out, "+%s in the recording; ", units_size(growth(stack)).text);
+    if (!stack->options->at_once)
+        fprintf(out, "%s; ", trend_describe(stack->facts->trend));
 
     double freed = stack->facts->freed_share;
     if (freed <= 0)
-        fputs("none freed", out);
+        fprintf(out, "none %s", type->freed);
     else
-        fprintf(out, "%.0f %% of %s freed", fmin(fmax(freed * 100, 1), 99),
-                units_size(value(stack, HEAP_ALLOC_BYTES)).text);
+        fprintf(out, "%.0f %% of %s %s", fmin(fmax(freed * 100, 1), 99),
+                units_size(value(stack, HEAP_ALLOC_BYTES)).text, type->freed);
     print_spark(out, stack->facts);
     fputc('\n', out);
     frames_print(out, profile, stack->sample, true);
 }
 
-static void print_headline(FILE *out, const struct recorder *recorder, const struct result *result)
+static void print_totals(FILE *out, const struct recorder *recorder, const struct result *result)
 {
-    const struct ledger_account *total = &recorder->intake.ledger.total;
-    fprintf(out, "%s (PID %d), recorded for %s\n", recorder->process->name, recorder->process->pid,
-            units_time(recorder->elapsed_ns).text);
-    if (!recorder->intake.samples) {
-        fputs("Nothing was recorded.\n", out);
-    } else if (llround(total->live_blocks) == 0) {
-        fprintf(out, "It allocated %s, and freed all that was sampled.\n",
-                units_size(total->alloc_bytes).text);
-    } else {
-        fprintf(out, "It allocated %s, and still holds ", units_size(total->alloc_bytes).text);
-        print_amount(out, total->live_bytes, result->margin_bytes, total->live_blocks);
-        fputs(".\n", out);
+    const struct ledger *ledger = &recorder->intake.ledger;
+    const struct ledger_account *total = &ledger->total;
+    enum record_type type = recorder->options.type;
+    bool whole_life = recorder->go && !recorder->go->sees_only_new;
+    if (type == RECORD_FAULTS)
+        fprintf(out, "It took %s", units_count_of(total->alloc_blocks, "page fault").text);
+    else
+        fprintf(out, "%s %s %s", whole_life ? "Since it started it has" : "It",
+                type == RECORD_MMAP ? "mapped" : "allocated", units_size(total->alloc_bytes).text);
+    if (llround(total->live_blocks) == 0) {
+        fprintf(out, ", and %s all that was sampled.\n", record_types[type].freed);
+        return;
     }
+
+    fputs(type == RECORD_FAULTS ? ", which touched " : ", and still holds ", out);
+    print_amount(out, total->live_bytes, result->margin_bytes, total->live_blocks,
+                 record_types[type].item);
+    fputs(".\n", out);
+    double change = total->live_bytes - ledger->base_bytes;
+    if (!whole_life || recorder->options.at_once)
+        return;
+    if (fabs(change) < 1)
+        fputs("That did not change during the recording.\n", out);
+    else
+        fprintf(out, "That %s by %s during the recording; what grew comes first.\n",
+                change > 0 ? "grew" : "fell", units_size(fabs(change)).text);
+}
+
+static void print_title(FILE *out, const struct recorder *recorder)
+{
+    fprintf(out, "%s (PID %d), ", recorder->process->name, recorder->process->pid);
+    if (recorder->options.at_once)
+        fputs("read at once\n", out);
+    else
+        fprintf(out, "recorded for %s\n", units_time(recorder->elapsed_ns).text);
 }
 
 static void print_suspect(FILE *out, const struct profile *profile, const struct ranked *suspect,
@@ -130,17 +171,21 @@ static void print_suspect(FILE *out, const struct profile *profile, const struct
 {
     AUTO(vec_freep) stack_frames all = {0};
     stack_expand(profile, suspect->sample, &all);
+    if (!all.count)
+        return;
     fprintf(out, "Likeliest leak: #%zu, ", number);
     frames_print_one(out, profile, all.items, false);
     fputs(".\n", out);
 }
 
-static void print_stacks(FILE *out, const struct result *result, size_t top)
+static void print_stacks(FILE *out, const struct record_options *options,
+                         const struct result *result, size_t top)
 {
     AUTO(vec_freep) ranking stacks = {0};
     for (size_t i = 0; i < result->stacks.count; i++) {
         if (result->profile->samples.items[i].values[HEAP_LIVE_BLOCKS] > 0)
-            VEC_PUSH(&stacks, {&result->profile->samples.items[i], &result->stacks.items[i]});
+            VEC_PUSH(&stacks,
+                     {&result->profile->samples.items[i], &result->stacks.items[i], options});
     }
     VEC_SORT(&stacks, compare_ranked);
 
@@ -172,8 +217,15 @@ static void print_note(FILE *out, const char *topic, const char *text)
 void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
                    size_t top, const char *path, const char *report_path)
 {
-    print_headline(out, recorder, result);
-    print_stacks(out, result, top);
+    print_title(out, recorder);
+    if (!recorder_has_samples(recorder)) {
+        fputs("Nothing was recorded.\n", out);
+    } else if (recorder->options.type == RECORD_CPU) {
+        summary_print_cpu(out, result->profile, top);
+    } else {
+        print_totals(out, recorder, result);
+        print_stacks(out, &recorder->options, result, top);
+    }
     fputc('\n', out);
 
     AUTO(notes_free) notes list = {0};

@@ -9,3 +9,6 @@
  *  series, and @report_path that of a report; either is NULL if there is none. */
 void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
                    size_t top, const char *path, const char *report_path);
+
+/** The part between the first line and the notes, for a CPU profile that has samples. */
+void summary_print_cpu(FILE *out, const struct profile *profile, size_t top);

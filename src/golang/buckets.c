@@ -59,7 +59,8 @@ struct error *buckets_open(const struct golang *go, struct buckets *buckets)
                            NAMES("runtime.parsedebugvars", "runtime.parsegodebug"));
     buckets->cycle_addr = find_cycle(go);
     buckets->last_collection_addr = find_last_collection(go);
-    if (!buckets->list_addr || !buckets->cycle_addr || !buckets->rate_addr || buckets->rate_addr % 8)
+    if (!buckets->list_addr || !buckets->cycle_addr || !buckets->rate_addr ||
+        buckets->rate_addr % 8)
         return golang_unknown_layout(go, "the code of its heap profiler is");
     return NULL;
 }
@@ -127,7 +128,8 @@ static uint32_t add_stack(struct buckets *buckets, struct unwinder *unwinder, co
 static bool add_new(struct buckets *buckets, struct unwinder *unwinder)
 {
     const struct golang *go = buckets->go;
-    uint64_t addr, known = buckets->list.count ? buckets->list.items[buckets->list.count - 1].addr : 0;
+    uint64_t addr,
+        known = buckets->list.count ? buckets->list.items[buckets->list.count - 1].addr : 0;
     if (!golang_read(go, buckets->list_addr, &addr, sizeof(addr)))
         return false;
 
@@ -168,7 +170,8 @@ static bool read_counters(const struct golang *go, const struct bucket *bucket, 
         if ((set[0] | set[1]) >> 48 || (stride == 4 && (set[2] != set[0] * bucket->block_bytes ||
                                                         set[3] != set[1] * bucket->block_bytes)))
             return false;
-        struct bucket_counts *sum = !i || i - 1 == cycle % FUTURES ? &ret->published : &ret->pending;
+        struct bucket_counts *sum =
+            !i || i - 1 == cycle % FUTURES ? &ret->published : &ret->pending;
         sum->allocs += set[0];
         sum->frees += set[1];
     }

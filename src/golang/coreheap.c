@@ -7,7 +7,7 @@
 
 static void add_sample(struct profile *profile, const struct buckets *buckets,
                        const struct bucket *bucket, struct bucket_counts counts,
-                       const struct locations *locations)
+                       const uint32_t *locations)
 {
     struct bucket_estimate all = buckets_scale(bucket, (double)counts.allocs, buckets->rate);
     struct bucket_estimate live =
@@ -21,7 +21,7 @@ static void add_sample(struct profile *profile, const struct buckets *buckets,
     size_t bytes;
     const uint32_t *words = intern_get(&buckets->stacks, bucket->stack, &bytes);
     for (size_t i = 0; i + 1 < bytes / sizeof(*words); i++)
-        profile_add_frame(profile, locations->by_frame.items[words[i]]);
+        profile_add_frame(profile, locations[words[i]]);
 }
 
 static void describe(struct profile *profile, const struct buckets *buckets)
@@ -56,17 +56,17 @@ struct error *coreheap_read(struct image *image, struct profile **ret)
                          "profiler; record the running process with heapsnap -p PID");
 
     struct profile *profile = profile_new();
-    AUTO(locations_free) struct locations locations = {0};
-    locations_take(&locations, unwinder);
-    locations_name(&locations, profile,
-                   &(struct locations_request){.program = go.program.binary,
-                                               .root_fd = image->root_fd});
+    AUTO(freep)
+    uint32_t *locations =
+        locations_add(profile, &(struct locations_request){.unwinder = unwinder,
+                                                           .program = go.program.binary,
+                                                           .root_fd = image->root_fd});
     describe(profile, &buckets);
     bool all_pending = buckets_all_pending(&buckets);
     VEC_FOREACH (bucket, &buckets.list) {
         struct bucket_counts counts = buckets_shown(bucket, all_pending);
         if (counts.allocs)
-            add_sample(profile, &buckets, bucket, counts, &locations);
+            add_sample(profile, &buckets, bucket, counts, locations);
     }
     *ret = profile;
     return NULL;

@@ -36,7 +36,7 @@ static const struct layout {
     unsigned last_release;
     size_t saved_bp, syscall_sp, status, creator;
 } layouts[] = {
-    {20, 13, 14, 18, 37}, {22, 13, 14, 18, 35},       {24, 13, 14, 19, 36},
+    {20, 13, 14, 18, 37}, {22, 13, 14, 18, 35},         {24, 13, 14, 19, 36},
     {25, 12, 13, 18, 35}, {UINT32_MAX, 12, 13, 18, 36},
 };
 

@@ -153,7 +153,8 @@ int64_t golang_find_thread_slot(const struct golang *go)
     for (size_t i = 0; i < list.count; i++) {
         if (list.items[i].bytes[0] != FS_PREFIX)
             continue;
-        const struct x86_instruction *holder = &list.items[list.items[i].length < 9 && i ? i - 1 : i];
+        const struct x86_instruction *holder =
+            &list.items[list.items[i].length < 9 && i ? i - 1 : i];
         int32_t offset = 0;
         if (holder->length >= 7 && !holder->memory_addr)
             memcpy(&offset, holder->bytes + holder->length - sizeof(offset), sizeof(offset));

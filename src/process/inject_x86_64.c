@@ -33,15 +33,15 @@ static uint64_t read_word(const struct process *process, uint64_t addr)
     return error_failed(process_read(process, addr, &word, sizeof(word))) ? 0 : word;
 }
 
-// The threads that Go makes have their stacks in its heap, among the goroutines'. The word below the
-// thread pointer leads to what the thread runs, which starts with the bounds of its stack.
+// The threads that Go makes have their stacks in its heap, among the goroutines'. The word below
+// the thread pointer leads to what the thread runs, which starts with the bounds of its stack.
 static bool is_on_go_system_stack(const struct process *process,
                                   const struct user_regs_struct *regs)
 {
     uint64_t running = read_word(process, regs->fs_base - 8), low = read_word(process, running);
     uint64_t thread = read_word(process, running + GO_THREAD_OFFSET);
     return running && read_word(process, thread) == running && regs->rsp > low &&
-           regs->rsp - low > 2 * sizeof(struct script) &&
+           regs->rsp - low > 2 * sizeof((struct script){0}.words) &&
            regs->rsp < read_word(process, running + 8);
 }
 

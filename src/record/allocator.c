@@ -135,11 +135,6 @@ static struct error *find_landings(struct allocator *allocator)
 static struct error *explain_absence(const struct process *process, const struct loader *loader)
 {
     const struct binary *program = loader->program.binary;
-    if (binary_has_section(program, ".go.buildinfo"))
-        return error_new(ERR_UNSUPPORTED,
-                         "%s (PID %d) is a Go program, which does not call malloc; use its own "
-                         "/debug/pprof/heap",
-                         process->name, process->pid);
     if (!binary_segment(program, PT_INTERP))
         return error_new(ERR_UNSUPPORTED,
                          "%s (PID %d) is linked statically and has no symbols for malloc and "

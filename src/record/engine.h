@@ -1,4 +1,5 @@
 // An engine makes a process's calls to its allocator reach the collector, sampled to a plan.
+// Three more do the same for its CPU time, its page faults and its mappings.
 #pragma once
 
 #include "record/allocator.h"
@@ -10,6 +11,7 @@ struct engine_setup {
     const struct allocator *allocator;
     struct collector *collector;
     uint64_t seed;
+    uint64_t tick_ns; // of CPU time
     uint64_t *longest_pause_ns;
     string_list *warnings;
 };
@@ -28,6 +30,7 @@ struct engine {
 struct engine_ops {
     const char *name;
     double untrapped_ns; // added to an allocation and its free, besides any traps
+    unsigned programs;   // as in struct collector_options
 
     /** Fails with ERR_UNSAFE where this engine must not be used. After a failure, the caller
      *  detaches the collector. */
@@ -42,3 +45,4 @@ struct engine_ops {
 };
 
 extern const struct engine_ops engine_gate, engine_probe;
+extern const struct engine_ops engine_cpu, engine_faults, engine_mmap;

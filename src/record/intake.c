@@ -4,6 +4,9 @@
 
 #include "base/clock.h"
 #include "record/estimate.h"
+#include "record/traces.h"
+
+#define MAX_LABELS 65536
 
 // Code that no module covers, as a JIT's, prompts a look at the mappings. That gets this share of
 // the time at most.
@@ -17,6 +20,7 @@ void intake_init(struct intake *intake, struct modules *modules, size_t max_live
         .max_live = max_live,
     };
     ledger_init(&intake->ledger);
+    spans_init(&intake->spans, &intake->ledger);
 }
 
 void intake_free(struct intake *intake)
@@ -24,6 +28,10 @@ void intake_free(struct intake *intake)
     unwinder_free(intake->unwinder);
     ledger_free(&intake->ledger);
     free(intake->dropped.items);
+    intern_free(&intake->labels);
+    spans_free(&intake->spans);
+    for (size_t i = 0; i < INTAKE_GOROUTINES; i++)
+        free(intake->goroutines[i]);
 }
 
 static struct registers registers_of(const struct caller_regs *caller)
@@ -76,24 +84,61 @@ static void count_sample(struct intake *intake, uint64_t interval)
     intake->widest_interval = MAX(intake->widest_interval, interval);
 }
 
-// The number of the sample's stack, or LEDGER_NO_STACK for that of an inner call.
-static uint32_t unwind(struct intake *intake, const struct alloc_event *event)
+uint32_t intake_label(struct intake *intake, const char *text)
 {
-    struct stack_window stack = {
-        .addr = event->stack_addr, .size = event->stack_bytes, .bytes = event->stack};
-    struct registers regs = registers_of(&event->sample.regs);
+    if (intern_count(&intake->labels) >= MAX_LABELS &&
+        intern_find(&intake->labels, text, strlen(text)) == INTERN_NONE)
+        text = "[too many names]";
+    return intern_add(&intake->labels, text, strlen(text)) + 1;
+}
+
+uint32_t intake_stack(struct intake *intake, const uint32_t *frames, size_t count,
+                      enum unwind_end end, uint32_t label)
+{
+    uint32_t words[UNWIND_MAX_FRAMES + 1];
+    count = MIN(count, UNWIND_MAX_FRAMES);
+    memcpy(words, frames, count * sizeof(*words));
+    words[count] = end | label << INTAKE_LABEL_SHIFT;
+    return ledger_stack(&intake->ledger, words, count + 1);
+}
+
+static void take_goroutine(struct intake *intake, const struct goroutine_event *event)
+{
+    struct goroutine_event **slot = &intake->goroutines[event->head.tid % INTAKE_GOROUTINES];
+    if (!*slot)
+        *slot = xzalloc(sizeof(**slot));
+    **slot = *event;
+}
+
+static bool read_goroutine(void *context, uint64_t addr, uint64_t *ret)
+{
+    const struct goroutine_event *event = context;
+    uint64_t offset = addr - event->stack_addr, bytes = MIN(event->stack_bytes, GOROUTINE_BYTES);
+    if (offset > bytes || bytes - offset < sizeof(*ret))
+        return false;
+    memcpy(ret, event->stack + offset, sizeof(*ret));
+    return true;
+}
+
+uint32_t intake_unwind(struct intake *intake, uint32_t tid, struct registers regs,
+                       struct stack_window stack, uint32_t label)
+{
+    struct goroutine_event *goroutine = intake->goroutines[tid % INTAKE_GOROUTINES];
+    if (goroutine && goroutine->head.tid == tid &&
+        goroutine->head.address == regs.values[REGISTER_SP]) {
+        goroutine->head.tid = 0;
+        stack.read_rest = read_goroutine;
+        stack.context = goroutine;
+    }
+
     struct backtrace trace;
     unwinder_walk(intake->unwinder, regs, &stack, &trace);
     if (is_inner_call(intake, &trace))
         return LEDGER_NO_STACK;
-    if (trace.end == UNWIND_OUTSIDE && intake_scan_modules(intake))
+    if (trace.left_modules && intake_scan_modules(intake))
         unwinder_walk(intake->unwinder, regs, &stack, &trace);
     intake->samples_by_end[trace.end]++;
-
-    uint32_t words[UNWIND_MAX_FRAMES + 1];
-    memcpy(words, trace.frames, trace.count * sizeof(*words));
-    words[trace.count] = trace.end;
-    return ledger_stack(&intake->ledger, words, trace.count + 1);
+    return intake_stack(intake, trace.frames, trace.count, trace.end, label);
 }
 
 static bool forget(void *context, uint64_t address)
@@ -110,15 +155,9 @@ void intake_forget(struct intake *intake, uint64_t deadline_ns)
                          intake->ledger.floor_rank);
 }
 
-static void take_alloc(struct intake *intake, const struct alloc_event *event)
+void intake_book(struct intake *intake, struct ledger_sample entry)
 {
-    struct ledger_sample entry = {
-        .address = event->head.address,
-        .size = event->sample.size,
-        .interval = MIN(event->sample.interval, SAMPLING_MAX_INTERVAL),
-        .rank = (uint32_t)event->sample.rank,
-        .stack = unwind(intake, event),
-    };
+    entry.interval = MIN(entry.interval, SAMPLING_MAX_INTERVAL);
     if (entry.stack != LEDGER_NO_STACK)
         count_sample(intake, entry.interval);
     if (intake->pacer)
@@ -129,6 +168,21 @@ static void take_alloc(struct intake *intake, const struct alloc_event *event)
         forget(intake, entry.address);
     if (intake->ledger.blocks.count > intake->max_live)
         intake_thin(intake);
+}
+
+static void take_alloc(struct intake *intake, const struct alloc_event *event)
+{
+    struct stack_window stack = {
+        .addr = event->stack_addr, .size = event->stack_bytes, .bytes = event->stack};
+    intake_book(intake, (struct ledger_sample){
+                            .address = event->head.address,
+                            .size = event->sample.size,
+                            .interval = event->sample.interval,
+                            .rank = (uint32_t)event->sample.rank,
+                            .stack = intake_unwind(intake, event->head.tid,
+                                                   registers_of(&event->sample.regs), stack,
+                                                   intake->alloc_label),
+                        });
 }
 
 static void take_load(struct intake *intake, const struct load_event *event)
@@ -172,6 +226,18 @@ void intake_event(void *context, const struct event *event, size_t bytes)
     case EVENT_OBJECTS:
         take_objects(intake, (const struct objects_event *)event);
         break;
+    case EVENT_GOROUTINE:
+        take_goroutine(intake, (const struct goroutine_event *)event);
+        break;
+    case EVENT_TICK:
+    case EVENT_FAULT:
+    case EVENT_MAPPED:
+    case EVENT_UNMAPPED:
+        traces_take(intake, (const struct trace_event *)event);
+        break;
+    case EVENT_UNMAPPING:
+        spans_begin(&intake->spans, event->tid);
+        break;
     default:
         break;
     }
@@ -190,7 +256,10 @@ static bool is_live(void *collector, uint64_t address)
 
 void intake_reconcile(struct intake *intake)
 {
-    ledger_settle(&intake->ledger, is_live, intake->collector);
+    if (intake->spans.count)
+        traces_reconcile(intake);
+    else
+        ledger_settle(&intake->ledger, is_live, intake->collector);
 }
 
 uint64_t intake_usual_interval(const struct intake *intake)

@@ -5,9 +5,15 @@
 #include "record/engine.h"
 #include "record/ledger.h"
 #include "record/pacer.h"
+#include "record/spans.h"
 #include "symbol/unwind.h"
 
-/** A stack in the ledger is its frames, innermost first, and then its `enum unwind_end`. */
+#define INTAKE_NO_LABEL 0
+#define INTAKE_LABEL_SHIFT 8
+#define INTAKE_GOROUTINES 64
+
+/** A stack in the ledger is its frames, innermost first, and then a word with its
+ *  `enum unwind_end` and, above INTAKE_LABEL_SHIFT, its label. */
 struct intake {
     // Borrowed.
     struct modules *modules;
@@ -22,6 +28,11 @@ struct intake {
     bool follows_loader; // load events can be relied on
     uint64_t next_scan_ns;
     VEC(uint64_t) dropped; // blocks that the ledger has let go and the kernel still lists
+    struct intern labels;  // a label is its text's id plus one
+    uint32_t alloc_label;
+    uint64_t tick_ns;
+    struct spans spans;
+    struct goroutine_event *goroutines[INTAKE_GOROUTINES]; // that wait for their samples, by thread
 
     uint64_t samples, event_bytes;
     uint64_t samples_by_end[UNWIND_TOO_DEEP + 1];
@@ -36,6 +47,19 @@ void intake_free(struct intake *intake);
 
 /** A collector_handler whose context is a `struct intake`. */
 void intake_event(void *context, const struct event *event, size_t bytes);
+
+uint32_t intake_label(struct intake *intake, const char *text);
+
+/** The number in the ledger of the stack with these @frames. */
+uint32_t intake_stack(struct intake *intake, const uint32_t *frames, size_t count,
+                      enum unwind_end end, uint32_t label);
+
+/** The same for a stack of thread @tid, or LEDGER_NO_STACK for that of an inner call. */
+uint32_t intake_unwind(struct intake *intake, uint32_t tid, struct registers regs,
+                       struct stack_window stack, uint32_t label);
+
+/** Enters a sample that was drawn by the plan. */
+void intake_book(struct intake *intake, struct ledger_sample entry);
 
 /** Looks at the mappings afresh, unless that was done too lately. Tells whether it did. */
 bool intake_scan_modules(struct intake *intake);

@@ -17,14 +17,17 @@ struct ledger_account {
 
 struct ledger_stack {
     struct ledger_account account;
-    bool any_freed; // after thinning, what is live no longer equals what was allocated
-    float history[LEDGER_HISTORY]; // live bytes, at even steps
+    bool any_freed;           // after thinning, what is live no longer equals what was allocated
+    uint64_t copied_interval; // 0 unless the account is a copy of a sampler's inside the process
+    double base_bytes;        // live when the recording began
+    float history[LEDGER_HISTORY]; // live bytes above the base, at even steps
 };
 
 struct ledger {
     struct intern stack_ids;
     VEC(struct ledger_stack) stacks;
     struct ledger_account total;
+    double base_bytes;
     struct intmap blocks;   // by address
     struct intmap detached; // by thread
     uint32_t floor_rank;
@@ -49,6 +52,18 @@ uint32_t ledger_stack(struct ledger *ledger, const uint32_t *words, size_t count
 
 /** Returns false if the sample ranks below the floor, and so is counted but not kept. */
 bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample);
+
+/** Makes a block live without counting it as allocated: it is what is left of another. */
+void ledger_keep(struct ledger *ledger, const struct ledger_sample *sample);
+
+/** Stacks whose accounts are copied from elsewhere have no blocks. They are cleared, and then added
+ *  to, at each reading. @interval is that at which they were sampled. */
+void ledger_clear_copied(struct ledger *ledger);
+void ledger_add_copied(struct ledger *ledger, uint32_t stack, uint64_t interval,
+                       struct ledger_account account);
+
+/** Takes what is live now as the base from which growth is counted. */
+void ledger_mark_base(struct ledger *ledger);
 
 /** A block that the ledger does not know is ignored. */
 void ledger_release(struct ledger *ledger, uint64_t address);

@@ -6,7 +6,7 @@
 
 #define LEAST_SHARE 0.0001 // that is printed as a figure
 
-static PRINTF(3) void add(notes *list, const char *topic, const char *format, ...)
+void notes_add(notes *list, const char *topic, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -22,35 +22,43 @@ static struct units_text samples_text(uint64_t count)
 static void add_memory(const struct recorder *recorder, notes *list)
 {
     double first = (double)recorder->first_rss_bytes, last = (double)recorder->last_rss_bytes;
-    add(list, "RSS", "%s%s (%s to %s), beside +%s recorded", last < first ? "-" : "+",
-        units_size(fabs(last - first)).text, units_size(first).text, units_size(last).text,
-        units_size(recorder->intake.ledger.total.live_bytes).text);
+    const struct ledger *ledger = &recorder->intake.ledger;
+    double recorded = ledger->total.live_bytes - ledger->base_bytes;
+    if (recorder->options.at_once) {
+        notes_add(list, "RSS", "%s", units_size(last).text);
+        return;
+    }
+    notes_add(list, "RSS", "%s%s (%s to %s), beside %s%s recorded", last < first ? "-" : "+",
+              units_size(fabs(last - first)).text, units_size(first).text, units_size(last).text,
+              recorded <= -1 ? "-" : "+", units_size(fabs(recorded)).text);
+    notes_add_growth_hint(recorder, list);
 }
 
 static void add_sampling(const struct recorder *recorder, notes *list)
 {
     const struct intake *intake = &recorder->intake;
     const char *mode = recorder->options.interval == RECORD_SAMPLE_AUTO ? " (auto)" : "";
+    const char *event = record_types[recorder->options.type].event;
     struct units_text samples = samples_text(intake->samples);
     uint64_t usual = intake_usual_interval(intake);
     if (!intake->samples && !*mode)
         usual = recorder->options.interval;
 
     if (usual)
-        add(list, "Sampling", "one sample in %s%s; %s; error bars are at 99 %%",
-            units_size((double)usual).text, mode, samples.text);
+        notes_add(list, "Sampling", "one sample in %s%s; %s; error bars are at 99 %%",
+                  units_size((double)usual).text, mode, samples.text);
     else if (intake->widest_interval && *mode)
-        add(list, "Sampling",
-            "every allocation%s, but one sample in up to %s when busy; %s; error bars "
-            "are at 99 %%",
-            mode, units_size((double)intake->widest_interval).text, samples.text);
+        notes_add(list, "Sampling",
+                  "every %s%s, but one sample in up to %s when busy; %s; error bars "
+                  "are at 99 %%",
+                  event, mode, units_size((double)intake->widest_interval).text, samples.text);
     else
-        add(list, "Sampling", "every allocation%s; %s", mode, samples.text);
+        notes_add(list, "Sampling", "every %s%s; %s", event, mode, samples.text);
 
     if (intake->ledger.floor_rank)
-        add(list, "Thinned", "more than %s were live, so live figures rest on one in %s",
-            samples_text(intake->max_live).text,
-            units_size(ldexp(1, (int)intake->ledger.floor_rank)).text);
+        notes_add(list, "Thinned", "more than %s were live, so live figures rest on one in %s",
+                  samples_text(intake->max_live).text,
+                  units_size(ldexp(1, (int)intake->ledger.floor_rank)).text);
 }
 
 static void add_cost(const struct recorder *recorder, notes *list)
@@ -61,9 +69,9 @@ static void add_cost(const struct recorder *recorder, notes *list)
             ? xasprintf("paused for %s at most", units_time(recorder->longest_pause_ns).text)
             : xstrdup("never paused");
     double share = overhead_overall(&recorder->overhead);
-    add(list, "Cost", "%s %s of %s; %s", share < LEAST_SHARE ? "under" : "about",
-        units_percent(fmax(share, LEAST_SHARE)).text,
-        recorder->cpu_ns > recorder->elapsed_ns ? "its CPU time" : "one core", pause);
+    notes_add(list, "Cost", "%s %s of %s; %s", share < LEAST_SHARE ? "under" : "about",
+              units_percent(fmax(share, LEAST_SHARE)).text,
+              recorder->cpu_ns > recorder->elapsed_ns ? "its CPU time" : "one core", pause);
 }
 
 static void add_losses(const struct recorder *recorder, notes *list)
@@ -74,31 +82,52 @@ static void add_losses(const struct recorder *recorder, notes *list)
     uint64_t unknown_code = ends[UNWIND_OUTSIDE] + ends[UNWIND_NO_RULE];
     size_t before = list->count;
 
-    if (lost)
-        add(list, "Lost",
+    enum record_type type = recorder->options.type;
+    if (lost && (type == RECORD_CPU || type == RECORD_MMAP))
+        notes_add(list, "Lost", "%s that came too fast, so the figures are too low",
+                  samples_text(lost).text);
+    else if (lost)
+        notes_add(
+            list, "Lost",
             "%s (%s or more) that came too fast, so the figures are too low; use a wider --sample",
             samples_text(lost).text, units_size((double)counters->lost_alloc_bytes).text);
-    if (counters->lost_frees)
-        add(list, "Lost", "%s that came too fast; their blocks are still counted as freed",
-            units_count_of((double)counters->lost_frees, "free").text);
+    if (recorder->intake.spans.unfollowed)
+        notes_add(list, "Lost", "%s past the first million that were held at once",
+                  units_count_of((double)recorder->intake.spans.unfollowed, "mapping").text);
+    if (counters->lost_frees && type == RECORD_MMAP)
+        notes_add(list, "Lost", "%s that came too fast; only what is still mapped is counted",
+                  units_count_of((double)counters->lost_frees, "unmapping").text);
+    else if (counters->lost_frees)
+        notes_add(list, "Lost", "%s that came too fast; their blocks are still counted as freed",
+                  units_count_of((double)counters->lost_frees, "free").text);
     if (counters->lost_loads)
-        add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
-            units_count_of((double)counters->lost_loads, "report").text);
+        notes_add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
+                  units_count_of((double)counters->lost_loads, "report").text);
     if (ends[UNWIND_NO_STACK])
-        add(list, "Lost", "the outer frames of %s, on a signal stack or past --stack-bytes %s",
-            samples_text(ends[UNWIND_NO_STACK]).text,
-            units_size((double)recorder->options.stack_bytes).text);
+        notes_add(list, "Lost",
+                  "the outer frames of %s, on a signal stack or past --stack-bytes %s",
+                  samples_text(ends[UNWIND_NO_STACK]).text,
+                  units_size((double)recorder->options.stack_bytes).text);
     if (unknown_code)
-        add(list, "Lost", "the outer frames of %s, in code without unwind tables",
-            samples_text(unknown_code).text);
+        notes_add(list, "Lost", "the outer frames of %s, in code without unwind tables",
+                  samples_text(unknown_code).text);
     if (ends[UNWIND_TOO_DEEP])
-        add(list, "Lost", "the outer frames of %s more than %d frames deep",
-            samples_text(ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
+        notes_add(list, "Lost", "the outer frames of %s more than %d frames deep",
+                  samples_text(ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
     if (recorder->intake.ledger.stacks.count > LEDGER_MAX_STACKS)
-        add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
-            units_count(LEDGER_MAX_STACKS).text);
+        notes_add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
+                  units_count(LEDGER_MAX_STACKS).text);
     if (list->count == before)
-        add(list, "Lost", "nothing");
+        notes_add(list, "Lost", "nothing");
+}
+
+static const char *how_to_cost_less(const struct recorder *recorder)
+{
+    if (recorder->options.type == RECORD_CPU)
+        return "lower --frequency";
+    return recorder->engine_ops == &engine_probe || recorder->options.type == RECORD_MMAP
+               ? "record at a quieter time"
+               : "use a wider --sample";
 }
 
 char *notes_early_end(const struct recorder *recorder)
@@ -109,10 +138,8 @@ char *notes_early_end(const struct recorder *recorder)
     case RECORD_TARGET_EXECED:
         return xstrdup("the process started another program; run heapsnap again to record that");
     case RECORD_TOO_COSTLY:
-        return xasprintf("the cost passed --max-overhead %g %%; raise that%s",
-                         recorder->options.max_overhead * 100,
-                         recorder->engine_ops == &engine_probe ? ", or record at a quieter time"
-                                                               : ", or use a wider --sample");
+        return xasprintf("the cost passed --max-overhead %g %%; raise that, or %s",
+                         recorder->options.max_overhead * 100, how_to_cost_less(recorder));
     case RECORD_FAILED:
         return xstrdup(recorder->failure->message);
     default:
@@ -123,8 +150,14 @@ char *notes_early_end(const struct recorder *recorder)
 char *notes_why_empty(const struct recorder *recorder)
 {
     const struct process *process = recorder->process;
-    if (recorder->intake.samples)
+    if (recorder_has_samples(recorder))
         return NULL;
+    if (recorder->options.type != RECORD_HEAP)
+        return xstrdup(record_types[recorder->options.type].idle);
+    if (recorder->go)
+        return xasprintf("it allocated too little for one sample in %s; record for longer, under "
+                         "the load that makes it grow",
+                         units_size((double)recorder->go->rate).text);
     if (recorder->status.saw_calls)
         return xstrdup("it called its allocator, but no block was sampled; record for longer, or "
                        "use --sample all");
@@ -135,8 +168,6 @@ char *notes_why_empty(const struct recorder *recorder)
                          "under the load that makes it grow";
     if (status.state == 'T')
         advice = "it is stopped; let it go on with kill -CONT";
-    else if (binary_has_section(recorder->loader.program.binary, ".go.buildinfo"))
-        advice = "it is a Go program, with a heap of its own; use its /debug/pprof/heap";
     else if (process_has_children(process))
         advice = "it has child processes, which may do the work; record one of those (pgrep -P)";
     return xasprintf("no calls to its allocator (%s) were seen: %s", recorder->allocator.name,
@@ -145,11 +176,22 @@ char *notes_why_empty(const struct recorder *recorder)
 
 void notes_collect(const struct recorder *recorder, notes *list)
 {
-    add_memory(recorder, list);
-    add(list, "Engine", "%s, on %s", recorder->engine_ops->name, recorder->allocator.name);
-    add_sampling(recorder, list);
-    add_cost(recorder, list);
-    add_losses(recorder, list);
+    enum record_type type = recorder->options.type;
+    if (type == RECORD_CPU)
+        notes_add_cpu(recorder, list);
+    else
+        add_memory(recorder, list);
+    if (recorder->go)
+        notes_add_go(recorder, list);
+    if (recorder->collector) {
+        if (type == RECORD_HEAP)
+            notes_add(list, "Engine", "%s, on %s", recorder->engine_ops->name,
+                      recorder->allocator.name);
+        if (type == RECORD_HEAP || type == RECORD_FAULTS)
+            add_sampling(recorder, list);
+        add_cost(recorder, list);
+        add_losses(recorder, list);
+    }
 
     char *text = notes_early_end(recorder);
     if (text)
@@ -157,7 +199,7 @@ void notes_collect(const struct recorder *recorder, notes *list)
     if ((text = notes_why_empty(recorder)))
         VEC_PUSH(list, {"Empty", text});
     VEC_FOREACH (warning, &recorder->warnings)
-        add(list, "Warning", "%s", *warning);
+        notes_add(list, "Warning", "%s", *warning);
 }
 
 void notes_free(notes *list)

@@ -3,14 +3,20 @@
 //     engine -> collector -> intake -> ledger
 //        ^                     |
 //        +------- pacer <------+
+//
+// A Go program's own heap goes straight into the ledger. Without cgo it has no engine or collector.
 #pragma once
 
-#include "record/intake.h"
+#include "record/goheap.h"
 #include "record/overhead.h"
+#include "record/type.h"
 
 #define RECORD_SAMPLE_AUTO UINT64_MAX
 
 struct record_options {
+    enum record_type type;
+    uint64_t frequency;              // of CPU samples, in Hz
+    bool at_once;                    // one reading of a Go program's heap, and no recording
     const struct engine_ops *engine; // NULL: the gate where it is safe, else probes
     uint64_t interval;               // bytes; 0 for every block, or RECORD_SAMPLE_AUTO
     uint64_t duration_ns;            // 0 for no limit
@@ -36,7 +42,9 @@ struct recorder {
     struct modules *modules;
     struct loader loader;
     struct allocator allocator;
-    struct collector *collector;
+    struct goheap *go;           // NULL unless a Go heap is recorded
+    char *method;                // such as "glibc, gate engine"
+    struct collector *collector; // NULL if that is all
     const struct engine_ops *engine_ops;
     struct engine *engine; // NULL once stopped
     struct intake intake;
@@ -52,6 +60,7 @@ struct recorder {
     uint64_t wake_ns, next_tick_ns, next_reconcile_ns, reconciled_frees;
     uint64_t longest_pause_ns;
     uint64_t first_rss_bytes, last_rss_bytes;
+    uint64_t first_data_bytes, last_data_bytes;
     struct engine_status status;
     struct collector_counters counters;
     struct overhead overhead;
@@ -71,6 +80,8 @@ void recorder_wake_at(struct recorder *recorder, uint64_t elapsed_ns);
 
 /** Brings the ledger, the clocks and the RSS up to this moment, for a capture. */
 void recorder_catch_up(struct recorder *recorder);
+
+bool recorder_has_samples(const struct recorder *recorder);
 
 /** Lets go of the process and reads the last events. What goes wrong becomes a warning. */
 void recorder_stop(struct recorder *recorder);

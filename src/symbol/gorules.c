@@ -9,8 +9,13 @@ static bool is_among(const char *name, const char *const *names)
 
 // Beyond these lies a goroutine that has been left, or a signal's frame without a rule.
 static const char *const starts[] = {
-    "runtime.mcall",     "runtime.morestack",           "runtime.clone", "runtime.sigtramp",
-    "runtime.sigreturn", "runtime.sigreturn__sigaction", NULL,
+    "runtime.mcall",
+    "runtime.morestack",
+    "runtime.clone",
+    "runtime.sigtramp",
+    "runtime.sigreturn",
+    "runtime.sigreturn__sigaction",
+    NULL,
 };
 
 // The runtime makes it look as if the interrupted instruction had called these.

@@ -11,17 +11,11 @@ struct batch {
     size_t count;
 };
 
-void locations_take(struct locations *locations, const struct unwinder *unwinder)
-{
-    while (locations->frames.count < unwinder_frame_count(unwinder))
-        VEC_PUSH(&locations->frames, *unwinder_frame(unwinder, (uint32_t)locations->frames.count));
-}
-
-static uint32_t find_mapping(struct locations *locations, struct profile *profile,
+static uint32_t find_mapping(struct profile *profile, struct locations_known *known,
                              const struct binary *binary)
 {
     bool added;
-    uint32_t *index = intmap_insert(&locations->mappings, binary->index + 1ULL, &added);
+    uint32_t *index = intmap_insert(&known->mappings, binary->index + 1ULL, &added);
     if (added) {
         uint64_t start = binary->first_bias + binary->code_start;
         struct profile_mapping mapping = {
@@ -60,11 +54,11 @@ static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct name
     return location;
 }
 
-static void name_batch(struct locations *locations, struct profile *profile,
-                       const struct locations_request *request, struct batch batch)
+static void name_batch(struct profile *profile, const struct locations_request *request,
+                       struct locations_known *known, struct batch batch)
 {
     const struct binary *binary = batch.binary;
-    const struct frame *frames = locations->frames.items;
+    const struct frame *frames = known->frames.items;
     AUTO(freep) struct perfmap_query *jit = xcalloc(batch.count, sizeof(*jit));
     for (size_t i = 0; i < batch.count; i++)
         jit[i].addr = binary->first_bias + frames[batch.ids[i]].addr;
@@ -72,47 +66,61 @@ static void name_batch(struct locations *locations, struct profile *profile,
         perfmap_name(file_open_in_root(request->root_fd, request->perf_map_path), jit, batch.count);
 
     uint32_t mapping = binary == request->program || binary->elf
-                           ? find_mapping(locations, profile, binary)
+                           ? find_mapping(profile, known, binary)
                            : PROFILE_NO_MAPPING;
-    bool may_download = request->may_download && request->may_download();
+    bool may_download = !request->may_download || request->may_download();
     AUTO(names_closep) struct names *names = names_open(binary, request->root_fd, may_download);
     for (size_t i = 0; i < batch.count; i++) {
-        locations->by_frame.items[batch.ids[i]] =
+        known->by_frame.items[batch.ids[i]] =
             add_frame(profile, mapping, names, &frames[batch.ids[i]], jit[i].name);
         free(jit[i].name);
     }
 }
 
 // One binary at a time, so that only one's debugging information is ever in memory.
-void locations_name(struct locations *locations, struct profile *profile,
-                    const struct locations_request *request)
+void locations_extend(struct profile *profile, const struct locations_request *request,
+                      struct locations_known *known)
 {
-    if (!locations->mappings.count)
-        locations->mappings = INTMAP_OF(uint32_t);
+    if (!known->mappings.count)
+        known->mappings = INTMAP_OF(uint32_t);
     if (request->program)
-        find_mapping(locations, profile, request->program);
+        find_mapping(profile, known, request->program);
 
     AUTO(vec_freep) index_list order = {0};
-    while (locations->by_frame.count < locations->frames.count) {
-        VEC_PUSH(&order, (uint32_t)locations->by_frame.count);
-        VEC_PUSH(&locations->by_frame, 0);
+    while (known->by_frame.count < known->frames.count) {
+        VEC_PUSH(&order, (uint32_t)known->by_frame.count);
+        VEC_PUSH(&known->by_frame, 0);
     }
-    const struct frame *frames = locations->frames.items;
-    VEC_SORT_WITH(&order, compare_frames, locations->frames.items);
+    const struct frame *frames = known->frames.items;
+    VEC_SORT_WITH(&order, compare_frames, known->frames.items);
 
     for (size_t i = 0; i < order.count;) {
         struct batch batch = {frames[order.items[i]].binary, order.items + i, 0};
         for (; i < order.count && frames[order.items[i]].binary == batch.binary; i++)
             batch.count++;
-        name_batch(locations, profile, request, batch);
+        name_batch(profile, request, known, batch);
     }
 }
 
-void locations_free(struct locations *locations)
+void locations_copy_frames(struct locations_known *known, const struct unwinder *unwinder)
 {
-    free(locations->frames.items);
-    free(locations->by_frame.items);
-    intmap_clear(&locations->mappings);
+    while (known->frames.count < unwinder_frame_count(unwinder))
+        VEC_PUSH(&known->frames, *unwinder_frame(unwinder, (uint32_t)known->frames.count));
+}
+
+void locations_known_free(struct locations_known *known)
+{
+    free(known->frames.items);
+    free(known->by_frame.items);
+    intmap_clear(&known->mappings);
+}
+
+uint32_t *locations_add(struct profile *profile, const struct locations_request *request)
+{
+    AUTO(locations_known_free) struct locations_known known = {0};
+    locations_copy_frames(&known, request->unwinder);
+    locations_extend(profile, request, &known);
+    return TAKE(known.by_frame.items);
 }
 
 uint32_t locations_add_marker(struct profile *profile, const char *text)

@@ -19,7 +19,9 @@ struct names {
     struct pclntab *go_table;
     bool is_unloaded; // the rest is read at the first address that is not Go's
     Dwfl *dwfl;
-    symtab symbols;
+    Dwfl_Module *module;
+    symtab symbols, variables;
+    bool has_variables;
     struct lines lines;
     Dwarf_Addr dwarf_bias;
     named_places found;
@@ -92,7 +94,8 @@ static void load(struct names *names)
     void **userdata;
     dwfl_module_info(module, &userdata, NULL, NULL, NULL, NULL, NULL, NULL);
     *userdata = names;
-    symtab_read(module, &names->symbols);
+    names->module = module;
+    symtab_read(module, false, &names->symbols);
     Dwarf *dwarf = dwfl_module_getdwarf(module, &names->dwarf_bias);
     if (dwarf)
         lines_index(&names->lines, dwarf);
@@ -127,6 +130,7 @@ void names_close(struct names *names)
     clear_found(names);
     free(names->found.items);
     free(names->symbols.items);
+    free(names->variables.items);
     lines_free(&names->lines);
     pclntab_close(names->go_table);
     dwfl_end(names->dwfl);
@@ -140,6 +144,13 @@ static char *full_path(const struct source_place *place)
     if (*place->file == '/' || !place->folder || *place->folder != '/')
         return xstrdup(place->file);
     return xasprintf("%s/%s", place->folder, place->file);
+}
+
+static void load_once(struct names *names)
+{
+    if (names->is_unloaded)
+        load(names);
+    names->is_unloaded = false;
 }
 
 static bool find_in_go(struct names *names, uint64_t addr)
@@ -158,9 +169,7 @@ const named_places *names_find(struct names *names, uint64_t addr)
     clear_found(names);
     if (find_in_go(names, addr))
         return &names->found;
-    if (names->is_unloaded)
-        load(names);
-    names->is_unloaded = false;
+    load_once(names);
 
     AUTO(vec_freep) source_places places = {0};
     lines_find(&names->lines, addr - names->dwarf_bias, &places);
@@ -181,4 +190,13 @@ const named_places *names_find(struct names *names, uint64_t addr)
         VEC_PUSH(&names->found, {demangle(name), name, full_path(place), place->line});
     }
     return &names->found;
+}
+
+const char *names_find_variable(struct names *names, uint64_t addr)
+{
+    load_once(names);
+    if (names->module && !names->has_variables)
+        symtab_read(names->module, true, &names->variables);
+    names->has_variables = true;
+    return symtab_find(&names->variables, addr);
 }

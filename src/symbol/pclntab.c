@@ -172,7 +172,8 @@ struct error *pclntab_open(const struct binary *binary, struct pclntab **ret)
     table->wrapper_kind = -1;
     TRY(pclntab_locate(table));
     if (!has_sound_trees(table))
-        return error_new(ERR_UNSUPPORTED, "its inlined calls are not laid out as %s should have them",
+        return error_new(ERR_UNSUPPORTED,
+                         "its inlined calls are not laid out as %s should have them",
                          table->version);
 
     // The kinds are numbered afresh in each version, and this function is always marked a wrapper.

@@ -124,8 +124,7 @@ static int compare_members(const void *left, const void *right)
                    ((const struct threads_member *)right)->id);
 }
 
-static void add_samples(struct survey *survey, const struct locations *locations,
-                        struct threads *threads)
+static void add_samples(struct survey *survey, const uint32_t *locations, struct threads *threads)
 {
     struct profile *profile = threads->profile;
     uint64_t reasons_addr = goroutine_find_reasons(&survey->go);
@@ -139,13 +138,14 @@ static void add_samples(struct survey *survey, const struct locations *locations
         VEC_SORT(&group->members, compare_members);
         group->sample = profile->samples.count;
         threads_add_sample(threads, (int64_t)group->members.count, words, frame_count, locations);
-        AUTO(freep) char *state = goroutine_state_name(&survey->go, reasons_addr, extras[KEY_STATE]);
+        AUTO(freep)
+        char *state = goroutine_state_name(&survey->go, reasons_addr, extras[KEY_STATE]);
         group->state = profile_intern(profile, state);
         profile_add_label(profile, (struct profile_label){.key = profile_intern(profile, "state"),
                                                           .text = group->state});
         if (extras[KEY_CREATOR] == NO_CREATOR)
             continue;
-        group->creator = innermost_at(profile, locations->by_frame.items[extras[KEY_CREATOR]]);
+        group->creator = innermost_at(profile, locations[extras[KEY_CREATOR]]);
         profile_add_label(profile, (struct profile_label){.key = profile_intern(profile, "creator"),
                                                           .text = group->creator.name});
     }
@@ -164,9 +164,8 @@ struct error *threads_find_goroutines(struct image *image, struct threads *ret)
     VEC_FOREACH (goroutine, &list)
         add_goroutine(&survey, goroutine, ret);
 
-    AUTO(locations_free) struct locations locations = {0};
-    threads_name_frames(ret, image, survey.unwinder, &locations);
-    add_samples(&survey, &locations, ret);
+    AUTO(freep) uint32_t *locations = threads_name_frames(ret, image, survey.unwinder);
+    add_samples(&survey, locations, ret);
     threads_sort(ret);
     return NULL;
 }

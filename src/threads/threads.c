@@ -28,12 +28,12 @@ static uint32_t unwind(struct image *image, const struct image_thread *thread,
 }
 
 void threads_add_sample(struct threads *threads, int64_t count, const uint32_t *words,
-                        size_t frame_count, const struct locations *locations)
+                        size_t frame_count, const uint32_t *locations)
 {
     struct profile *profile = threads->profile;
     profile_add_sample(profile, (int64_t[]){count});
     for (size_t i = 0; i < frame_count; i++)
-        profile_add_frame(profile, locations->by_frame.items[words[i]]);
+        profile_add_frame(profile, locations[words[i]]);
     if (words[frame_count] != UNWIND_COMPLETE) {
         profile_add_frame(profile, locations_add_marker(profile, "[cut short]"));
         threads->cut_count += (size_t)count;
@@ -41,7 +41,7 @@ void threads_add_sample(struct threads *threads, int64_t count, const uint32_t *
 }
 
 static void add_samples(struct threads *threads, struct threads_group *group, const uint32_t *words,
-                        size_t frame_count, const struct locations *locations)
+                        size_t frame_count, const uint32_t *locations)
 {
     struct profile *profile = threads->profile;
     group->sample = profile->samples.count;
@@ -77,21 +77,15 @@ void threads_init(struct threads *threads, const char *type)
     profile->period = 1;
 }
 
-static bool always(void)
-{
-    return true;
-}
-
-void threads_name_frames(struct threads *threads, const struct image *image,
-                         const struct unwinder *unwinder, struct locations *locations)
+uint32_t *threads_name_frames(struct threads *threads, const struct image *image,
+                              const struct unwinder *unwinder)
 {
     const struct module *program = modules_find(image->modules, image_auxv(image, AT_ENTRY));
     const struct process *process = image->modules->process;
     AUTO(freep) char *map_path = process ? perfmap_path(process) : NULL;
-    locations_take(locations, unwinder);
-    locations_name(locations, threads->profile,
-                   &(struct locations_request){program ? program->binary : NULL, image->root_fd,
-                                               map_path, always});
+    return locations_add(threads->profile,
+                         &(struct locations_request){unwinder, program ? program->binary : NULL,
+                                                     image->root_fd, NULL, map_path});
 }
 
 struct error *threads_find(struct image *image, struct threads *ret)
@@ -112,12 +106,11 @@ struct error *threads_find(struct image *image, struct threads *ret)
         VEC_PUSH(&ret->groups.items[id].members, {thread->tid, thread->name});
     }
 
-    AUTO(locations_free) struct locations locations = {0};
-    threads_name_frames(ret, image, unwinder, &locations);
+    AUTO(freep) uint32_t *locations = threads_name_frames(ret, image, unwinder);
     for (uint32_t id = 0; id < ret->groups.count; id++) {
         size_t bytes;
         const uint32_t *words = intern_get(&stacks, id, &bytes);
-        add_samples(ret, &ret->groups.items[id], words, bytes / sizeof(*words) - 1, &locations);
+        add_samples(ret, &ret->groups.items[id], words, bytes / sizeof(*words) - 1, locations);
     }
     threads_sort(ret);
     return NULL;

@@ -37,10 +37,12 @@ MUST_CHECK struct error *threads_find_goroutines(struct image *image, struct thr
 
 void threads_init(struct threads *threads, const char *type);
 struct stack_window threads_window(struct image *image);
-void threads_name_frames(struct threads *threads, const struct image *image,
-                         const struct unwinder *unwinder, struct locations *locations);
+
+/** As locations_add(). */
+uint32_t *threads_name_frames(struct threads *threads, const struct image *image,
+                              const struct unwinder *unwinder);
 
 /** Adds a sample of @count. @words are its frames, and then its `enum unwind_end`. */
 void threads_add_sample(struct threads *threads, int64_t count, const uint32_t *words,
-                        size_t frame_count, const struct locations *locations);
+                        size_t frame_count, const uint32_t *locations);
 void threads_sort(struct threads *threads);
