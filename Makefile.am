@@ -39,6 +39,7 @@ libheapsnap_a_SOURCES = \
 	src/base/json.c \
 	src/base/outfile.c \
 	src/base/parallel.c \
+	src/base/range.c \
 	src/base/sink.c \
 	src/base/spool.c \
 	src/base/text.c \

@@ -112,5 +112,5 @@ check_cpu() { # [BUILD FLAG...]
     stop_recording
     (($(pprof_flat samples main.spin) > 20))
     assert_stack '^main.spin < main.obey < main.main < runtime.main$' -sample_index=samples -tagshow=none
-    assert_stack '\[vdso\].* < .*main.readClock < main.obey|vdso_clock_gettime < .*main.readClock < main.obey' -sample_index=samples -tagshow=none
+    assert_stack '(clock_gettime|\[vdso\]\+0x[0-9a-f]+) < .*main.readClock < main.obey' -sample_index=samples -tagshow=none
 }
