@@ -6,11 +6,15 @@ noinst_LIBRARIES = libheapsnap.a
 
 heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
 heapsnap_SOURCES = \
+	src/cli/census.c \
+	src/cli/census_print.c \
 	src/cli/command.c \
 	src/cli/destination.c \
 	src/cli/frames.c \
 	src/cli/gcore.c \
 	src/cli/input.c \
+	src/cli/leaks.c \
+	src/cli/leaks_print.c \
 	src/cli/main.c \
 	src/cli/message.c \
 	src/cli/output.c \
@@ -37,6 +41,7 @@ libheapsnap_a_SOURCES = \
 	src/base/json.c \
 	src/base/outfile.c \
 	src/base/parallel.c \
+	src/base/range.c \
 	src/base/sink.c \
 	src/base/spool.c \
 	src/base/text.c \
@@ -66,6 +71,21 @@ libheapsnap_a_SOURCES = \
 	src/gate/gate.c \
 	src/gate/place.c \
 	src/gate/region.c \
+	src/heap/census.c \
+	src/heap/glibc_arenas.c \
+	src/heap/glibc_cached.c \
+	src/heap/glibc_runs.c \
+	src/heap/glibc_walk.c \
+	src/heap/graph.c \
+	src/heap/heap.c \
+	src/heap/holders.c \
+	src/heap/jemalloc.c \
+	src/heap/kinds.c \
+	src/heap/leaks.c \
+	src/heap/reach.c \
+	src/heap/regions.c \
+	src/heap/roots.c \
+	src/heap/statics.c \
 	src/image/binary.c \
 	src/image/core.c \
 	src/image/core_modules.c \
@@ -76,7 +96,9 @@ libheapsnap_a_SOURCES = \
 	src/image/loader.c \
 	src/image/locate.c \
 	src/image/modules.c \
+	src/image/reader.c \
 	src/image/stub.c \
+	src/process/exitwatch.c \
 	src/process/hold.c \
 	src/process/inject_x86_64.c \
 	src/process/instant.c \
@@ -116,6 +138,7 @@ libheapsnap_a_SOURCES = \
 	src/record/result.c \
 	src/record/snapshot.c \
 	src/record/uprobe.c \
+	src/record/verdicts.c \
 	src/strings/classify.c \
 	src/strings/classify_x86_64.c \
 	src/strings/counter.c \

@@ -46,3 +46,63 @@ start_mariadb() {
     wait_for mariadb_is_up
     sql -e 'create database t; create table t.a(id int primary key, v varchar(100))'
 }
+
+# Opens a connection that keeps so many prepared statements until `disconnect`.
+prepare_statements() { # COUNT
+    rm -f to-sql
+    mkfifo to-sql
+    sql --unbuffered <to-sql >sql.log 3>&- &
+    client=$!
+    exec {to_sql}>to-sql
+    seq "$1" | sed "s/.*/prepare s& from 'select v from t.a where id=& and v=\"forgotten-stmt\"';/" >&"$to_sql"
+    echo "select 'prepared';" >&"$to_sql"
+    wait_for grep -q prepared sql.log
+}
+
+has_no_statements() {
+    [[ $(sql -e "show global status like 'Prepared_stmt_count'" | cut -f2) == 0 ]]
+}
+
+disconnect() {
+    exec {to_sql}>&-
+    wait "$client"
+    wait_for has_no_statements
+}
+
+http_load() { # SOCKET
+    curl -sf --unix-socket "$1" 'http://localhost/?[1-300]' >/dev/null
+}
+
+# $target is the master, which has two workers.
+start_nginx() {
+    cat >nginx.conf <<END
+daemon off; user root; worker_processes 2; pid nginx.pid; events {}
+http {
+    access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
+    uwsgi_temp_path t; scgi_temp_path t;
+    server { listen unix:$PWD/nginx.sock; return 200 "ok"; }
+}
+END
+    background nginx -p "$PWD" -e stderr -c nginx.conf 2>nginx.log
+    target=$!
+    wait_for http_load nginx.sock
+}
+
+postgres_sql() {
+    psql -h "$postgres_folder" -U pg -Atc "$1" postgres
+}
+
+# It will not run as root, so it has a folder of its own that others can enter.
+start_postgres() {
+    local bin as_nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+    bin=$(dirname "$(find /usr/lib/postgresql -name initdb -print -quit)")
+    postgres_folder=$(mktemp -d)
+    cleanups+=("rm -rf $postgres_folder")
+    chown 65534 "$postgres_folder"
+    env -C / "${as_nobody[@]}" "$bin/initdb" -N -A trust -U pg -D "$postgres_folder/pg" >postgres.log
+    background env -C / "${as_nobody[@]}" "$bin/postgres" -D "$postgres_folder/pg" -k "$postgres_folder" \
+        -c listen_addresses= -c fsync=off -c shared_buffers=16MB -c shared_memory_type=mmap \
+        -c dynamic_shared_memory_type=mmap 2>postgres.log
+    target=$!
+    wait_for postgres_sql 'select 1'
+}

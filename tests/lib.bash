@@ -14,7 +14,9 @@ setup() {
 }
 
 teardown() {
-    kill -KILL "${started[@]}" 2>/dev/null || true
+    local workers=()
+    ((${#started[@]} == 0)) || mapfile -t workers < <(IFS=, && pgrep -P "${started[*]}")
+    kill -KILL "${started[@]}" "${workers[@]}" 2>/dev/null || true
     wait "${started[@]}" 2>/dev/null || true
     local cleanup
     for cleanup in "${cleanups[@]}"; do

@@ -32,3 +32,8 @@ void intmap_filter(struct intmap *map, bool (*keep)(void *context, uint64_t key,
 
 /** Returns the next value, or NULL after the last. Start with *@position at 0. */
 void *intmap_next(const struct intmap *map, size_t *position);
+
+static inline uint64_t intmap_key(const void *value)
+{
+    return ((const uint64_t *)value)[-1];
+}

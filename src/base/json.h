@@ -25,6 +25,7 @@ void json_string(struct json *json, const char *key, const char *text);
 
 void json_integer(struct json *json, const char *key, int64_t value);
 void json_real(struct json *json, const char *key, double value);
+void json_null(struct json *json, const char *key);
 void json_bool(struct json *json, const char *key, bool value);
 
 /** As a string in hex, since many readers lose bits of a 64-bit number. */

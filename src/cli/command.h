@@ -9,6 +9,7 @@ enum exit_status {
     EXIT_OK = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
+    EXIT_LEAKS = 3,
     EXIT_TOO_COSTLY = 4,
 };
 
@@ -43,7 +44,7 @@ extern const struct command *const commands[];
 extern const struct command cmd_record;
 extern const struct command cmd_gcore;
 extern const struct command cmd_strings;
-extern const struct command cmd_threads;
+extern const struct command cmd_threads, cmd_leaks, cmd_census;
 extern const struct command cmd_report, cmd_top;
 
 /** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed

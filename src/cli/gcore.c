@@ -109,10 +109,11 @@ static struct error *write_core(const struct gcore_settings *settings)
     // A write to a pipe can block for ever, so there a signal keeps its usual effect.
     if (outfile_takes_holes(file))
         catch_signals();
-    TRY(live_open(
-        input.process,
-        &(struct live_options){LIVE_AS_CORE, settings->input.freeze, input_announce_freeze},
-        &input.image));
+    TRY(live_open(input.process,
+                  &(struct live_options){.contents = LIVE_AS_CORE,
+                                         .freeze = settings->input.freeze,
+                                         .before_freeze = input_announce_freeze},
+                  &input.image));
     if (input.image->foreign)
         return error_new(ERR_UNSUPPORTED,
                          "%s is a 32-bit program, whose core gdb's gcore can write",

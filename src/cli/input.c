@@ -42,7 +42,9 @@ struct error *input_open(const struct input_settings *settings, enum live_conten
     if (settings->pid) {
         TRY(process_open(settings->pid, &input->process));
         return live_open(input->process,
-                         &(struct live_options){contents, settings->freeze, input_announce_freeze},
+                         &(struct live_options){.contents = contents,
+                                                .freeze = settings->freeze,
+                                                .before_freeze = input_announce_freeze},
                          &input->image);
     }
     TRY(locator_init(&input->locator, settings->sysroot, settings->exe));

@@ -10,7 +10,8 @@
 #include "config.h"
 
 const struct command *const commands[] = {
-    &cmd_record, &cmd_gcore, &cmd_strings, &cmd_threads, &cmd_report, &cmd_top, NULL,
+    &cmd_record, &cmd_gcore,  &cmd_strings, &cmd_threads, &cmd_leaks,
+    &cmd_census, &cmd_report, &cmd_top,     NULL,
 };
 
 static void prepare_process(void)

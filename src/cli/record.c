@@ -1,8 +1,10 @@
 // heapsnap record: attach, show progress, save the profile, sum it up.
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "cli/destination.h"
+#include "cli/input.h"
 #include "cli/message.h"
 #include "cli/signals.h"
 #include "cli/summary.h"
@@ -17,6 +19,7 @@ struct recording {
     struct destination destination;
     struct signals signals;
     struct snapshot snapshot;
+    struct verdicts verdicts;
     uint64_t next_due;        // of the series, in the unit of --every
     bool is_asked, was_asked; // by SIGUSR1: for the next snapshot, and for the one in hand
     size_t unsaved_snapshots;
@@ -83,6 +86,26 @@ static void tend_series(struct recording *recording)
     recorder_wake_at(recorder, every->ns ? recording->next_due : 0);
 }
 
+static bool is_about_to_exit(struct recording *recording)
+{
+    struct recorder *recorder = recording->recorder;
+    if (poll(&(struct pollfd){recorder->wake_fd, POLLIN, 0}, 1, 0) <= 0)
+        return false;
+    recorder->wake_fd = -1;
+    return verdicts_has_caught(&recording->verdicts, recorder);
+}
+
+static void stop(struct recording *recording)
+{
+    if (recording->settings->leaks) {
+        message_progress("looking for leaks");
+        collect_snapshot(recording, true);
+        is_about_to_exit(recording);
+        verdicts_stop(&recording->verdicts, recording->recorder, input_announce_freeze);
+    }
+    recorder_stop(recording->recorder);
+}
+
 static void run_to_end(struct recording *recording)
 {
     struct recorder *recorder = recording->recorder;
@@ -95,6 +118,10 @@ static void run_to_end(struct recording *recording)
 
     for (recorder_step(recorder, signal_fd); recorder->end == RECORD_RUNNING;
          recorder_step(recorder, signal_fd)) {
+        if (is_about_to_exit(recording)) {
+            recorder->end = RECORD_TARGET_EXITED;
+            break;
+        }
         tend_series(recording);
         uint64_t elapsed_ns = recorder->elapsed_ns;
         if (elapsed_ns - shown_ns < PROGRESS_EVERY_NS)
@@ -120,9 +147,20 @@ static int report(struct recording *recording)
     capture_take(capture, recorder);
     AUTO(result_free) struct result result;
     result_build(recorder, capture_name(capture, signals_allow_download), &result);
+    AUTO(profile_freep) struct profile *labelled = NULL;
+    if (recording->verdicts.are_known) {
+        result.verdicts = &recording->verdicts;
+        verdicts_label(result.verdicts, labelled = capture_name(capture, NULL));
+    }
     message_clear_progress();
 
-    int status = destination_save(destination, result.profile, recorder->process);
+    int status =
+        destination_save(destination, labelled ? labelled : result.profile, recorder->process);
+    if (recording->settings->leaks && !result.verdicts)
+        status = EXIT_FAILED;
+    if (status == EXIT_OK && recording->settings->fail_on_leak &&
+        recording->verdicts.lost.blocks > 0)
+        status = EXIT_LEAKS;
     summary_print(destination_takes_stdout(destination) ? stderr : stdout, recorder, &result,
                   recording->settings->top, destination->path, destination->report_path);
     if (recording->unsaved_snapshots) {
@@ -147,6 +185,7 @@ static int report(struct recording *recording)
 static void recording_free(struct recording *recording)
 {
     snapshot_free(&recording->snapshot);
+    verdicts_free(&recording->verdicts);
     recorder_free(recording->recorder);
     signals_close(&recording->signals);
     destination_close(&recording->destination);
@@ -166,11 +205,14 @@ static struct error *record(const struct record_settings *settings, int *ret_sta
     TRY(destination_open(&recording.destination, settings, process));
     TRY(signals_catch(&recording.signals));
     TRY(recorder_start(process, &settings->record, &recording.recorder));
+    if (settings->leaks)
+        verdicts_watch_exit(&recording.verdicts, recording.recorder);
+    recording.recorder->wake_fd = verdicts_watch_fd(&recording.verdicts);
     announce(recording.recorder);
     size_t warnings_shown = recording.recorder->warnings.count;
 
     run_to_end(&recording);
-    recorder_stop(recording.recorder);
+    stop(&recording);
     signals_discard(&recording.signals);
     print_warnings(recording.recorder, warnings_shown);
     *ret_status = report(&recording);

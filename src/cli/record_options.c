@@ -94,6 +94,9 @@ const struct command_option record_option_table[] = {
      record_set_engine, 0},
     {"max-overhead", 0, "PERCENT", "stop past this cost; default: 25, none for probe",
      record_set_max_overhead, 0},
+    {"leaks", 0, NULL, "tell at the end which blocks are lost", command_set_flag, FIELD(leaks)},
+    {"fail-on-leak", 0, NULL, "the same, and exit with 3 if one is", command_set_flag,
+     FIELD(fail_on_leak)},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
     {"type", 0, "heap", "what to record", set_type, 0},
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},
@@ -114,6 +117,7 @@ struct record_settings record_settings_default(void)
 
 struct error *record_settings_finish(struct record_settings *settings)
 {
+    settings->leaks |= settings->fail_on_leak;
     if (!settings->max_overhead_given)
         settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
     return settings->pid ? NULL : error_new(ERR_USAGE, "say which process to record, with -p PID");

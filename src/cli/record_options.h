@@ -11,6 +11,7 @@ struct record_settings {
     const struct format *format; // NULL to go by the output's name
     struct units_time_or_size every;
     uint64_t top;
+    bool leaks, fail_on_leak;
     bool max_overhead_given;
     struct record_options record;
 };

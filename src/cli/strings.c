@@ -4,15 +4,18 @@
 #include "base/units.h"
 #include "cli/message.h"
 #include "cli/strings_print.h"
+#include "heap/heap.h"
 #include "image/core.h"
 #include "process/room.h"
+
+#define RANK_UNSET COUNTER_VALUES
 
 struct strings_settings {
     struct input_settings input;
     struct output_settings output;
     struct strings_options count;
     const char *base_path;
-    bool raw;
+    bool raw, live;
 };
 
 static struct error *set_sort(void *field, const char *value)
@@ -57,10 +60,13 @@ static const struct command_option options[] = {
     {"top", 0, "N", "rows in each table, 0 for all; default: 20", command_set_count,
      FIELD(count.top)},
     {"min-len", 0, "N", "in characters; default: 4", set_min_length, FIELD(count.min_length)},
-    {"sort", 0, "count|bytes", "default: count", set_sort, FIELD(count.rank)},
+    {"sort", 0, "count|bytes", "default: count, but bytes with --live", set_sort,
+     FIELD(count.rank)},
     {"base", 0, "CORE", "show what was added since this core", command_set_text, FIELD(base_path)},
     {"encoding", 0, "utf8|ascii|utf16", "default: utf8", set_encoding, FIELD(count.encoding)},
     {"raw", 0, NULL, "read every byte of any file", command_set_flag, FIELD(raw)},
+    {"live", 0, NULL, "only in blocks in use, ranked by their bytes", command_set_flag,
+     FIELD(live)},
     {"max-memory", 0, "SIZE", "default: a quarter of what is available", set_max_memory,
      FIELD(count.max_memory_bytes)},
     OUTPUT_OPTIONS(struct strings_settings),
@@ -92,17 +98,33 @@ static void warn_of_undumpable(struct image *image)
                         units_size((double)bytes).text);
 }
 
+static struct error *find_blocks(struct scan_source *scan)
+{
+    AUTO(heap_free) struct heap heap = {0};
+    TRY(image_require_native(scan->image, "--live"));
+    TRY(heap_walk(scan->image, &heap));
+    if (!heap.is_walked) {
+        AUTO(freep) char *reason = heap_explain_unwalked(&heap);
+        return error_new(ERR_UNSUPPORTED, "cannot use --live: %s", reason);
+    }
+    scan->spans = TAKE_LEAVING(heap.blocks, (range_list){0});
+    scan->spans_are_blocks = scan->skips_pointers = true;
+    return NULL;
+}
+
 static struct error *open_side(const struct strings_settings *settings,
                                const struct input_settings *from, struct side *side)
 {
     if (settings->raw)
         TRY(core_open_raw(from->core_path, &side->input.image));
     else
-        TRY(input_open(from, LIVE_DUMPABLE, false, &side->input));
+        TRY(input_open(from, settings->live ? LIVE_ALL_DATA : LIVE_DUMPABLE, false, &side->input));
 
     struct image *image = side->scan.image = side->input.image;
     if (settings->raw)
         image_find_data(image, (struct range){0, UINT64_MAX}, &side->scan.spans);
+    else if (settings->live)
+        TRY(find_blocks(&side->scan));
     else
         strings_find_data(&side->scan);
     warn_of_undumpable(image);
@@ -160,6 +182,13 @@ static struct error *count_strings(struct strings_settings *settings)
     TRY(input_check(&settings->input));
     if (settings->raw && settings->input.pid)
         return error_new(ERR_USAGE, "--raw reads a file, not a process");
+    if (settings->raw && settings->live)
+        return error_new(ERR_USAGE, "--raw reads every byte, and --live only some; choose one");
+    enum counter_value *rank = &settings->count.rank;
+    if (settings->live && *rank != COUNTER_COUNT)
+        *rank = COUNTER_BLOCK_BYTES;
+    else if (*rank == RANK_UNSET)
+        *rank = COUNTER_COUNT;
     if (!settings->count.max_memory_bytes) {
         uint64_t share = room_own_bytes() / 4;
         settings->count.max_memory_bytes = MAX(share, STRINGS_LEAST_MEMORY_BYTES);
@@ -189,7 +218,7 @@ static struct error *count_strings(struct strings_settings *settings)
 
 static int run_strings(int argc, char **argv)
 {
-    struct strings_settings settings = {.count = {.min_length = 4, .top = 20}};
+    struct strings_settings settings = {.count = {.min_length = 4, .rank = RANK_UNSET, .top = 20}};
     int status = EXIT_OK;
     if (!command_parse(&cmd_strings, argc, argv, &settings, &status))
         return status;

@@ -15,6 +15,7 @@
 struct ranked {
     const struct profile_sample *sample;
     const struct result_stack *facts;
+    const struct verdicts_stack *verdict; // may be NULL
 };
 
 typedef VEC(struct ranked) ranking;
@@ -24,9 +25,16 @@ static double value(const struct ranked *stack, enum heap_value which)
     return (double)stack->sample->values[which];
 }
 
+static double lost_bytes(const struct ranked *stack)
+{
+    return stack->verdict ? verdicts_lost_bytes(stack->verdict) : 0;
+}
+
 static int compare_ranked(const void *left, const void *right)
 {
     const struct ranked *a = left, *b = right;
+    if (lost_bytes(a) != lost_bytes(b))
+        return COMPARE(lost_bytes(b), lost_bytes(a));
     int order = COMPARE(value(b, HEAP_LIVE_BYTES), value(a, HEAP_LIVE_BYTES));
     return order ? order : COMPARE(a->sample, b->sample);
 }
@@ -89,6 +97,40 @@ static void print_amount(FILE *out, double bytes, double margin, double blocks)
     fprintf(out, " in %s%s", exact ? "" : "about ", units_count_of(blocks, "block").text);
 }
 
+static void print_verdict(FILE *out, const struct verdicts_stack *verdict)
+{
+    static const char *const names[] = {"LOST", "LOST indirectly", "possibly lost", "reachable",
+                                        "not known to be lost"};
+    const char *separator = "    ";
+    for (size_t i = 0; i < VERDICT_COUNT; i++) {
+        if (verdict->amounts[i].blocks <= 0)
+            continue;
+        fprintf(out, "%s%s %s", separator, units_size(verdict->amounts[i].bytes).text, names[i]);
+        separator = ", ";
+    }
+    fputc('\n', out);
+    if (verdict->older.blocks)
+        fprintf(out, "    likely the same leak, from before the recording: %s in %s\n",
+                units_size((double)verdict->older.bytes).text,
+                units_count_of((double)verdict->older.blocks, "lost block").text);
+}
+
+static void print_lost(FILE *out, const struct verdicts *verdicts)
+{
+    if (verdicts->lost.blocks > 0)
+        fprintf(out, "Nothing points to %s of that.", units_size(verdicts->lost.bytes).text);
+    else
+        fprintf(out, "No recorded block %s lost.",
+                verdicts->is_heap_walked ? "is" : "was found to be");
+    if (verdicts->is_heap_walked)
+        fprintf(out, " In its whole heap, %s is lost.",
+                verdicts->all_lost.blocks ? units_size((double)verdicts->all_lost.bytes).text
+                                          : "nothing");
+    else
+        fputs(" Its heap cannot be walked, so more may be.", out);
+    fputc('\n', out);
+}
+
 static void print_stack(FILE *out, const struct profile *profile, const struct ranked *stack,
                         size_t number)
 {
@@ -105,6 +147,8 @@ static void print_stack(FILE *out, const struct profile *profile, const struct r
                 units_size(value(stack, HEAP_ALLOC_BYTES)).text);
     print_spark(out, stack->facts);
     fputc('\n', out);
+    if (stack->verdict)
+        print_verdict(out, stack->verdict);
     frames_print(out, profile, stack->sample, true);
 }
 
@@ -130,7 +174,7 @@ static void print_suspect(FILE *out, const struct profile *profile, const struct
 {
     AUTO(vec_freep) stack_frames all = {0};
     stack_expand(profile, suspect->sample, &all);
-    fprintf(out, "Likeliest leak: #%zu, ", number);
+    fprintf(out, "%s: #%zu, ", lost_bytes(suspect) > 0 ? "Largest leak" : "Likeliest leak", number);
     frames_print_one(out, profile, all.items, false);
     fputs(".\n", out);
 }
@@ -140,11 +184,13 @@ static void print_stacks(FILE *out, const struct result *result, size_t top)
     AUTO(vec_freep) ranking stacks = {0};
     for (size_t i = 0; i < result->stacks.count; i++) {
         if (result->profile->samples.items[i].values[HEAP_LIVE_BLOCKS] > 0)
-            VEC_PUSH(&stacks, {&result->profile->samples.items[i], &result->stacks.items[i]});
+            VEC_PUSH(&stacks, {&result->profile->samples.items[i], &result->stacks.items[i],
+                               result->verdicts ? &result->verdicts->stacks.items[i] : NULL});
     }
     VEC_SORT(&stacks, compare_ranked);
 
-    const struct ranked *suspect = find_suspect(&stacks);
+    const struct ranked *suspect =
+        stacks.count && lost_bytes(stacks.items) > 0 ? stacks.items : find_suspect(&stacks);
     if (suspect)
         print_suspect(out, result->profile, suspect, (size_t)(suspect - stacks.items) + 1);
 
@@ -173,6 +219,8 @@ void summary_print(FILE *out, const struct recorder *recorder, const struct resu
                    size_t top, const char *path, const char *report_path)
 {
     print_headline(out, recorder, result);
+    if (result->verdicts)
+        print_lost(out, result->verdicts);
     print_stacks(out, result, top);
     fputc('\n', out);
 

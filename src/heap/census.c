@@ -30,7 +30,8 @@ static void count_sizes(struct census *census)
 {
     AUTO(intmap_clear) struct intmap totals = INTMAP_OF(struct heap_total);
     VEC_FOREACH (block, &census->heap.blocks)
-        heap_total_add(intmap_insert(&totals, block->end - block->start, NULL), block->end - block->start);
+        heap_total_add(intmap_insert(&totals, block->end - block->start, NULL),
+                       block->end - block->start);
     size_t position = 0;
     for (const struct heap_total *total; (total = intmap_next(&totals, &position));)
         VEC_PUSH(&census->sizes, {xasprintf("%" PRId64, total->bytes / total->blocks), *total});
@@ -48,7 +49,7 @@ struct error *census_take(struct image *image, struct census *census)
     return NULL;
 }
 
-static void rows_free(census_rows *rows)
+void census_rows_free(census_rows *rows)
 {
     VEC_FOREACH (row, rows)
         free(row->name);
@@ -58,8 +59,8 @@ static void rows_free(census_rows *rows)
 void census_free(struct census *census)
 {
     heap_free(&census->heap);
-    rows_free(&census->types);
-    rows_free(&census->sizes);
+    census_rows_free(&census->types);
+    census_rows_free(&census->sizes);
 }
 
 static void subtract_total(struct heap_total *total, struct heap_total base)
@@ -108,24 +109,29 @@ static char *explain(const struct census *census, enum region region)
 {
     switch (region) {
     case REGION_IN_USE:
-        return xstrdup("heap blocks in use. `heapsnap leaks` tells whether they are lost or who holds "
-                       "them, and `heapsnap -p PID` where more are made.");
+        return xstrdup(
+            "heap blocks in use. `heapsnap leaks` tells whether they are lost or who holds "
+            "them, and `heapsnap -p PID` where more are made.");
     case REGION_FREE:
-        return xasprintf("free memory that glibc has not returned: not a leak. A call to malloc_trim(0) "
-                         "returns most of it%s.",
-                         census->heap.arena_count > 2 ? ", and MALLOC_ARENA_MAX=2 keeps less of it" : "");
+        return xasprintf(
+            "free memory that glibc has not returned: not a leak. A call to malloc_trim(0) "
+            "returns most of it%s.",
+            census->heap.arena_count > 2 ? ", and MALLOC_ARENA_MAX=2 keeps less of it" : "");
     case REGION_STACKS:
-        return xstrdup("threads' stacks: not a leak in the heap. `heapsnap threads` shows what they wait for.");
+        return xstrdup("threads' stacks: not a leak in the heap. `heapsnap threads` shows what "
+                       "they wait for.");
     case REGION_FILES:
         return xstrdup("code and mapped files, most of which the kernel can drop: not a leak.");
     case REGION_SHARED:
-        return xstrdup("shared memory, which counts in every process that uses it: not a leak in the heap.");
+        return xstrdup(
+            "shared memory, which counts in every process that uses it: not a leak in the heap.");
     default:
-        return xstrdup(census->heap.is_walked && !census->heap.other
-                           ? "anonymous memory outside malloc, such as a pool or a runtime's own heap. "
-                             "`heapsnap -p PID --type faults` shows what makes it grow."
-                           : "anonymous memory, with a heap in it that cannot be walked, so a leak is neither "
-                             "shown nor ruled out. `heapsnap -p PID --leaks` finds one as it happens.");
+        return xstrdup(
+            census->heap.is_walked && !census->heap.other
+                ? "anonymous memory outside malloc, such as a pool or a runtime's own heap. "
+                  "`heapsnap -p PID --type faults` shows what makes it grow."
+                : "anonymous memory, with a heap in it that cannot be walked, so a leak is neither "
+                  "shown nor ruled out. `heapsnap -p PID --leaks` finds one as it happens.");
     }
 }
 
@@ -139,10 +145,13 @@ char *census_verdict(const struct census *census)
         sum += MAX(bytes[region], 0);
     }
     if (!sum)
-        return xstrdup(census->is_growth ? "Nothing has grown." : "None of its memory is in the core.");
+        return xstrdup(census->is_growth ? "Nothing has grown."
+                                         : "None of its memory is in the core.");
 
     AUTO(freep) char *meaning = explain(census, largest);
     return xasprintf("%.0f %% %s %s%s", 100.0 * (double)bytes[largest] / (double)sum,
                      census->is_growth ? "of the growth is" : "is", meaning,
-                     census->heap.is_walked || largest == REGION_ANONYMOUS ? "" : " Its heap cannot be walked, and may have leaks.");
+                     census->heap.is_walked || largest == REGION_ANONYMOUS
+                         ? ""
+                         : " Its heap cannot be walked, and may have leaks.");
 }

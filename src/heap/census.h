@@ -10,6 +10,8 @@ struct census_row {
 
 typedef VEC(struct census_row) census_rows; // the most bytes first
 
+void census_rows_free(census_rows *rows);
+
 /** Starts as all zeros. */
 struct census {
     struct heap heap;

@@ -38,7 +38,7 @@ bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t
             return count > 0 || addr == run->arena->top;
         uint64_t bytes = glibc_chunk_bytes(reader, run, addr);
         if (bytes < CHUNK_MIN_BYTES)
-            return count && bytes && (addr + 2 * bytes + PAGE_BYTES - 1) % PAGE_BYTES >= PAGE_BYTES - 17;
+            return count && bytes && -(addr + 2 * bytes) % PAGE_BYTES <= 16; // a fence ends a page
         addr += bytes;
     }
     return true;
@@ -46,7 +46,8 @@ bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t
 
 static bool is_plain(const struct image *image, const struct mapping *mapping)
 {
-    return mapping && mapping->writable && maps_is_anonymous(mapping) && !image_is_gate_data(image, mapping);
+    return mapping && mapping->writable && maps_is_anonymous(mapping) &&
+           !image_is_gate_data(image, mapping);
 }
 
 // All the adjoining anonymous memory around @mapping, which madvise() and mlock() can split.
@@ -55,7 +56,8 @@ static struct range plain_range(const struct image *image, const struct mapping 
     const struct mapping *first = mapping, *last = mapping, *all = image->maps.list.items;
     while (first > all && first[-1].end == first->start && is_plain(image, first - 1))
         first--;
-    while (last + 1 < all + image->maps.list.count && last[1].start == last->end && is_plain(image, last + 1))
+    while (last + 1 < all + image->maps.list.count && last[1].start == last->end &&
+           is_plain(image, last + 1))
         last++;
     return (struct range){first->start, last->end};
 }
@@ -93,8 +95,10 @@ static void add_heaps(struct reader *reader, const struct glibc_arena *arena, gl
         if (read_heap_head(reader, arena, ALIGN_DOWN(arena->top, alignments[i]), &head))
             addr = ALIGN_DOWN(arena->top, alignments[i]);
     }
-    for (uint64_t found_bytes = 0; addr && runs->count < MAX_HEAPS && found_bytes <= arena->system_bytes &&
-         read_heap_head(reader, arena, addr, &head); addr = head.previous) {
+    for (uint64_t found_bytes = 0;
+         addr && runs->count < MAX_HEAPS && found_bytes <= arena->system_bytes &&
+         read_heap_head(reader, arena, addr, &head);
+         addr = head.previous) {
         uint64_t first_chunk = ALIGN_UP(head.previous ? addr + head_bytes : arena->end, 16);
         VEC_PUSH(runs, {addr, addr + head.bytes, first_chunk, arena, false});
         found_bytes += head.bytes;
@@ -102,7 +106,8 @@ static void add_heaps(struct reader *reader, const struct glibc_arena *arena, gl
             return;
     }
     string_list_add(&reader->image->warnings,
-                    "a heap of the arena at 0x%" PRIx64 " is damaged or missing, and is left out", arena->addr);
+                    "a heap of the arena at 0x%" PRIx64 " is damaged or missing, and is left out",
+                    arena->addr);
 }
 
 void glibc_find_runs(struct reader *reader, const struct glibc_arenas *arenas, glibc_runs *runs)
@@ -119,8 +124,9 @@ void glibc_find_runs(struct reader *reader, const struct glibc_arenas *arenas, g
 static uint64_t mapped_end(struct reader *reader, uint64_t addr, uint64_t offset, uint64_t limit)
 {
     uint64_t field = reader_word(reader, addr + offset + 8), bytes = field & ~CHUNK_FLAGS;
-    if ((field & CHUNK_FLAGS) != CHUNK_MAPPED || (reader_word(reader, addr + offset) & ~1ULL) != offset ||
-        !bytes || bytes > limit - addr - offset)
+    if ((field & CHUNK_FLAGS) != CHUNK_MAPPED ||
+        (reader_word(reader, addr + offset) & ~1ULL) != offset || !bytes ||
+        bytes > limit - addr - offset)
         return 0;
     uint64_t end = addr + offset + bytes;
     return -end % PAGE_BYTES == 0 || -end % PAGE_BYTES == 16 ? ALIGN_UP(end, PAGE_BYTES) : 0;
@@ -130,22 +136,32 @@ struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t l
 {
     // After realloc, only the second header of an aligned block has the right size.
     uint64_t first_end = mapped_end(reader, addr, 0, UINT64_MAX - PAGE_BYTES);
-    for (uint64_t alignment = 32; first_end && alignment < MIN(first_end, limit) - addr; alignment *= 2) {
+    for (uint64_t alignment = 32; first_end && alignment < MIN(first_end, limit) - addr;
+         alignment *= 2) {
         uint64_t start = ALIGN_UP(addr + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment);
-        uint64_t end = start < limit ? mapped_end(reader, addr, start - CHUNK_HEADER_BYTES - addr, limit) : 0;
+        uint64_t end =
+            start < limit ? mapped_end(reader, addr, start - CHUNK_HEADER_BYTES - addr, limit) : 0;
         if (end > start)
             return (struct range){start, end};
     }
-    return first_end && first_end <= limit ? (struct range){addr + CHUNK_HEADER_BYTES, first_end} : (struct range){0};
+    return first_end && first_end <= limit ? (struct range){addr + CHUNK_HEADER_BYTES, first_end}
+                                           : (struct range){0};
 }
 
 // Where the chunks from the start of @run end: behind its fence, or its top.
 static uint64_t find_open_end(struct reader *reader, const struct glibc_run *run)
 {
+    // In the brk heap, a fence may stand before memory that something else took.
+    const struct mapping *mapping = maps_find(&reader->image->maps, run->start);
+    if (strcmp(mapping->path, "[heap]") == 0)
+        return MIN(mapping->end, run->end);
+
     uint64_t addr = run->first_chunk;
-    for (uint64_t bytes; addr != run->arena->top && (bytes = glibc_chunk_bytes(reader, run, addr)) >= CHUNK_MIN_BYTES;)
+    for (uint64_t bytes; addr != run->arena->top &&
+                         (bytes = glibc_chunk_bytes(reader, run, addr)) >= CHUNK_MIN_BYTES;)
         addr += bytes;
-    uint64_t last_bytes = addr == run->arena->top ? reader_word(reader, addr + 8) & ~CHUNK_FLAGS : CHUNK_MIN_BYTES;
+    uint64_t last_bytes =
+        addr == run->arena->top ? reader_word(reader, addr + 8) & ~CHUNK_FLAGS : CHUNK_MIN_BYTES;
     return MIN(ALIGN_UP(addr + MIN(last_bytes, run->end - addr), PAGE_BYTES), run->end);
 }
 
@@ -157,8 +173,10 @@ static void search_range(struct reader *reader, const struct glibc_arena *arena,
     uint64_t addr = 0;
     VEC_FOREACH (part, &data) {
         for (addr = MAX(addr, ALIGN_DOWN(part->start, PAGE_BYTES)); addr < part->end;) {
-            struct glibc_run run = {addr, glibc_mapped_block(reader, addr, range.end).end, addr, NULL, true};
-            if (!run.end && !arena->is_contiguous && reader_word(reader, addr + 8) & CHUNK_PREVIOUS_IN_USE) {
+            struct glibc_run run = {addr, glibc_mapped_block(reader, addr, range.end).end, addr,
+                                    NULL, true};
+            if (!run.end && !arena->is_contiguous &&
+                reader_word(reader, addr + 8) & CHUNK_PREVIOUS_IN_USE) {
                 run = (struct glibc_run){addr, range.end, addr, arena, true};
                 run.end = glibc_is_chain(reader, &run, addr) ? find_open_end(reader, &run) : 0;
             }
@@ -175,7 +193,8 @@ static void drop_doubtful(struct reader *reader, const struct glibc_arena *arena
     uint64_t total = 0;
     VEC_FOREACH (run, runs)
         total += run->arena ? 0 : run->end - run->start;
-    for (uint64_t addr = arena->addr - PARAMETERS_REACH; addr < arena->addr + PARAMETERS_REACH; addr += 8) {
+    for (uint64_t addr = arena->addr - PARAMETERS_REACH; addr < arena->addr + PARAMETERS_REACH;
+         addr += 8) {
         if (reader_word(reader, addr) == total)
             return;
     }

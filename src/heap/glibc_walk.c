@@ -25,10 +25,11 @@ static uint64_t find_next_chain(struct walk *walk, const struct glibc_run *run, 
     AUTO(vec_freep) range_list data = {0};
     image_find_data(walk->heap->image, (struct range){addr, run->end}, &data);
     VEC_FOREACH (part, &data) {
-        for (addr = ALIGN_UP(MAX(addr, part->start), 16); addr + CHUNK_HEADER_BYTES <= part->end; addr += 16) {
+        for (addr = ALIGN_UP(MAX(addr, part->start), 16); addr + CHUNK_HEADER_BYTES <= part->end;
+             addr += 16) {
             uint64_t bytes = reader_word(walk->reader, addr + 8) & ~CHUNK_FLAGS;
-            if (addr == run->arena->top ||
-                (bytes >= CHUNK_MIN_BYTES && bytes < run->end - addr && glibc_is_chain(walk->scout, run, addr)))
+            if (addr == run->arena->top || (bytes >= CHUNK_MIN_BYTES && bytes < run->end - addr &&
+                                            glibc_is_chain(walk->scout, run, addr)))
                 return addr;
         }
     }
@@ -39,13 +40,15 @@ static void report_gap(struct walk *walk, const struct glibc_run *run, uint64_t 
 {
     struct image *image = walk->heap->image;
     uint64_t word;
-    const char *why = !image_read(image, start + 8, &word, sizeof(word)) ? "is missing from the core"
+    const char *why = !image_read(image, start + 8, &word, sizeof(word))
+                          ? "is missing from the core"
                       : run->arena->is_locked ? "was being changed, or is corrupt"
                                               : "is corrupt";
     if (++walk->gap_count <= REPORTED_GAPS)
-        string_list_add(&image->warnings, "the chunk at 0x%" PRIx64 " in the arena at 0x%" PRIx64
-                        " %s; %s from there on is left out", start, run->arena->addr, why,
-                        units_size((double)(end - start)).text);
+        string_list_add(&image->warnings,
+                        "the chunk at 0x%" PRIx64 " in the arena at 0x%" PRIx64
+                        " %s; %s from there on is left out",
+                        start, run->arena->addr, why, units_size((double)(end - start)).text);
 }
 
 static void add_chunk(struct walk *walk, const struct glibc_run *run, uint64_t addr, uint64_t bytes)
@@ -71,13 +74,19 @@ static void walk_run(struct walk *walk, const struct glibc_run *run)
         }
 
         // A fence ends the run, or stands before memory that something else took with sbrk().
-        bool is_fence = bytes && (!run->is_main || glibc_chunk_bytes(walk->reader, run, addr + bytes) == bytes ||
+        bool is_fence = bytes && (!run->is_main ||
+                                  glibc_chunk_bytes(walk->reader, run, addr + bytes) == bytes ||
                                   addr + 2 * bytes == run->end);
         if (is_fence && run->end - addr <= 3 * bytes)
             break;
         uint64_t resumed = find_next_chain(walk, run, addr + 16);
         if (!is_fence)
             report_gap(walk, run, addr, resumed);
+
+        // Only this header could tell whether the chunk before it is in use.
+        range_list *blocks = &walk->heap->blocks;
+        if (!is_fence && blocks->count && blocks->items[blocks->count - 1].end == addr + 8)
+            addr = blocks->items[--blocks->count].start - CHUNK_HEADER_BYTES;
         own(walk, owned_from, addr + 8);
         owned_from = addr = resumed;
     }
@@ -85,7 +94,8 @@ static void walk_run(struct walk *walk, const struct glibc_run *run)
         heap_total_add(&walk->heap->free, run->end - addr);
 
     // A heap that has shrunk keeps its pages, and what they held.
-    uint64_t usable_end = run->is_main ? run->end : run->start + reader_word(walk->reader, run->start + 24);
+    uint64_t usable_end =
+        run->is_main ? run->end : run->start + reader_word(walk->reader, run->start + 24);
     own(walk, owned_from, MAX(usable_end, run->end));
 }
 
@@ -94,7 +104,8 @@ static int compare_runs(const void *a, const void *b)
     return COMPARE(((const struct glibc_run *)a)->start, ((const struct glibc_run *)b)->start);
 }
 
-static void check_coverage(struct walk *walk, const struct glibc_arena *arena, const glibc_runs *runs)
+static void check_coverage(struct walk *walk, const struct glibc_arena *arena,
+                           const glibc_runs *runs)
 {
     uint64_t found = 0;
     VEC_FOREACH (run, runs)
@@ -104,7 +115,8 @@ static void check_coverage(struct walk *walk, const struct glibc_arena *arena, c
                         "%s of the main arena at 0x%" PRIx64 " could not be found, and is left out",
                         units_size((double)(arena->system_bytes - found)).text, arena->addr);
     if (walk->gap_count > REPORTED_GAPS)
-        string_list_add(&walk->heap->image->warnings, "%zu more parts of the heap are left out likewise",
+        string_list_add(&walk->heap->image->warnings,
+                        "%zu more parts of the heap are left out likewise",
                         walk->gap_count - REPORTED_GAPS);
 }
 

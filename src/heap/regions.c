@@ -1,6 +1,7 @@
 #include "heap/regions.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "heap/roots.h"
 #include "image/reader.h"
 
@@ -41,8 +42,8 @@ static void find_nonzero(struct reader *reader, struct range range, range_list *
 
 // A core keeps no pages of zeros. The kernel's count tells how many were resident, and they are
 // shared out among the parts by the size of their holes.
-static void split_mapping(const struct heap *heap, struct reader *reader, const struct mapping *mapping,
-                          double parts[PARTS])
+static void split_mapping(const struct heap *heap, struct reader *reader,
+                          const struct mapping *mapping, double parts[PARTS])
 {
     struct range range = {mapping->start, mapping->end};
     AUTO(vec_freep) range_list data = {0};
@@ -67,6 +68,16 @@ static void split_mapping(const struct heap *heap, struct reader *reader, const 
     }
 }
 
+static enum region region_of(struct image *image, const struct mapping *mapping)
+{
+    uint64_t pointer;
+    bool is_memory = text_ends_with(mapping->path, " (deleted)") || *mapping->path != '/' ||
+                     text_starts_with(mapping->path, "/dev/shm/");
+    if (mapping->shared || mapping->inode)
+        return mapping->shared && is_memory ? REGION_SHARED : REGION_FILES;
+    return roots_is_stack(image, mapping, &pointer) ? REGION_STACKS : REGION_ANONYMOUS;
+}
+
 void regions_find(const struct heap *heap, struct regions *ret)
 {
     struct image *image = heap->image;
@@ -75,12 +86,8 @@ void regions_find(const struct heap *heap, struct regions *ret)
 
     VEC_FOREACH (mapping, &image->maps.list) {
         double parts[PARTS] = {0};
-        uint64_t pointer;
         split_mapping(heap, reader, mapping, parts);
-        enum region rest = mapping->shared && !strstr(mapping->path, " (deleted)") && *mapping->path == '/' && image->has_details ? REGION_FILES
-                           : mapping->shared ? REGION_SHARED
-                           : mapping->inode ? REGION_FILES
-                           : roots_is_stack(image, mapping, &pointer) ? REGION_STACKS : REGION_ANONYMOUS;
+        enum region rest = region_of(image, mapping);
         ret->bytes[REGION_IN_USE] += (int64_t)parts[BLOCKS];
         ret->bytes[mapping->inode ? rest : REGION_FREE] += (int64_t)parts[REST_OF_HEAP];
         ret->bytes[rest] += (int64_t)parts[OUTSIDE];
@@ -99,8 +106,9 @@ const char *regions_key(enum region region)
 const char *regions_describe(enum region region, const struct heap *heap)
 {
     static const char *const names[] = {
-        "heap blocks in use", "freed, but kept by the allocator", "stacks",
-        "other anonymous memory", "files: code and mapped data", "shared memory",
+        "heap blocks in use",     "freed, but kept by the allocator", "stacks",
+        "other anonymous memory", "files: code and mapped data",      "shared memory",
     };
-    return region == REGION_ANONYMOUS && !heap->is_walked ? "anonymous memory, the heap included" : names[region];
+    return region == REGION_ANONYMOUS && !heap->is_walked ? "anonymous memory, the heap included"
+                                                          : names[region];
 }

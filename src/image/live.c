@@ -236,6 +236,7 @@ static void add_threads(struct image *image, const struct process *process)
         if (thread->regs.cs == USER32_CS)
             image->foreign = "a 32-bit program";
     }
+    image->has_all_threads = instant->has_all_threads;
     VEC_RESERVE(&image->vectors, instant->vectors.count + 1);
     memcpy(image->vectors.items, instant->vectors.items, instant->vectors.count);
     image->vectors.count = instant->vectors.count;
@@ -266,6 +267,7 @@ static struct error *take_twin(struct builder *builder)
     struct hold_request request = {
         .method = HOLD_TWIN,
         .details = &builder->before,
+        .cleared = builder->options->cleared,
         .dont_dump_too = builder->options->contents == LIVE_ALL_DATA,
     };
     TRY(stub_find_room(image->modules, &request.stub_addr));
@@ -278,7 +280,10 @@ static struct error *take_snapshot(struct builder *builder)
     const struct live_options *options = builder->options;
     struct hold_request request = {
         .method = options->contents == LIVE_STACKS ? HOLD_STACKS : HOLD_FREEZE,
+        .cleared = options->cleared,
     };
+    if (options->held)
+        return NULL;
     if (request.method == HOLD_FREEZE && !options->freeze) {
         AUTO(error_freep) struct error *err = take_twin(builder);
         if (!err || err->code != ERR_UNSAFE)
@@ -307,6 +312,9 @@ struct error *live_open(const struct process *process, const struct live_options
         .options = options,
         .filter = options->contents == LIVE_AS_CORE ? read_filter(process) : FILTER_DEFAULT,
     };
+    image->hold = options->held;
+    if (options->held)
+        TRY(process_look_through(process, options->held->instant.threads.items[0].tid));
     add_identity(image, process);
     TRY(modules_open(process, &image->modules));
     TRY(error_wrap(take_snapshot(&builder), "cannot take a snapshot of %s", image->title));

@@ -16,6 +16,9 @@ struct live_options {
 
     /** Is told why, before the process is frozen for want of a twin. May be NULL. */
     void (*before_freeze)(const struct process *process, const char *reason);
+
+    volatile uint64_t *cleared; // as in struct hold_request
+    struct hold *held;          // that has the process frozen already, and is taken over; or NULL
 };
 
 /** Takes a snapshot. @process is borrowed. No other thread of ours may be running. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -12,7 +13,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/range.h"
 #include "base/units.h"
+#include "process/exitwatch.h"
 #include "process/twin.h"
 
 #define WATCH_EVERY_MS 5
@@ -57,7 +60,7 @@ static bool is_stopped(pid_t pid)
 
 static struct error *check_still_safe(const struct guard *guard)
 {
-    if (guard->request->method == HOLD_FREEZE)
+    if (guard->request->method != HOLD_TWIN)
         return is_stopped(guard->heapsnap_pid)
                    ? error_new(ERR_OS, "heapsnap was stopped, so the frozen process was let go")
                    : NULL;
@@ -89,11 +92,14 @@ static struct error *work_paused(struct pause *pause, void *context)
     struct guard *guard = context;
     const struct hold_request *request = guard->request;
     struct hold *hold = guard->hold;
+    if (request->cleared)
+        *request->cleared = 0;
     TRY(instant_state(pause, &hold->instant));
+    hold->instant.has_all_threads = !pause->lacks_threads;
 
     if (request->method == HOLD_STACKS)
         return instant_stacks(pause, hold->copies_fd, &hold->instant);
-    if (request->method == HOLD_FREEZE) {
+    if (request->method != HOLD_TWIN) {
         hand_over(guard);
         shutdown(guard->fd, SHUT_WR);
         return NULL;
@@ -103,26 +109,49 @@ static struct error *work_paused(struct pause *pause, void *context)
     return twin_make(pause, request->stub_addr, &guard->twin);
 }
 
+// heapsnap's probes and pipes must end when heapsnap closes them.
+static void close_others(const struct guard *guard)
+{
+    const struct process *process = guard->process;
+    AUTO(vec_freep) range_list kept = {0};
+    AUTO(vec_freep) range_list others = {0};
+    int fds[] = {guard->fd,       guard->hold->copies_fd, guard->room.proc_fd,
+                 process->pid_fd, process->dir_fd,        process->mem_fd};
+    for (size_t i = 0; i < ARRAY_SIZE(fds) + guard->room.cgroups.count; i++) {
+        int fd =
+            i < ARRAY_SIZE(fds) ? fds[i] : guard->room.cgroups.items[i - ARRAY_SIZE(fds)].dir_fd;
+        if (fd >= 0)
+            VEC_PUSH(&kept, {(uint64_t)fd, (uint64_t)fd + 1});
+    }
+    range_list_join(&kept);
+    range_list_add_except(&others, (struct range){0, INT_MAX}, &kept);
+    VEC_FOREACH (range, &others)
+        syscall(SYS_close_range, range->start, range->end - 1, 0);
+}
+
 static void run_guard(struct guard *guard)
 {
-    // No signal meant for heapsnap, nor its reader's wait for the end of the output, involves us.
+    // No signal that is meant for heapsnap involves us.
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setpgid(0, 0);
-    close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    close_others(guard);
     prctl(PR_SET_NAME, "heapsnap-guard");
 
     struct hold_outcome *outcome = guard->hold->outcome;
+    enum hold_method method = guard->request->method;
     struct error *err =
-        pause_run_here(guard->process, 0, work_paused, guard, &outcome->longest_pause_ns);
-    if (!err && guard->request->method == HOLD_TWIN)
+        method == HOLD_AT_EXIT
+            ? exitwatch_run(guard->process, guard->fd, work_paused, guard)
+            : pause_run_here(guard->process, 0, work_paused, guard, &outcome->longest_pause_ns);
+    if (!err && method == HOLD_TWIN)
         err = twin_settle(&guard->twin);
     outcome->twin_pid = guard->twin.child.pid;
 
     if (err)
         give_up(guard, err);
-    else if (guard->request->method != HOLD_FREEZE)
+    else if (method == HOLD_TWIN || method == HOLD_STACKS)
         hand_over(guard);
     twin_end(&guard->twin, guard->process, &outcome->longest_pause_ns);
 }
@@ -161,7 +190,6 @@ static struct error *start_guard(struct guard *guard)
     AUTO(closep) int guard_end = guard->fd = fds[1];
     hold->guard_pid = fork();
     if (hold->guard_pid == 0) {
-        close(hold->guard_fd);
         run_guard(guard);
         _exit(0);
     }
@@ -189,7 +217,9 @@ struct error *hold_take(const struct process *process, const struct hold_request
     if (err)
         return err;
 
-    if (!instant_receive(hold->guard_fd, &hold->instant))
+    char ready;
+    if (request->method == HOLD_AT_EXIT ? read(hold->guard_fd, &ready, 1) != 1
+                                        : !instant_receive(hold->guard_fd, &hold->instant))
         return outcome_error(hold);
     if (request->method == HOLD_TWIN) {
         AUTO(error_freep)
@@ -200,6 +230,11 @@ struct error *hold_take(const struct process *process, const struct hold_request
     }
     *ret = TAKE(hold);
     return NULL;
+}
+
+struct error *hold_await_exit(struct hold *hold)
+{
+    return instant_receive(hold->guard_fd, &hold->instant) ? NULL : outcome_error(hold);
 }
 
 struct error *hold_check(const struct hold *hold)

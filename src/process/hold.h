@@ -6,9 +6,10 @@
 #include "process/instant.h"
 
 enum hold_method {
-    HOLD_TWIN,   // a short pause, and then a copy-on-write twin
-    HOLD_FREEZE, // the process stays paused
-    HOLD_STACKS, // a short pause, in which only the stacks are copied
+    HOLD_TWIN,    // a short pause, and then a copy-on-write twin
+    HOLD_FREEZE,  // the process stays paused
+    HOLD_AT_EXIT, // the process runs on, and is paused when it is about to exit
+    HOLD_STACKS,  // a short pause, in which only the stacks are copied
 };
 
 struct hold_request {
@@ -16,6 +17,7 @@ struct hold_request {
     uint64_t stub_addr;         // for a twin, as for inject_run()
     const struct maps *details; // for a twin: the process's mappings, just read
     bool dont_dump_too;
+    volatile uint64_t *cleared; // shared memory that is set to 0 within the pause; may be NULL
 };
 
 struct hold_outcome;
@@ -35,6 +37,10 @@ struct hold {
 /** No other thread of ours may be running. Fails with ERR_UNSAFE if the method is not safe. */
 MUST_CHECK struct error *hold_take(const struct process *process,
                                    const struct hold_request *request, struct hold **ret);
+
+/** With HOLD_AT_EXIT, hold_take() returns once the process is watched. When guard_fd is readable,
+ *  this gets the instant, which has one thread alone. Fails if there will be none. */
+MUST_CHECK struct error *hold_await_exit(struct hold *hold);
 
 /** Fails if the guard has had to let go, so that what was read until now may be wrong. */
 MUST_CHECK struct error *hold_check(const struct hold *hold);

@@ -118,10 +118,7 @@ struct error *instant_stacks(const struct pause *pause, int fd, struct instant *
         add_stack(pause, frame->sp, 0, &stacks);
 
     range_list_join(&stacks);
-    return copy_ranges(pause->process, &stacks, MAX(stack->start, covered), stack->end);
-        covered = MAX(covered, stack->end);
-    }
-    return copy_ranges(pause->process, &distinct, fd, instant);
+    return copy_ranges(pause->process, &stacks, fd, instant);
 }
 
 static bool receive_all(int fd, void *buffer, size_t bytes)
@@ -145,12 +142,14 @@ static bool receive_all(int fd, void *buffer, size_t bytes)
 
 bool instant_send(int fd, const struct instant *instant)
 {
-    return SEND(fd, &instant->maps_text) && SEND(fd, &instant->threads) &&
+    return file_write_all(fd, &instant->has_all_threads, sizeof(bool)) == 0 &&
+           SEND(fd, &instant->maps_text) && SEND(fd, &instant->threads) &&
            SEND(fd, &instant->vectors) && SEND(fd, &instant->copies);
 }
 
 bool instant_receive(int fd, struct instant *instant)
 {
-    return RECEIVE(fd, &instant->maps_text) && RECEIVE(fd, &instant->threads) &&
+    return receive_all(fd, &instant->has_all_threads, sizeof(bool)) &&
+           RECEIVE(fd, &instant->maps_text) && RECEIVE(fd, &instant->threads) &&
            RECEIVE(fd, &instant->vectors) && RECEIVE(fd, &instant->copies);
 }

@@ -18,6 +18,7 @@ struct instant_copy {
 
 /** Starts as all zeros. */
 struct instant {
+    bool has_all_threads;
     VEC(char) maps_text; // ends in a NUL
     VEC(struct instant_thread) threads;
     VEC(uint8_t) vectors;

@@ -15,7 +15,8 @@ struct paused_thread {
 struct pause {
     const struct process *process;
     VEC(struct paused_thread) threads;
-    struct maps maps; // covers every thread's stack pointer, but may predate the pause
+    struct maps maps;   // covers every thread's stack pointer, but may predate the pause
+    bool lacks_threads; // that have only just been killed
 };
 
 typedef struct error *pause_work(struct pause *pause, void *context);

@@ -59,6 +59,7 @@ struct process_status process_parse_status(const char *text)
         .group_id = (pid_t)status_number(text, "Tgid"),
         .inner_pid = (pid_t)status_last_number(text, "NStgid"),
         .parent_pid = (pid_t)status_number(text, "PPid"),
+        .thread_count = (int)status_number(text, "Threads"),
         .tracer_pid = (pid_t)status_number(text, "TracerPid"),
         .seccomp_mode = (int)status_number(text, "Seccomp"),
         .shadow_stack = memmem(features, strcspn(features, "\n"), "shstk", 5) != NULL,
@@ -84,6 +85,18 @@ struct error *process_read_status(const struct process *process, pid_t tid,
     AUTO(freep) char *text = read_thread_file(process, tid, "status");
     *ret = process_parse_status(text);
     return *text ? NULL : error_new(ERR_GONE, "process %d has exited", tid);
+}
+
+struct error *process_look_through(const struct process *process, pid_t tid)
+{
+    // Only the folder at the top of /proc has all the entries. The other shows that it is ours.
+    AUTO(freep) char *path = xasprintf("/proc/%d", tid);
+    AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct process_status status;
+    TRY(process_read_status(process, tid, &status));
+    if (fd < 0 || dup3(fd, process->dir_fd, O_CLOEXEC) < 0)
+        return error_new(ERR_GONE, "thread %d has exited", tid);
+    return NULL;
 }
 
 struct error *process_list_threads(const struct process *process, tid_list *tids)

@@ -29,6 +29,7 @@ struct process_status {
     pid_t inner_pid; // in its own PID namespace
     pid_t parent_pid;
     pid_t tracer_pid;
+    int thread_count;
     int seccomp_mode;
     bool shadow_stack;
     uint64_t rss_bytes;
@@ -41,6 +42,10 @@ struct process_status {
 MUST_CHECK struct error *process_open(pid_t pid, struct process **ret);
 void process_close(struct process *process);
 DEFINE_CLEANUP(struct process *, process_close)
+
+/** Has dir_fd stand for thread @tid from now on. Once the main thread has exited, its folder in
+ *  /proc shows no memory. */
+MUST_CHECK struct error *process_look_through(const struct process *process, pid_t tid);
 
 /** Adds its threads to @tids. Fails with ERR_GONE. */
 MUST_CHECK struct error *process_list_threads(const struct process *process, tid_list *tids);

@@ -54,13 +54,18 @@ uint32_t ledger_stack(struct ledger *ledger, const uint32_t *words, size_t count
     return id;
 }
 
+static double weight_of(const struct ledger *ledger, const struct block *block)
+{
+    uint64_t floor = ledger->floor_rank ? 1ULL << ledger->floor_rank : 0;
+    return estimate_weight((double)block->size, MAX(block->interval, floor));
+}
+
 // Adds a block to the live figures, or with a @sign of -1 takes it off.
 static void book(struct ledger *ledger, const struct block *block, double sign)
 {
     if (block->stack == LEDGER_NO_STACK)
         return;
-    uint64_t floor = ledger->floor_rank ? 1ULL << ledger->floor_rank : 0;
-    double size = (double)block->size, weight = estimate_weight(size, MAX(block->interval, floor));
+    double size = (double)block->size, weight = weight_of(ledger, block);
 
     struct ledger_account *accounts[] = {&ledger->total,
                                          &ledger->stacks.items[block->stack].account};
@@ -179,6 +184,16 @@ void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context)
     VEC_FOREACH (stack, &ledger->stacks)
         clear_live(&stack->account);
     intmap_filter(&ledger->blocks, book_if_live, &(struct sweep){ledger, live, context});
+}
+
+void ledger_list_blocks(const struct ledger *ledger, ledger_blocks *blocks)
+{
+    size_t position = 0;
+    for (const struct block *block; (block = intmap_next(&ledger->blocks, &position));) {
+        if (block->stack != LEDGER_NO_STACK)
+            VEC_PUSH(blocks,
+                     {intmap_key(block), block->size, block->stack, weight_of(ledger, block)});
+    }
 }
 
 void ledger_note_time(struct ledger *ledger, uint64_t elapsed_ns)

@@ -64,5 +64,16 @@ void ledger_thin(struct ledger *ledger, size_t keep, ledger_visitor *dropped, vo
 /** Releases the blocks that are not @live, and adds up the others afresh. @live may be NULL. */
 void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context);
 
+/** A live sample, and how many blocks it stands for. */
+struct ledger_block {
+    uint64_t address, size;
+    uint32_t stack;
+    double weight;
+};
+
+typedef VEC(struct ledger_block) ledger_blocks;
+
+void ledger_list_blocks(const struct ledger *ledger, ledger_blocks *blocks);
+
 /** Extends each stack's history up to @elapsed_ns. The steps double whenever it is full. */
 void ledger_note_time(struct ledger *ledger, uint64_t elapsed_ns);

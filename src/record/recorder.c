@@ -27,6 +27,7 @@ struct error *recorder_start(const struct process *process, const struct record_
     AUTO(recorder_freep) struct recorder *recorder = xzalloc(sizeof(*recorder));
     recorder->process = process;
     recorder->options = *options;
+    recorder->wake_fd = -1;
     const struct limits *limits = options->interval ? &sampled_limits : &exact_limits;
 
     TRY(modules_open(process, &recorder->modules));
@@ -179,6 +180,7 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
         {.fd = interrupt_fd, .events = POLLIN},
         {.fd = collector_fd(recorder->collector), .events = POLLIN},
         {.fd = recorder->process->pid_fd, .events = POLLIN},
+        {.fd = recorder->wake_fd, .events = POLLIN},
     };
     struct timespec timeout = {.tv_nsec = (long)(until_ns - MIN(until_ns, elapsed_ns))};
     ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
@@ -221,13 +223,16 @@ static void stop_engine(struct recorder *recorder)
     collector_detach(recorder->collector);
 }
 
-void recorder_stop(struct recorder *recorder)
+void recorder_settle(struct recorder *recorder)
 {
+    if (recorder->is_settled)
+        return;
+    recorder->is_settled = true;
+
     // Allocations and frees stop at the same instant, before anything is taken down.
     collector_state(recorder->collector)->enabled = 0;
     read_clocks(recorder);
     error_free(recorder->engine_ops->poll(recorder->engine, &recorder->status));
-    stop_engine(recorder);
     read_rss(recorder);
 
     collector_drain(recorder->collector, UINT64_MAX);
@@ -237,6 +242,13 @@ void recorder_stop(struct recorder *recorder)
         intake_reconcile(&recorder->intake);
     else
         ledger_settle(ledger, NULL, NULL);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+    recorder_settle(recorder);
+    if (recorder->engine)
+        stop_engine(recorder);
 }
 
 void recorder_free(struct recorder *recorder)

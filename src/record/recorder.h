@@ -43,6 +43,8 @@ struct recorder {
     struct pacer pacer;
     struct sampling_plan plan;
 
+    int wake_fd; // the caller may set it: a step ends when it is readable
+    bool is_settled;
     enum record_end end;
     struct error *failure; // with RECORD_FAILED
     string_list warnings;
@@ -72,7 +74,10 @@ void recorder_wake_at(struct recorder *recorder, uint64_t elapsed_ns);
 /** Brings the ledger, the clocks and the RSS up to this moment, for a capture. */
 void recorder_catch_up(struct recorder *recorder);
 
-/** Lets go of the process and reads the last events. What goes wrong becomes a warning. */
+/** Takes no more events, and reads the last ones. */
+void recorder_settle(struct recorder *recorder);
+
+/** Settles, and lets go of the process, unless that is done. What goes wrong becomes a warning. */
 void recorder_stop(struct recorder *recorder);
 
 /** Stops first, if need be. */

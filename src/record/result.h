@@ -3,6 +3,7 @@
 
 #include "profile/trend.h"
 #include "record/capture.h"
+#include "record/verdicts.h"
 
 struct result_stack {
     double margin_bytes; // of the live bytes, at 99 %
@@ -16,6 +17,7 @@ struct result {
     struct profile *profile;
     VEC(struct result_stack) stacks; // one for each of the profile's samples
     double margin_bytes;             // of the total
+    const struct verdicts *verdicts; // borrowed; NULL unless they are known
 };
 
 /** Takes over @profile, which is of a capture made since @recorder stopped. */

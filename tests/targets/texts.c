@@ -1,5 +1,5 @@
 // "add N" leaks N sets of strings, each at the start of a block of its own. "distinct N" leaks N
-// strings that all differ.
+// strings that all differ, "freed N" frees N, and "repeated" fills one block with a string.
 #include "target.h"
 
 static __attribute__((format(printf, 2, 3))) void leak(size_t bytes, const char *format, ...)
@@ -27,11 +27,31 @@ static void add_set(unsigned number)
         wide[i] = i == 4 ? 0x416 : (unsigned short)"wide?text"[i];
 }
 
+static void add_freed(long count)
+{
+    char *block = keep(calloc((size_t)count + 1, 32));
+    for (long i = 1; i <= count; i++)
+        snprintf(block + i * 32, 32, "in %s memory", "freed");
+    free(keep(block));
+}
+
+static void add_repeated(void)
+{
+    char *block = keep(malloc(1 << 20));
+    for (long at = 0; at < 1 << 20; at += 16)
+        snprintf(block + at, 16, "again %s again", "and");
+}
+
 int main(void)
 {
     for (unsigned added = 0;; reply("%u", added)) {
         long count;
-        bool distinct = IS(next_command(&count), "distinct");
+        const char *command = next_command(&count);
+        bool distinct = IS(command, "distinct");
+        if (IS(command, "freed") || IS(command, "repeated")) {
+            IS(command, "freed") ? add_freed(count) : add_repeated();
+            continue;
+        }
         for (; count > 0; count--, added++) {
             char word[8] = "";
             for (unsigned left = added, i = 0; i < 7; i++, left /= 16)

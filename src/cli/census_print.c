@@ -1,0 +1,67 @@
+#include "cli/census_print.h"
+
+#include <inttypes.h>
+
+struct units_text census_print_size(int64_t bytes, bool is_growth)
+{
+    struct units_text text;
+    snprintf(text.text, sizeof(text.text), "%s%.40s",
+             bytes < 0   ? "-"
+             : is_growth ? "+"
+                         : "",
+             units_size((double)imaxabs(bytes)).text);
+    return text;
+}
+
+static bool is_shown(const struct heap *heap, enum region region)
+{
+    return heap->is_walked || region > REGION_FREE;
+}
+
+void census_print_regions(FILE *out, const struct heap *heap, const struct regions *regions,
+                          bool is_growth)
+{
+    fprintf(out, "\nResident memory%s%s: %s\n", regions->swap_bytes ? " and swap" : "",
+            regions->is_estimate ? ", estimated from the core's contents" : "",
+            census_print_size(regions->total_bytes, is_growth).text);
+    for (enum region region = 0; region < REGION_COUNT; region++) {
+        if (!is_shown(heap, region))
+            continue;
+        fprintf(out, "%12s", census_print_size(regions->bytes[region], is_growth).text);
+        if (!is_growth)
+            fprintf(out, " %4.0f %%",
+                    100.0 * (double)regions->bytes[region] / (double)MAX(regions->total_bytes, 1));
+        fprintf(out, "  %s\n", regions_describe(region, heap));
+    }
+}
+
+void census_json_regions(struct json *json, const struct heap *heap, const struct regions *regions)
+{
+    json_begin(json, "regions", '[');
+    for (enum region region = 0; region < REGION_COUNT; region++) {
+        if (!is_shown(heap, region))
+            continue;
+        json_begin_row(json, NULL);
+        json_string(json, "name", regions_key(region));
+        json_integer(json, "bytes", regions->bytes[region]);
+        json_end(json, '}');
+    }
+    json_end(json, ']');
+}
+
+void census_json_amount(struct json *json, struct heap_total total)
+{
+    json_integer(json, "blocks", total.blocks);
+    json_integer(json, "bytes", total.bytes);
+}
+
+void census_json_total(struct json *json, const char *key, struct heap_total total, bool known)
+{
+    if (!known) {
+        json_null(json, key);
+        return;
+    }
+    json_begin_row(json, key);
+    census_json_amount(json, total);
+    json_end(json, '}');
+}

@@ -1,0 +1,142 @@
+#include "process/exitwatch.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "x86/syscall.h"
+
+#define LOOK_EVERY_MS 20
+#define OTHERS_PATIENCE_MS 200
+
+struct watch {
+    const struct process *process;
+    pid_t tid;
+    pid_t leaving_tid; // that was watched before, and is let go at its next stop
+};
+
+static int count_threads(const struct process *process)
+{
+    struct process_status status;
+    return error_failed(process_read_status(process, process->pid, &status)) ? 0
+                                                                             : status.thread_count;
+}
+
+// Seizes the oldest thread but the watched one, and the main thread only for want of another.
+static pid_t seize_another(const struct watch *watch)
+{
+    AUTO(vec_freep) tid_list tids = {0};
+    error_free(process_list_threads(watch->process, &tids));
+    for (size_t i = 1; i <= tids.count; i++) {
+        pid_t tid = tids.items[i % tids.count];
+        if (tid != watch->tid && ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACEEXIT) == 0)
+            return tid;
+    }
+    return 0;
+}
+
+// The signal of its stop, with the event above it; 0 while it runs, and -1 once it is gone.
+static int stop_of(pid_t tid)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0)
+        return -1;
+    return !info.si_pid ? 0 : info.si_code == CLD_TRAPPED ? info.si_status : -1;
+}
+
+// A traced thread is woken even by a signal that it ignores, which must not look like an EINTR.
+static void pass_on(pid_t tid, int stop, bool detach)
+{
+    struct paused_thread thread = {.tid = tid};
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &thread.regs) == 0 &&
+        x86_syscall_hide_interruption(&thread.regs))
+        error_free(pause_store_registers(&thread));
+
+    bool is_event = stop >> 8, is_job_stop = is_event && (stop & 0xff) != SIGTRAP;
+    ptrace(detach        ? PTRACE_DETACH
+           : is_job_stop ? PTRACE_LISTEN
+                         : PTRACE_CONT,
+           tid, NULL, is_event ? 0L : (long)stop);
+}
+
+static struct error *at_exit(const struct watch *watch, struct paused_thread *thread,
+                             pause_work *work, void *context)
+{
+    // The main thread is counted until the very end.
+    const struct process *process = watch->process;
+    int last_count = watch->tid == process->pid ? 1 : 2;
+    bool lacks_threads = count_threads(process) > 1;
+    for (int waited_ms = 0; waited_ms < OTHERS_PATIENCE_MS && count_threads(process) > last_count;
+         waited_ms++)
+        poll(NULL, 0, 1);
+    TRY(process_look_through(process, watch->tid));
+
+    struct pause pause = {
+        .process = process, .threads = {thread, 1, 1}, .lacks_threads = lacks_threads};
+    struct error *err = work(&pause, context);
+    maps_free(&pause.maps);
+    return err;
+}
+
+// Returns true if the process is ending, with @thread stopped on its way out.
+static bool tend(struct watch *watch, struct paused_thread *thread)
+{
+    int stop = watch->leaving_tid ? stop_of(watch->leaving_tid) : 0;
+    if (stop > 0)
+        pass_on(watch->leaving_tid, stop, true);
+    if (stop)
+        watch->leaving_tid = 0;
+
+    stop = stop_of(thread->tid = watch->tid);
+    if (stop > 0 && stop >> 8 == PTRACE_EVENT_EXIT) {
+        ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs);
+        pid_t next = thread->regs.orig_rax == SYS_exit ? seize_another(watch) : 0;
+        if (!next)
+            return true;
+        pass_on(TAKE_LEAVING(watch->tid, next), stop, true);
+    } else if (stop > 0) {
+        pass_on(watch->tid, stop, false);
+    } else if (stop < 0) {
+        watch->tid = 0;
+    } else if (watch->tid == watch->process->pid && !watch->leaving_tid &&
+               count_threads(watch->process) > 1) {
+        pid_t next = seize_another(watch);
+        if (next)
+            ptrace(PTRACE_INTERRUPT, watch->leaving_tid = TAKE_LEAVING(watch->tid, next), NULL,
+                   NULL);
+    }
+    return false;
+}
+
+struct error *exitwatch_run(const struct process *process, int fd, pause_work *work, void *context)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    AUTO(closep) int signal_fd = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
+    struct watch watch = {.process = process};
+    if (signal_fd < 0 || !(watch.tid = seize_another(&watch)))
+        return error_os(errno, "cannot trace it");
+    if (file_write_all(fd, "", 1) != 0)
+        return NULL;
+
+    while (watch.tid) {
+        struct paused_thread thread = {0};
+        if (tend(&watch, &thread))
+            return at_exit(&watch, &thread, work, context);
+
+        struct pollfd fds[] = {{fd, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+        poll(fds, ARRAY_SIZE(fds), LOOK_EVERY_MS);
+        if (fds[0].revents && !watch.leaving_tid)
+            return NULL;
+        for (struct signalfd_siginfo info; read(signal_fd, &info, sizeof(info)) > 0;)
+            ;
+    }
+    return error_new(ERR_GONE, "it was gone too soon");
+}

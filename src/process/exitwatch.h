@@ -1,0 +1,13 @@
+// Catches a process on its way out, while its memory is still there, however it ends.
+//
+// One thread is traced meanwhile, and the tracer passes its signals on. That is the main thread
+// only while there is no other: if the main thread is traced, the kernel stops discarding the
+// signals that the process ignores, and they may wake any thread with EINTR.
+#pragma once
+
+#include "process/pause.h"
+
+/** Writes a byte to @fd once the watch has begun, and then waits until the process exits, when it
+ *  runs @work, or until @fd is readable. The caller is as for pause_run_here(), and exits next. */
+MUST_CHECK struct error *exitwatch_run(const struct process *process, int fd, pause_work *work,
+                                       void *context);

@@ -1,0 +1,223 @@
+#include "record/verdicts.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "heap/leaks.h"
+#include "image/live.h"
+#include "record/capture.h"
+
+#define SURE_DEVIATIONS 3
+
+// The snapshot's pause switches the collector off, so that no block is freed unseen before it.
+static volatile uint64_t *switch_of(struct recorder *recorder)
+{
+    return (volatile uint64_t *)&collector_state(recorder->collector)->enabled;
+}
+
+static void warn_unwatched(struct recorder *recorder, struct error *err)
+{
+    string_list_add(&recorder->warnings, "if it exits, its leaks cannot be told: %s", err->message);
+    error_free(err);
+}
+
+void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder)
+{
+    struct hold_request request = {.method = HOLD_AT_EXIT, .cleared = switch_of(recorder)};
+    struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
+    if (err)
+        warn_unwatched(recorder, err);
+}
+
+int verdicts_watch_fd(const struct verdicts *verdicts)
+{
+    return verdicts->watch ? verdicts->watch->guard_fd : -1;
+}
+
+bool verdicts_has_caught(struct verdicts *verdicts, struct recorder *recorder)
+{
+    struct error *err = hold_await_exit(verdicts->watch);
+    if (!err)
+        return true;
+    hold_free(TAKE(verdicts->watch));
+    warn_unwatched(recorder, err);
+    return false;
+}
+
+// What the samples of one group of lost blocks add up to, and the stack that has most of them.
+struct likeness {
+    double blocks, variance;
+    uint32_t stack;
+    int64_t lead; // by the Boyer-Moore vote
+};
+
+static void add_likeness(struct likeness *likeness, const struct ledger_block *sample)
+{
+    likeness->blocks += sample->weight;
+    likeness->variance += sample->weight * (sample->weight - 1);
+    if (!likeness->lead)
+        likeness->stack = sample->stack;
+    likeness->lead += likeness->stack == sample->stack ? 1 : -1;
+}
+
+static void match_older(struct verdicts *verdicts, const struct leaks *leaks,
+                        const struct likeness *likenesses)
+{
+    for (size_t i = 0; i < leaks->groups.count; i++) {
+        const struct leaks_group *group = &leaks->groups.items[i];
+        double older = (double)group->direct.blocks - likenesses[i].blocks;
+        if (!likenesses[i].blocks || older < 0.5 + SURE_DEVIATIONS * sqrt(likenesses[i].variance))
+            continue;
+        struct heap_total *total = &verdicts->stacks.items[likenesses[i].stack].older;
+        total->blocks += llround(older);
+        total->bytes += llround(older / (double)group->direct.blocks *
+                                (double)(group->direct.bytes + group->indirect.bytes));
+    }
+}
+
+// A sample that the walk has not met is on its way into the allocator, or in a damaged part.
+static unsigned verdict_of(const struct leaks *leaks, uint32_t block)
+{
+    if (block == HEAP_NO_BLOCK)
+        return VERDICT_UNKNOWN;
+    unsigned class = leaks->reach.classes[block];
+    if (leaks->heap.is_walked)
+        return class;
+    return class <= REACH_INDIRECTLY_LOST ? REACH_LOST : VERDICT_UNKNOWN;
+}
+
+static void tally(struct verdicts *verdicts, const struct leaks *leaks,
+                  const ledger_blocks *samples)
+{
+    AUTO(freep) struct likeness *likenesses = xcalloc(leaks->groups.count + 1, sizeof(*likenesses));
+    VEC_FOREACH (sample, samples) {
+        uint32_t block = heap_find(&leaks->heap, sample->address);
+        unsigned verdict = verdict_of(leaks, block);
+        struct verdict_amount *amounts[] = {&verdicts->stacks.items[sample->stack].amounts[verdict],
+                                            &verdicts->lost};
+        for (size_t i = 0; i < (verdict <= REACH_INDIRECTLY_LOST ? 2U : 1U); i++) {
+            amounts[i]->blocks += sample->weight;
+            amounts[i]->bytes += sample->weight * (double)sample->size;
+        }
+        if (verdict == REACH_LOST && leaks->heap.is_walked)
+            add_likeness(&likenesses[leaks_group_of(leaks, block)], sample);
+    }
+    match_older(verdicts, leaks, likenesses);
+
+    const struct heap_total *totals = leaks->reach.totals;
+    verdicts->all_lost =
+        (struct heap_total){totals[REACH_LOST].blocks + totals[REACH_INDIRECTLY_LOST].blocks,
+                            totals[REACH_LOST].bytes + totals[REACH_INDIRECTLY_LOST].bytes};
+    verdicts->is_heap_walked = leaks->heap.is_walked;
+}
+
+// The walk serves if it has met the samples. Otherwise they are the only blocks that are known.
+static struct error *find_heap(struct image *image, const ledger_blocks *samples, struct heap *heap)
+{
+    size_t warning_count = image->warnings.count, met = 0;
+    TRY(heap_walk(image, heap));
+    AUTO(vec_freep) range_list blocks = {0};
+    VEC_FOREACH (sample, samples) {
+        met += heap_find(heap, sample->address) != HEAP_NO_BLOCK;
+        VEC_PUSH(&blocks, {sample->address, sample->address + MAX(sample->size, 1)});
+    }
+    if (heap->is_walked && !heap->other && met * 2 >= samples->count)
+        return NULL;
+
+    while (image->warnings.count > warning_count)
+        free(image->warnings.items[--image->warnings.count]);
+    heap_free(heap);
+    heap_of_blocks(image, &blocks, heap);
+    return NULL;
+}
+
+static struct error *judge(struct verdicts *verdicts, struct recorder *recorder,
+                           struct image *image)
+{
+    const struct ledger *ledger = &recorder->intake.ledger;
+    AUTO(vec_freep) ledger_blocks samples = {0};
+    AUTO(leaks_free) struct leaks leaks = {0};
+    ledger_list_blocks(ledger, &samples);
+    TRY(find_heap(image, &samples, &leaks.heap));
+    leaks_find(&leaks);
+    TRY(image_finish(image));
+
+    while (verdicts->stacks.count < ledger->stacks.count)
+        VEC_PUSH(&verdicts->stacks, {.older = {0}});
+    tally(verdicts, &leaks, &samples);
+    verdicts->are_known = true;
+    VEC_FOREACH (warning, &image->warnings)
+        string_list_add(&recorder->warnings, "%s", *warning);
+    return NULL;
+}
+
+void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder,
+                   void (*before_freeze)(const struct process *process, const char *reason))
+{
+    struct live_options options = {
+        .contents = LIVE_ALL_DATA, .before_freeze = before_freeze, .cleared = switch_of(recorder)};
+    if (verdicts->watch && verdicts->watch->instant.threads.count)
+        options.held = TAKE(verdicts->watch);
+    hold_free(TAKE(verdicts->watch));
+
+    // A frozen process cannot be paused again, so its gate has to wait.
+    AUTO(image_closep) struct image *image = NULL;
+    AUTO(error_freep) struct error *err = live_open(recorder->process, &options, &image);
+    if (!err && image->hold->twin)
+        recorder_stop(recorder);
+    else
+        recorder_settle(recorder);
+    if (!err)
+        err = judge(verdicts, recorder, image);
+    if (image) {
+        hold_release(image->hold);
+        recorder->longest_pause_ns = MAX(recorder->longest_pause_ns, image->hold->longest_pause_ns);
+    }
+    recorder_stop(recorder);
+    if (err)
+        string_list_add(&recorder->warnings, "cannot tell what is lost: %s", err->message);
+}
+
+void verdicts_free(struct verdicts *verdicts)
+{
+    hold_free(verdicts->watch);
+    free(verdicts->stacks.items);
+}
+
+const char *verdicts_name(unsigned verdict)
+{
+    return verdict == VERDICT_UNKNOWN ? "unknown" : reach_class_label(verdict);
+}
+
+// What is live was allocated too, so it takes that much of the allocated figures with it.
+static void split_off(struct profile *profile, size_t index, unsigned verdict,
+                      struct verdict_amount amount)
+{
+    struct profile_sample whole = profile->samples.items[index];
+    int64_t blocks = llround(amount.blocks), bytes = llround(amount.bytes);
+    int64_t values[] = {MIN(blocks, whole.values[HEAP_ALLOC_BLOCKS]),
+                        MIN(bytes, whole.values[HEAP_ALLOC_BYTES]), blocks, bytes};
+    profile->samples.items[index].values[HEAP_ALLOC_BLOCKS] -= values[HEAP_ALLOC_BLOCKS];
+    profile->samples.items[index].values[HEAP_ALLOC_BYTES] -= values[HEAP_ALLOC_BYTES];
+
+    profile_add_sample(profile, values);
+    for (size_t i = 0; i < whole.frame_count; i++)
+        profile_add_frame(profile, profile->frames.items[whole.first_frame + i]);
+    for (size_t i = 0; i < whole.label_count; i++)
+        profile_add_label(profile, profile->labels.items[whole.first_label + i]);
+    profile_add_label(
+        profile, (struct profile_label){.key = profile_intern(profile, "leak"),
+                                        .text = profile_intern(profile, verdicts_name(verdict))});
+}
+
+void verdicts_label(const struct verdicts *verdicts, struct profile *profile)
+{
+    for (size_t i = 0; i < verdicts->stacks.count; i++) {
+        for (unsigned verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+            if (verdicts->stacks.items[i].amounts[verdict].blocks > 0)
+                split_off(profile, i, verdict, verdicts->stacks.items[i].amounts[verdict]);
+        }
+        profile->samples.items[i].values[HEAP_LIVE_BLOCKS] = 0;
+        profile->samples.items[i].values[HEAP_LIVE_BYTES] = 0;
+    }
+}

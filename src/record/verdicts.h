@@ -1,0 +1,54 @@
+// Tells, from a snapshot at the end of a recording, which of its live samples are lost.
+#pragma once
+
+#include "heap/reach.h"
+#include "profile/profile.h"
+#include "record/recorder.h"
+
+/** After the classes of reach.h: in a heap that cannot be walked, all that is not lost. */
+#define VERDICT_UNKNOWN REACH_CLASSES
+#define VERDICT_COUNT (VERDICT_UNKNOWN + 1)
+
+struct verdict_amount {
+    double blocks, bytes;
+};
+
+struct verdicts_stack {
+    struct verdict_amount amounts[VERDICT_COUNT]; // estimates, like the stack's live figures
+    struct heap_total older; // lost blocks from before the recording that look like its own
+};
+
+/** Starts as all zeros. */
+struct verdicts {
+    struct hold *watch; // for the exit
+    bool are_known, is_heap_walked;
+    VEC(struct verdicts_stack) stacks; // as in the ledger
+    struct verdict_amount lost;        // of the samples, indirectly too
+    struct heap_total all_lost;        // in the whole heap, if that was walked
+};
+
+/** Has the process caught if it exits. If that is not possible, the recorder gets a warning. */
+void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder);
+
+/** Readable when the process is exiting, or the watch has failed; -1 without one. */
+int verdicts_watch_fd(const struct verdicts *verdicts);
+
+/** Once that is readable: whether the process is caught, and waits for verdicts_stop(). */
+bool verdicts_has_caught(struct verdicts *verdicts, struct recorder *recorder);
+
+/** Takes the snapshot, and in the place of recorder_stop() ends the recording at that very instant.
+ *  A failure becomes a warning. @before_freeze is as in struct live_options. */
+void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder,
+                   void (*before_freeze)(const struct process *process, const char *reason));
+
+void verdicts_free(struct verdicts *verdicts);
+
+/** Splits each sample of @profile, which has one for each stack, by the label "leak". */
+void verdicts_label(const struct verdicts *verdicts, struct profile *profile);
+
+const char *verdicts_name(unsigned verdict);
+
+static inline double verdicts_lost_bytes(const struct verdicts_stack *stack)
+{
+    return stack->amounts[REACH_LOST].bytes + stack->amounts[REACH_INDIRECTLY_LOST].bytes;
+}

@@ -1,0 +1,113 @@
+# heapsnap leaks.
+
+load ../lib
+load ../cores
+load ../heaps
+
+CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | join(" ")'
+
+@test "the blocks in each class are those that valgrind finds" {
+    valgrind --run-libc-freeres=no --run-cxx-freeres=no --log-file=valgrind.out "$(target_path shapes)" exit
+    expected=$(sed -nE 's/.*(lost|still reachable): .* in ([0-9,]+) blocks$/\2/p' valgrind.out | tr -d , | xargs)
+    start_target shapes
+    find_leaks
+    assert_equal "$(leaks_value "$CLASSES")" "$expected"
+
+    "$HEAPSNAP" gcore "$target" -o own
+    gdb_gcore by-gdb
+    kernel_core by-kernel
+    for file in own by-gdb by-kernel; do
+        find_leaks $file
+        assert_equal "$file $(leaks_value "$CLASSES")" "$file $expected"
+    done
+}
+
+@test "lost blocks are grouped by type, size and content, and a cycle counts once" {
+    start_target shapes
+    run -3 "$HEAPSNAP" leaks -p "$target" --fail-on-leak --top 0
+    assert_match "$output" 'in 30 blocks.    text "lost token number N", 104 bytes each.    e.g. at 0x[0-9a-f]+: "lost token number 0"'
+    assert_match "$output" 'Lost: 56 B in 1 block, which hold 56 B in 1 block.    app::Session'
+
+    # A list, a tree, five cycles, a list in each thread, and ten whose pointers are in free memory.
+    find_leaks
+    assert_equal "$(leaks_value '.groups[] | select(.class == "lost" and .name == "40-byte block") | [.blocks, .indirect.blocks]')" \
+        "[$((1 + 1 + 5 + 3 + 10)),$((99 + 62 + 10 + 3 * 8))]"
+}
+
+@test "what is reachable has a path from a variable or a thread, also as pprof" {
+    start_target shapes
+    run -0 "$HEAPSNAP" leaks -p "$target"
+    assert_match "$output" '1,501  sessions.*-> 56-byte block \(chain\).*-> app::Session'
+    assert_match "$output" '1,000  kept_list[^>]*> 40-byte block \(chain\)'
+
+    "$HEAPSNAP" leaks -p "$target" -o heap.pb.gz
+    find_leaks
+    assert_equal "$(pprof_cum inuse_objects kept_tree)" 31
+    assert_equal "$(pprof_cum inuse_objects 'stack or TLS of thread shapes')" $((3 * (4 + 2 + 1)))
+    assert_equal "$(pprof_cum inuse_space '[lost]')" "$(leaks_value '.lost.bytes + .indirectly_lost.bytes')"
+}
+
+@test "all arenas, mapped chunks, cached chunks and a main heap in pieces are walked exactly" {
+    start_target arenas
+    check_every_state
+    gcore
+    assert_walk_is_exact core
+}
+
+@test "a static program's heap is walked" {
+    build arenas.c static -static
+    start_target ./static
+    ask_target mix 3000
+    ask_target lose 10
+    find_leaks
+    assert_equal "$(leaks_value .lost.blocks) $(<heapsnap.err)" "10 "
+}
+
+@test "a corrupt chunk costs only itself, and is reported with its address" {
+    start_target arenas
+    read -r blocks _ <<<"$(ask_target mix 3000)"
+    address=$(ask_target corrupt 500)
+    run -0 "$HEAPSNAP" leaks -p "$target" --fail-on-leak
+    assert_match "$output" "the chunk at $address in the arena at 0x[0-9a-f]+ is corrupt"
+    refute_match "$output" 'No block is lost'
+    find_leaks
+    assert_near "$(leaks_value .reachable.blocks)" "$blocks" 3
+}
+
+@test "a heap that is in constant change has nothing lost" {
+    start_target checker heap
+    for _ in $(seq 25); do
+        find_leaks
+        assert_equal "$(leaks_value .lost.blocks)" 0
+    done
+}
+
+@test "MADV_DONTDUMP memory holds blocks in a process, and a core that lacks it gets a warning" {
+    start_target arenas
+    ask_target undumped
+    run -0 "$HEAPSNAP" leaks -p "$target" --fail-on-leak
+    assert_match "$output" 'No block is lost'
+    gcore
+    run -0 "$HEAPSNAP" leaks core
+    assert_match "$output" 'the core lacks 4.0 KiB of writable memory'
+
+    ask_target mix 9000
+    gcore
+    truncate -s 2000000 core
+    run "$HEAPSNAP" leaks core
+    assert_match "$output" 'truncated'
+    refute_match "$output" 'No block is lost'
+}
+
+@test "under jemalloc, leaks and census say so, give the regions, and never say that nothing is lost" {
+    PRELOAD=$JEMALLOC start_target arenas
+    ask_target lose 1000
+    run -1 "$HEAPSNAP" leaks -p "$target"
+    assert_match "$output" 'Resident memory.*cannot tell what is lost.*uses jemalloc.*--leaks'
+    run -1 find_leaks
+    assert_equal "$(leaks_value '[.lost, (.regions | length)]')" '[null,4]'
+    run -0 "$HEAPSNAP" census -p "$target"
+    assert_match "$output" 'uses jemalloc.*--leaks.*Resident memory.*cannot be walked'
+    run -1 "$HEAPSNAP" strings --live -p "$target"
+    assert_match "$output" 'cannot use --live.*jemalloc'
+}
