@@ -48,7 +48,8 @@ ask_for_snapshot() { # PATH
     leaked=$(ask_target leak 1000)
     ask_for_snapshot heap.000001.pb.gz
     assert_equal "$(figure flat leak_here heap.000001.pb.gz)" "$leaked"
-    assert_equal "$(query .rss heap.000001.pb.gz)" $(($(target_status VmRSS) * 1024))
+    rss=$(($(target_status VmRSS) * 1024)) # the kernel may have reclaimed some since
+    assert_near "$(query .rss heap.000001.pb.gz)" $rss $((rss / 4))
     ask_target leak 1000
     stop_recording
     assert_equal "$(pprof_flat inuse_space leak_here)" $((2 * leaked))
@@ -75,7 +76,7 @@ ask_for_snapshot() { # PATH
     LD_PRELOAD=$PWD/stall.so start_exact_recording --every 1h -o dir
     kill -USR1 "$recorder"
     read -r _ <stalled
-    leaked=$(ask_target leak-paced 300000) # several rings full
+    leaked=$(ask_target leak-paced 300000) # more than the ring holds
     [[ ! -e dir/heap.000001.pb.gz ]]
     echo >resume
     stop_recording
