@@ -64,7 +64,7 @@ void locations_extend(struct profile *profile, const struct locations_request *r
 
     for (size_t i = 0; i < order.count;) {
         const struct binary *binary = frames[order.items[i]].binary;
-        uint32_t mapping = binary == request->program || binary->elf
+        uint32_t mapping = binary->elf || binary == request->program
                                ? find_mapping(profile, known, binary)
                                : PROFILE_NO_MAPPING;
         bool may_download = !request->may_download || request->may_download();

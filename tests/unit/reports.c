@@ -131,7 +131,7 @@ static void check_against_damage(const void *data, size_t bytes, int rounds)
     }
 
     AUTO(freep) uint8_t *copy = xzalloc(bytes);
-    for (int round = 0; bytes && round < rounds; round++) {
+    for (int round = 0; round < rounds; round++) {
         memcpy(copy, data, bytes);
         for (size_t hits = 1 + random_below(3); hits > 0; hits--)
             copy[random_below(bytes)] =
