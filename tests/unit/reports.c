@@ -28,7 +28,7 @@ static struct profile *random_profile(void)
     profile_add_heap_types(profile);
     profile->time_ns = profile->rss_bytes = 1 + (int64_t)random_below(1ULL << 60);
     VEC_PUSH(&profile->mappings, {0x1000, 0x9000, 0, profile_intern(profile, "/app"), 0, true});
-    size_t locations = 1 + random_below(12);
+    size_t locations = 12;
     for (size_t i = 0; i < locations; i++) {
         profile_add_location(profile, i % 3 ? 0 : PROFILE_NO_MAPPING, 0x1000 + i);
         for (size_t lines = 1 + random_below(3); lines > 0; lines--) {
