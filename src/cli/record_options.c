@@ -100,6 +100,9 @@ const struct command_option record_option_table[] = {
      record_set_engine, 0},
     {"max-overhead", 0, "PERCENT", "stop past this cost; default: 25, none for probe",
      record_set_max_overhead, 0},
+    {"leaks", 0, NULL, "tell at the end which blocks are lost", command_set_flag, FIELD(leaks)},
+    {"fail-on-leak", 0, NULL, "the same, and exit with 3 if one is", command_set_flag,
+     FIELD(fail_on_leak)},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
     {"type", 0, "NAME", "heap, cpu, mmap or faults; default: heap", set_type, 0},
     {"frequency", 0, "HZ", "samples a second of CPU time; default: 99", set_frequency, 0},
@@ -125,6 +128,8 @@ static struct error *check_type(const struct record_settings *settings)
     const char *type = record_types[record->type].name;
     if (record->frequency && record->type != RECORD_CPU)
         return error_new(ERR_USAGE, "--frequency is for --type cpu");
+    if (settings->leaks && record->type != RECORD_HEAP)
+        return error_new(ERR_USAGE, "--leaks is for --type heap, not %s", type);
     if (record->engine && record->type != RECORD_HEAP)
         return error_new(ERR_USAGE, "--engine is for --type heap, not %s", type);
     if (record->interval != RECORD_SAMPLE_AUTO &&
@@ -139,6 +144,7 @@ static struct error *check_type(const struct record_settings *settings)
 
 struct error *record_settings_finish(struct record_settings *settings)
 {
+    settings->leaks |= settings->fail_on_leak;
     TRY(check_type(settings));
     if (!settings->record.frequency)
         settings->record.frequency = DEFAULT_FREQUENCY;

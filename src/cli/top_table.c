@@ -10,7 +10,10 @@
 static double change(const struct profile *before, const struct profile *now, size_t sample,
                      enum heap_value which)
 {
-    bool was_there = before && sample < before->samples.count;
+    // The first profile of a Go program has its whole life in it.
+    if (!before)
+        return 0;
+    bool was_there = sample < before->samples.count;
     return (double)(now->samples.items[sample].values[which] -
                     (was_there ? before->samples.items[sample].values[which] : 0));
 }

@@ -49,7 +49,7 @@ struct error *census_take(struct image *image, struct census *census)
     return NULL;
 }
 
-static void rows_free(census_rows *rows)
+void census_rows_free(census_rows *rows)
 {
     VEC_FOREACH (row, rows)
         free(row->name);
@@ -59,8 +59,8 @@ static void rows_free(census_rows *rows)
 void census_free(struct census *census)
 {
     heap_free(&census->heap);
-    rows_free(&census->types);
-    rows_free(&census->sizes);
+    census_rows_free(&census->types);
+    census_rows_free(&census->sizes);
 }
 
 static void subtract_total(struct heap_total *total, struct heap_total base)

@@ -38,8 +38,7 @@ bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t
             return count > 0 || addr == run->arena->top;
         uint64_t bytes = glibc_chunk_bytes(reader, run, addr);
         if (bytes < CHUNK_MIN_BYTES)
-            return count && bytes &&
-                   (addr + 2 * bytes + PAGE_BYTES - 1) % PAGE_BYTES >= PAGE_BYTES - 17;
+            return count && bytes && -(addr + 2 * bytes) % PAGE_BYTES <= 16; // a fence ends a page
         addr += bytes;
     }
     return true;
@@ -152,6 +151,11 @@ struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t l
 // Where the chunks from the start of @run end: behind its fence, or its top.
 static uint64_t find_open_end(struct reader *reader, const struct glibc_run *run)
 {
+    // In the brk heap, a fence may stand before memory that something else took.
+    const struct mapping *mapping = maps_find(&reader->image->maps, run->start);
+    if (strcmp(mapping->path, "[heap]") == 0)
+        return MIN(mapping->end, run->end);
+
     uint64_t addr = run->first_chunk;
     for (uint64_t bytes; addr != run->arena->top &&
                          (bytes = glibc_chunk_bytes(reader, run, addr)) >= CHUNK_MIN_BYTES;)

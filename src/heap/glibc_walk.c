@@ -82,6 +82,11 @@ static void walk_run(struct walk *walk, const struct glibc_run *run)
         uint64_t resumed = find_next_chain(walk, run, addr + 16);
         if (!is_fence)
             report_gap(walk, run, addr, resumed);
+
+        // Only this header could tell whether the chunk before it is in use.
+        range_list *blocks = &walk->heap->blocks;
+        if (!is_fence && blocks->count && blocks->items[blocks->count - 1].end == addr + 8)
+            addr = blocks->items[--blocks->count].start - CHUNK_HEADER_BYTES;
         own(walk, owned_from, addr + 8);
         owned_from = addr = resumed;
     }

@@ -185,8 +185,9 @@ void notes_collect(const struct recorder *recorder, notes *list)
         notes_add_go(recorder, list);
     if (recorder->collector) {
         if (type == RECORD_HEAP)
-            notes_add(list, "Engine", "%s, on %s", recorder->engine_ops->name,
-                      recorder->allocator.name);
+            notes_add(list, "Engine", "%s, on %s%s", recorder->engine_ops->name,
+                      recorder->allocator.name,
+                      recorder->go ? ", for the C heap; the next lines are of that" : "");
         if (type == RECORD_HEAP || type == RECORD_FAULTS)
             add_sampling(recorder, list);
         add_cost(recorder, list);

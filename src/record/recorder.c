@@ -41,6 +41,7 @@ struct error *recorder_start(const struct process *process, const struct record_
     AUTO(recorder_freep) struct recorder *recorder = xzalloc(sizeof(*recorder));
     recorder->process = process;
     recorder->options = *options;
+    recorder->wake_fd = -1;
     const struct limits *limits = options->interval ? &sampled_limits : &exact_limits;
     if (options->type == RECORD_CPU || options->type == RECORD_MMAP)
         limits = &unsampled_limits;
@@ -214,6 +215,7 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
         {.fd = interrupt_fd, .events = POLLIN},
         {.fd = recorder->collector ? collector_fd(recorder->collector) : -1, .events = POLLIN},
         {.fd = recorder->process->pid_fd, .events = POLLIN},
+        {.fd = recorder->wake_fd, .events = POLLIN},
     };
     struct timespec timeout = {.tv_nsec = (long)(until_ns - MIN(until_ns, elapsed_ns))};
     ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
@@ -271,18 +273,20 @@ static void stop_engine(struct recorder *recorder)
     collector_detach(recorder->collector);
 }
 
-void recorder_stop(struct recorder *recorder)
+void recorder_settle(struct recorder *recorder)
 {
+    if (recorder->is_settled)
+        return;
+    recorder->is_settled = true;
+
     // Allocations and frees stop at the same instant, before anything is taken down.
     if (recorder->collector)
         collector_state(recorder->collector)->enabled = 0;
     read_clocks(recorder);
     if (recorder->go)
         stop_go(recorder);
-    if (recorder->collector) {
+    if (recorder->engine)
         error_free(recorder->engine_ops->poll(recorder->engine, &recorder->status));
-        stop_engine(recorder);
-    }
     read_rss(recorder);
 
     drain(recorder, UINT64_MAX);
@@ -292,6 +296,13 @@ void recorder_stop(struct recorder *recorder)
         intake_reconcile(&recorder->intake);
     else
         ledger_settle(ledger, NULL, NULL);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+    recorder_settle(recorder);
+    if (recorder->engine)
+        stop_engine(recorder);
 }
 
 void recorder_free(struct recorder *recorder)

@@ -94,6 +94,8 @@ rate_is() {
     "$HEAPSNAP" gcore "$target" -o core
     run -1 "$HEAPSNAP" report core
     assert_match "$output" 'heap sampling was off'
+    run -1 "$HEAPSNAP" -p "$target" --leaks
+    assert_match "$output" 'is a Go program, whose collector'
 
     start_target leak
     run -2 "$HEAPSNAP" -p "$target" --duration 0
@@ -158,12 +160,10 @@ find_port() {
 }
 
 goroutines_equal_exporters() {
-    # Its own count includes the two goroutines that serve the request.
+    # Its own count includes the two that serve the request, of which one may have no frames yet.
     local own
-    own=$(exporter 'debug/pprof/goroutine?debug=1' | awk '
-        /^[0-9]+ @/ { total += count; count = $1 }
-        /net\/http\.\(\*conn(Reader)?\)\./ { count = 0 }
-        END { print total + count }')
+    own=$(exporter 'debug/pprof/goroutine?debug=1' | sed 1d |
+        awk -v RS= '/\n#/ && !/net\/http\.\(\*conn(Reader)?\)\./ { total += $1 } END { print total }')
     [[ $("$HEAPSNAP" threads -p "$target" --format json | jq .total) == "$own" ]]
 }
 

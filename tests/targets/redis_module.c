@@ -1,5 +1,5 @@
 // A redis module that leaks 200 bytes a command: LEAK.MALLOC through malloc, which redis does not
-// count, and LEAK.RM through redis's own allocator, which it does.
+// count, and LEAK.RM through redis's own allocator, which it does. LEAK.BUSY only takes time.
 #include "target.h"
 
 #define TOKEN_BYTES 200
@@ -30,6 +30,23 @@ static int via_redis(void *context, void **argv __attribute__((unused)),
     return reply_with_number(context, sessions);
 }
 
+static NOINLINE long long count_primes(long limit)
+{
+    long long count = 0;
+    for (long number = 2; number < limit; number++) {
+        long divisor = 2;
+        while (divisor * divisor <= number && number % divisor)
+            divisor++;
+        count += divisor * divisor > number;
+    }
+    return count;
+}
+
+static int busy(void *context, void **argv __attribute__((unused)), int argc)
+{
+    return reply_with_number(context, count_primes(30000 + argc));
+}
+
 command_function RedisModule_OnLoad;
 
 int RedisModule_OnLoad(void *context, void **argv __attribute__((unused)),
@@ -46,5 +63,6 @@ int RedisModule_OnLoad(void *context, void **argv __attribute__((unused)),
 
     describe(context, "leak", 1, 1);
     return add_command(context, "leak.malloc", via_malloc, "", 0, 0, 0) |
-           add_command(context, "leak.rm", via_redis, "", 0, 0, 0);
+           add_command(context, "leak.rm", via_redis, "", 0, 0, 0) |
+           add_command(context, "leak.busy", busy, "", 0, 0, 0);
 }
