@@ -134,9 +134,12 @@ static bool add_new(struct buckets *buckets, struct unwinder *unwinder)
         return false;
 
     AUTO(vec_freep) VEC(struct bucket) fresh = {0};
+    AUTO(intmap_clear) struct intmap seen = INTMAP_OF(bool);
     for (struct header header; addr != known; addr = header.next) {
         uint64_t pcs[MAX_DEPTH + 1];
-        if (buckets->list.count + fresh.count >= MAX_BUCKETS ||
+        bool is_new;
+        intmap_insert(&seen, MAX(addr, 1), &is_new);
+        if (!is_new || buckets->list.count + fresh.count >= MAX_BUCKETS ||
             !golang_read(go, addr, &header, sizeof(header)) || header.type != MEMORY_PROFILE ||
             header.depth > MAX_DEPTH || header.block_bytes >> 48 ||
             !golang_read(go, addr + sizeof(header), pcs, header.depth * sizeof(*pcs)))

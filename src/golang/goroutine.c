@@ -135,10 +135,14 @@ struct error *goroutine_find_all(const struct golang *go, goroutine_list *list)
     if (!slice[1])
         return error_new(ERR_UNSUPPORTED, "its runtime has not started yet");
 
-    // The last may be half added.
+    AUTO(intmap_clear) struct intmap seen = INTMAP_OF(bool);
     for (uint64_t i = 0; i < slice[1]; i++) {
         uint64_t addr = golang_word(go, slice[0] + 8 * i);
-        if ((addr || i + 1 < slice[1]) && !add(go, layout, addr, list))
+        if (!addr && i + 1 == slice[1])
+            break; // it is being added
+        bool is_new;
+        intmap_insert(&seen, MAX(addr, 1), &is_new);
+        if (!is_new || !add(go, layout, addr, list))
             return golang_unknown_layout(go, "its goroutines are");
     }
     return list->count ? NULL : golang_unknown_layout(go, "its goroutines are");

@@ -147,6 +147,7 @@ rate_is() {
         run -0 "$HEAPSNAP" threads -p "$target" -o heap.pb.gz
     done
     assert_equal "$(pprof_cum goroutine main.checkStack)" 8
+    assert_equal "$(cat "/proc/$target"/task/*/children)" ''
     assert_target_healthy
 }
 
