@@ -152,6 +152,14 @@ start_heap() { # MIB RESERVED_MIB
     read -r -u "$from_heap"
 }
 
+make_core() { # MIB
+    rm -f core
+    start_heap "$1" 0
+    "$HEAPSNAP" gcore "$heap" -o core >gcore.log 2>&1 || die "gcore failed"
+    end_all
+    cat core >/dev/null
+}
+
 longest_gap_ms() {
     echo >&"$to_heap"
     head -n 1 <&"$from_heap"

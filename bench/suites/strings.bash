@@ -2,15 +2,7 @@
 # shellcheck shell=bash source=../lib.bash
 . "$BENCH/lib.bash"
 
-LARGE_GIB=${LARGE_GIB:-10}
-
-make_core() { # MIB
-    rm -f core
-    start_heap "$1" 0
-    "$HEAPSNAP" gcore "$heap" -o core >gcore.log 2>&1 || die "gcore failed"
-    end_all
-    cat core >/dev/null
-}
+LARGE_GIB=10
 
 pipeline() {
     strings core | sort | uniq -c | sort -n >pipeline.txt
@@ -32,7 +24,7 @@ bounded_s=$(seconds /usr/bin/time -f %M -o peak "$HEAPSNAP" strings core --max-m
 row "heapsnap strings --max-memory 32MB, 1 GiB" "$bounded_s"
 
 make_core $((LARGE_GIB * 1024))
-large_s=$(median_seconds "$HEAPSNAP" strings core)
+large_s=$(ROUNDS=3 median_seconds "$HEAPSNAP" strings core)
 row "heapsnap strings, $LARGE_GIB GiB" "$large_s"
 
 target "15 times faster than the pipeline" "$(calc %.0f "$pipeline_s / $small_s") times" \

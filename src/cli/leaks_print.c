@@ -92,7 +92,7 @@ static void print_group(const struct printer *printer, const struct leaks_group 
         fprintf(out, ", which hold %s", amount(group->indirect).text);
     fputs("\n    ", out);
     output_print_text(out, name, SHOWN_BYTES);
-    if (group->block_bytes && (group->kind != KIND_UNKNOWN || group->block_bytes > KIB))
+    if (group->block_bytes && group->kind != KIND_UNKNOWN)
         fprintf(out, ", %s bytes each", units_count((double)group->block_bytes).text);
     fprintf(out, "\n    e.g. at 0x%" PRIx64 ": %s\n", group->example_addr, preview);
 }
@@ -118,7 +118,7 @@ static void print_verdict(const struct printer *printer)
                 "\n%s of what is in use is lost. `heapsnap -p PID --leaks` shows the code that "
                 "loses more.\n",
                 units_percent(lost / (double)heap->in_use.bytes).text);
-    else if (heap->image->warnings.count)
+    else if (heap->is_partial || heap->image->is_damaged)
         fputs("\nNothing lost was found in the part that could be read; see the warnings.\n",
               printer->out);
     else

@@ -26,8 +26,14 @@ static bool is_empty_bin(struct reader *reader, uint64_t addr)
 static bool are_bins(struct reader *reader, uint64_t addr)
 {
     uint64_t last = addr + (BINS - 1) * BIN_BYTES;
-    if (!is_empty_bin(reader, last) || is_empty_bin(reader, last + BIN_BYTES))
+    if (!is_empty_bin(reader, last))
         return false;
+
+    // An empty bin before the last would pass too, with a few other fields taken for bins.
+    for (size_t i = 1; i <= MAX_UNSOUND_BINS + 2; i++) {
+        if (is_empty_bin(reader, last + i * BIN_BYTES))
+            return false;
+    }
 
     size_t unsound = 0;
     for (uint64_t bin = addr; bin < last && unsound <= MAX_UNSOUND_BINS; bin += BIN_BYTES) {
@@ -96,7 +102,8 @@ static bool read_ring(struct reader *reader, uint64_t bins_addr, struct glibc_ar
     ret->has_tcache = bins_offset != BINS_OFFSET_BEFORE_2_27;
 
     AUTO(intmap_clear) struct intmap seen = INTMAP_OF(char);
-    for (bool added = true; addr && seen.count < MAX_ARENAS && are_bins(reader, addr + bins_offset);) {
+    for (bool added = true;
+         addr && seen.count < MAX_ARENAS && are_bins(reader, addr + bins_offset);) {
         intmap_insert(&seen, addr, &added);
         if (!added)
             break;
@@ -105,7 +112,9 @@ static bool read_ring(struct reader *reader, uint64_t bins_addr, struct glibc_ar
     }
     if (addr != main_addr)
         string_list_add(&reader->image->warnings,
-                        "the arena at 0x%" PRIx64 " is damaged or missing; it and any after it are left out", addr);
+                        "the arena at 0x%" PRIx64
+                        " is damaged or missing; it and any after it are left out",
+                        addr);
     return true;
 }
 
@@ -117,7 +126,8 @@ static bool may_hold_variables(const struct image *image, const struct mapping *
         return false;
     if (!named)
         return mapping->end - mapping->start < MIB;
-    return mapping->inode || (before && before->inode && before->writable && before->end == mapping->start);
+    return mapping->inode ||
+           (before && before->inode && before->writable && before->end == mapping->start);
 }
 
 void glibc_find_arenas(struct image *image, struct glibc_arenas *ret)
@@ -132,14 +142,17 @@ void glibc_find_arenas(struct image *image, struct glibc_arenas *ret)
     VEC_FOREACH (mapping, &image->maps.list) {
         if (!may_hold_variables(image, mapping, named))
             continue;
-        uint64_t end = mapping->start + MIN(mapping->known_bytes, mapping->inode ? MAX_DATA_BYTES : MIB);
+        uint64_t end =
+            mapping->start + MIN(mapping->known_bytes, mapping->inode ? MAX_DATA_BYTES : MIB);
         for (uint64_t addr = mapping->start; addr < end; addr += 8) {
             uint64_t bins_addr = addr - (BINS - 1) * BIN_BYTES;
             AUTO(glibc_arenas_free) struct glibc_arenas found = {0};
-            if (reader_word(scanner, addr) != addr - CHUNK_HEADER_BYTES || !are_bins(reader, bins_addr) ||
-                !read_ring(reader, bins_addr, &found) || !found.list.count)
+            if (reader_word(scanner, addr) != addr - CHUNK_HEADER_BYTES ||
+                !are_bins(reader, bins_addr) || !read_ring(reader, bins_addr, &found) ||
+                !found.list.count)
                 continue;
-            if (!ret->list.count || found.list.items->system_bytes > ret->list.items->system_bytes) {
+            if (!ret->list.count ||
+                found.list.items->system_bytes > ret->list.items->system_bytes) {
                 struct glibc_arenas smaller = *ret;
                 *ret = found;
                 found = smaller;

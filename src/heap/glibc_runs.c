@@ -5,6 +5,7 @@
 #include "heap/glibc.h"
 
 #define SURE_CHAIN_CHUNKS 12
+#define MAX_TOUCHED_GAP_BYTES (4 * MIB) // two huge pages
 #define MAX_HEAPS (1 << 20)
 #define USUAL_MAPPED_BYTES (128 * KIB) // below which a chunk is seldom mapped by itself
 #define PARAMETERS_REACH (16 * KIB)    // within which of the main arena malloc's totals lie
@@ -132,20 +133,33 @@ static uint64_t mapped_end(struct reader *reader, uint64_t addr, uint64_t offset
     return -end % PAGE_BYTES == 0 || -end % PAGE_BYTES == 16 ? ALIGN_UP(end, PAGE_BYTES) : 0;
 }
 
+// The first word in @range that is not zero, if it comes soon enough; or 0.
+static uint64_t skip_zeros(struct reader *reader, struct range range)
+{
+    AUTO(vec_freep) range_list data = {0};
+    image_find_data(reader->image, range, &data);
+    uint64_t left = MAX_TOUCHED_GAP_BYTES;
+    VEC_FOREACH (part, &data) {
+        for (uint64_t addr = part->start; addr < part->end && left; addr += 8, left -= 8) {
+            if (reader_word(reader, addr))
+                return addr;
+        }
+    }
+    return 0;
+}
+
+// An aligned block has a second header, past a gap. After realloc only that has the right size.
 struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t limit)
 {
-    // After realloc, only the second header of an aligned block has the right size.
     uint64_t first_end = mapped_end(reader, addr, 0, UINT64_MAX - PAGE_BYTES);
-    for (uint64_t alignment = 32; first_end && alignment < MIN(first_end, limit) - addr;
-         alignment *= 2) {
-        uint64_t start = ALIGN_UP(addr + CHUNK_HEADER_BYTES + CHUNK_MIN_BYTES, alignment);
-        uint64_t end =
-            start < limit ? mapped_end(reader, addr, start - CHUNK_HEADER_BYTES - addr, limit) : 0;
-        if (end > start)
-            return (struct range){start, end};
-    }
-    return first_end && first_end <= limit ? (struct range){addr + CHUNK_HEADER_BYTES, first_end}
-                                           : (struct range){0};
+    if (!first_end)
+        return (struct range){0};
+    uint64_t second =
+        skip_zeros(reader, (struct range){addr + CHUNK_HEADER_BYTES, MIN(first_end, limit)});
+    uint64_t end = second ? mapped_end(reader, addr, second - addr, limit) : 0;
+    if (end > second + CHUNK_HEADER_BYTES)
+        return (struct range){second + CHUNK_HEADER_BYTES, end};
+    return (struct range){addr + CHUNK_HEADER_BYTES, first_end <= limit ? first_end : 0};
 }
 
 // Where the chunks from the start of @run end: behind its fence, or its top.

@@ -25,6 +25,7 @@ static const char *find_other_allocator(const struct image *image)
 struct error *heap_walk(struct image *image, struct heap *ret)
 {
     *ret = (struct heap){.image = image, .other = find_other_allocator(image)};
+    size_t warning_count = image->warnings.count;
     AUTO(glibc_arenas_free) struct glibc_arenas arenas = {0};
     glibc_find_arenas(image, &arenas);
     ret->is_walked = arenas.list.count > 0;
@@ -37,8 +38,11 @@ struct error *heap_walk(struct image *image, struct heap *ret)
     if (metadata.count && !ret->other)
         ret->other = "jemalloc";
     if (ret->is_walked && ret->other)
-        string_list_add(&image->warnings, "it also uses %s, whose blocks are not counted here; "
-                        "`heapsnap -p PID --leaks` covers them", ret->other);
+        string_list_add(&image->warnings,
+                        "it also uses %s, whose blocks are not counted here; "
+                        "`heapsnap -p PID --leaks` covers them",
+                        ret->other);
+    ret->is_partial = image->warnings.count > warning_count;
     return NULL;
 }
 
@@ -63,11 +67,13 @@ char *heap_explain_unwalked(const struct heap *heap)
 {
     const char *remedy = "`heapsnap -p PID --leaks` finds what it loses while it is recorded";
     if (heap->other)
-        return xasprintf("%s uses %s, whose heap cannot be walked; %s", heap->image->title, heap->other, remedy);
+        return xasprintf("%s uses %s, whose heap cannot be walked; %s", heap->image->title,
+                         heap->other, remedy);
     if (heap->image->is_damaged)
         return xasprintf("no glibc heap was found in what is left of %s", heap->image->title);
-    return xasprintf("no glibc heap was found in %s: it has another allocator, or has not called malloc; %s",
-                     heap->image->title, remedy);
+    return xasprintf(
+        "no glibc heap was found in %s: it has another allocator, or has not called malloc; %s",
+        heap->image->title, remedy);
 }
 
 static void add_cluster(struct heap *heap, size_t first, size_t end)
@@ -117,7 +123,8 @@ uint32_t heap_find(const struct heap *heap, uint64_t addr)
     if (index == heap->clusters.count || addr < heap->clusters.items[index].start)
         return HEAP_NO_BLOCK;
     const struct heap_cluster *cluster = &heap->clusters.items[index];
-    const uint32_t *slot = &heap->slots.items[cluster->first_slot + ((addr - cluster->start) >> cluster->shift)];
+    const uint32_t *slot =
+        &heap->slots.items[cluster->first_slot + ((addr - cluster->start) >> cluster->shift)];
 
     uint32_t low = slot[0], high = slot[1];
     while (low < high) {

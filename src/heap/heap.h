@@ -23,6 +23,7 @@ struct heap {
     range_list owned;  // in order: blocks, free memory and bookkeeping, none of which is a root
     struct heap_total in_use, free;
     size_t arena_count;
+    bool is_partial;   // some of it could not be walked, or is another allocator's
     bool is_walked;    // if not, the blocks are only those that the caller knew of
     const char *other; // an allocator whose heap cannot be walked, or NULL
 

@@ -34,7 +34,8 @@ static char *read_class_name(struct statics *statics, uint64_t vtable)
 {
     const struct module *module = statics_module(statics, vtable);
     uint64_t before[2], name_addr;
-    if (!module || !statics_read(statics, vtable - sizeof(before), before, sizeof(before)) || before[0])
+    if (!module || !statics_read(statics, vtable - sizeof(before), before, sizeof(before)) ||
+        before[0])
         return NULL;
     if (!before[1]) {
         uint64_t function = 0;
@@ -45,7 +46,8 @@ static char *read_class_name(struct statics *statics, uint64_t vtable)
     }
 
     char symbol[MAX_TYPE_NAME_BYTES] = "_ZTS";
-    if (!statics_read(statics, before[1] + 8, &name_addr, sizeof(name_addr)) || !statics_module(statics, name_addr))
+    if (!statics_read(statics, before[1] + 8, &name_addr, sizeof(name_addr)) ||
+        !statics_module(statics, name_addr))
         return NULL;
     size_t bytes = sizeof(symbol) - sizeof("_ZTS");
     while (bytes && !statics_read(statics, name_addr, symbol + 4, bytes))
@@ -71,24 +73,22 @@ static uint32_t class_of(struct kinds *kinds, uint64_t word)
     return *(uint32_t *)intmap_insert(&kinds->vtables, word, NULL) = id;
 }
 
-static bool is_length(uint64_t value, uint64_t room, uint64_t slack)
-{
-    return value && value <= room + 1 && room + 1 - value <= slack;
-}
-
 // new[] puts a count first, the old std::string a length and a capacity, and many wrappers of
-// malloc a size. The size that was asked for is known only to within malloc's rounding.
+// malloc a size, with or without their header and with flags in its low bits. The size that was
+// asked for is known only to within malloc's rounding.
 static unsigned find_headers(const uint64_t *words, uint64_t bytes)
 {
     uint64_t slack = bytes >= MAPPED_BYTES ? PAGE_BYTES + ROUNDING_BYTES : ROUNDING_BYTES;
-    if (bytes <= 8 || (words[0] > bytes && words[1] > bytes))
-        return 0;
-    unsigned headers = words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
-    for (uint64_t offset = 16; offset <= 32 && offset < bytes; offset += 8) {
-        bool is_string = offset == 24 && words[0] <= words[1];
-        for (size_t i = 0; i < 2; i++) {
-            if ((words[i] >= ROUNDING_BYTES || (is_string && i)) && is_length(words[i], bytes - offset, slack))
-                headers |= 1U << (offset / 8 - 1);
+    unsigned headers =
+        bytes > 8 && words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
+    for (size_t i = 0; i < 4 && (i + 1) * 8 < bytes; i++) {
+        uint64_t size = words[i] & ~7ULL;
+        bool is_capacity = i == 1 && words[1] && words[0] <= words[1];
+        if (size > bytes || (size < ROUNDING_BYTES && !is_capacity))
+            continue;
+        for (size_t count = MAX(i + 1, 2); count <= 4; count++) {
+            if (bytes - size < count * 8 + slack && (size >= ROUNDING_BYTES || count == 3))
+                headers |= 1U << (count - 1);
         }
     }
     return headers;
@@ -107,7 +107,8 @@ void kinds_find(const struct heap *heap, struct kinds *ret)
     AUTO(freep) struct reader *reader = reader_new(heap->image);
     for (uint32_t block = 0; block < heap->blocks.count; block++) {
         uint64_t words[KINDS_HEAD_BYTES / 8], bytes = heap_block_bytes(heap, block);
-        memcpy(words, reader_at(reader, heap->blocks.items[block].start, sizeof(words)), sizeof(words));
+        memcpy(words, reader_at(reader, heap->blocks.items[block].start, sizeof(words)),
+               sizeof(words));
         struct kind kind = {class_of(ret, words[0]), find_headers(words, bytes)};
         for (unsigned left = kind.headers; left && !kind.id; left &= left - 1)
             kind.id = class_of(ret, words[1 + __builtin_ctz(left)]);
@@ -125,7 +126,8 @@ void kinds_free(struct kinds *kinds)
     intmap_clear(&kinds->vtables);
 }
 
-bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint32_t block, uint64_t addr)
+bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint32_t block,
+                       uint64_t addr)
 {
     struct kind kind = kinds->of_blocks[block];
     uint64_t offset = addr - heap->blocks.items[block].start;
@@ -139,5 +141,6 @@ bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint3
     // A base class has a vtable of its own, which says how far into the object it lies.
     uint64_t vtable = image_word(heap->image, addr), distance;
     return statics_module(&kinds->statics, vtable) &&
-           statics_read(&kinds->statics, vtable - 16, &distance, sizeof(distance)) && distance == -offset;
+           statics_read(&kinds->statics, vtable - 16, &distance, sizeof(distance)) &&
+           distance == -offset;
 }

@@ -7,7 +7,8 @@
 
 #define MAX_DETAILED_GROUPS 16384 // further blocks are told apart by their kind alone
 #define PREVIEW_WORDS 4
-#define PATTERN_BYTES 40 // text that runs on past the head would be cut at a different place in each
+#define PATTERN_BYTES \
+    40 // text that runs on past the head would be cut at a different place in each
 
 struct group_key {
     uint32_t class, kind;
@@ -30,11 +31,14 @@ static uint64_t pattern_of(const uint8_t *head, size_t bytes)
     return fold_key(marked, text.end - text.start + 2, 0);
 }
 
-static uint32_t find_group(struct leaks *leaks, struct intern *keys, struct reader *reader, uint32_t block)
+static uint32_t find_group(struct leaks *leaks, struct intern *keys, struct reader *reader,
+                           uint32_t block)
 {
-    uint64_t addr = leaks->heap.blocks.items[block].start, bytes = heap_block_bytes(&leaks->heap, block);
+    uint64_t addr = leaks->heap.blocks.items[block].start,
+             bytes = heap_block_bytes(&leaks->heap, block);
     size_t head_bytes = MIN(bytes, KINDS_HEAD_BYTES);
-    struct group_key key = {leaks->reach.classes[block], leaks->kinds.of_blocks[block].id, bytes, 0};
+    struct group_key key = {leaks->reach.classes[block], leaks->kinds.of_blocks[block].id, bytes,
+                            0};
     if (key.kind == KIND_TEXT)
         key.pattern = pattern_of(reader_at(reader, addr, head_bytes), head_bytes);
 
@@ -45,8 +49,12 @@ static uint32_t find_group(struct leaks *leaks, struct intern *keys, struct read
         key.pattern = key.block_bytes = 0;
     id = intern_add(keys, &key, sizeof(key));
     if (id == leaks->groups.count) {
-        struct leaks_group group = {.class = key.class, .kind = key.kind, .block_bytes = key.block_bytes,
-                                    .example_addr = addr, .head_bytes = head_bytes, .has_pattern = key.pattern != 0};
+        struct leaks_group group = {.class = key.class,
+                                    .kind = key.kind,
+                                    .block_bytes = key.block_bytes,
+                                    .example_addr = addr,
+                                    .head_bytes = head_bytes,
+                                    .has_pattern = key.pattern != 0};
         memcpy(group.head, reader_at(reader, addr, head_bytes), head_bytes);
         VEC_PUSH(&leaks->groups, group);
     }
@@ -83,7 +91,8 @@ void leaks_find(struct leaks *leaks)
     }
     for (uint32_t block = 0; block < heap->blocks.count; block++) {
         if (classes[block] == REACH_INDIRECTLY_LOST)
-            heap_total_add(&leaks->groups.items[leaks_group_of(leaks, block)].indirect, heap_block_bytes(heap, block));
+            heap_total_add(&leaks->groups.items[leaks_group_of(leaks, block)].indirect,
+                           heap_block_bytes(heap, block));
     }
 
     for (uint32_t group = 0; group < leaks->groups.count; group++)
@@ -108,11 +117,14 @@ uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block)
 
 char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group)
 {
+    if (group->kind == KIND_UNKNOWN && group->block_bytes)
+        return xasprintf("%" PRIu64 "-byte block", group->block_bytes);
     if (!group->has_pattern)
-        return group->block_bytes || group->kind ? holders_describe(&leaks->kinds, group->kind, group->block_bytes)
-                                                 : xstrdup("blocks of other sizes");
+        return group->kind ? holders_describe(&leaks->kinds, group->kind, group->block_bytes)
+                           : xstrdup("blocks of other sizes");
     struct range range = pattern_text(group->head, group->head_bytes);
-    AUTO(freep) char *text = xstrndup((const char *)group->head + range.start, range.end - range.start);
+    AUTO(freep)
+    char *text = xstrndup((const char *)group->head + range.start, range.end - range.start);
     AUTO(freep) char *pattern = fold_name(text);
     return xasprintf("text \"%s\"", pattern);
 }

@@ -134,6 +134,8 @@ static void add_shared(struct builder *builder, const struct mapping *mapping)
         return;
     }
     add_touched(image, range, builder->running);
+    if (*mapping->path != '/') // the kernel's own, such as the rings of io_uring
+        return;
     string_list_add(&image->warnings,
                     "cannot open %s, so only what the process has used of it is read",
                     mapping->path);

@@ -50,27 +50,16 @@ redis_has_saved() {
     assert_equal "$(pprof_cum alloc_space rdbSaveRio)" 0
 }
 
-all_are_prepared() {
-    [[ $(sql -e "show global status like 'Prepared_stmt_count'" | cut -f2) == "$1" ]]
-}
-
 @test "mariadbd: forgotten prepared statements are counted to the byte, and freed on disconnect" {
     start_mariadb
-    statements() {
-        seq 5000 | sed "s/.*/prepare s& from 'select v from t.a where id=& and v=\"forgotten\"';/"
-    }
     constructor='Prepared_statement::Prepared_statement(THD*)'
 
     start_exact_recording
-    statements | sql
-    wait_for all_are_prepared 0
-    mkfifo session
-    exec {session}<>session
-    background sql <session
-    statements >&"$session"
-    wait_for all_are_prepared 5000
+    prepare_statements 5000
+    disconnect
+    prepare_statements 5000
     stop_recording
-    echo quit >&"$session"
+    disconnect
 
     assert_equal "$(summary_note Lost)" nothing
     assert_equal "$(pprof_cum alloc_objects "$constructor")" 10000

@@ -74,6 +74,18 @@ static NOINLINE void wipe_stack(void)
         : "rsi", "rdi", "rdx", "rcx", "r8", "r9", "r10", "r11", "cc");
 }
 
+// A request that it cannot meet makes malloc sort the free chunk into the last bin that is used.
+static NOINLINE void leave_huge_chunk(void)
+{
+    void *blocks[12];
+    for (size_t i = 0; i < 12; i++)
+        blocks[i] = keep(malloc(100000));
+    hold(malloc(100000), &held);
+    for (size_t i = 0; i < 12; i++)
+        free(blocks[i]);
+    hold(malloc(40 * MIB), &held);
+}
+
 // Its arena outgrows one heap.
 static void *work(void *heaps)
 {
@@ -81,6 +93,7 @@ static void *work(void *heaps)
         hold(malloc(100000), &held);
     mix(3000, 8);
     lose(10, 300);
+    leave_huge_chunk();
     wipe_stack();
     pthread_barrier_wait(&done);
     pause();
@@ -98,7 +111,8 @@ static void use_mappings(void)
 {
     hold(malloc(MIB), &held);
     hold(memalign(64, 2 * MIB), &held);
-    hold(realloc(memalign(8192, MIB), 3 * MIB), &held);
+    for (size_t i = 0; i < 8; i++)
+        hold(realloc(memalign(8192 << i, MIB), 3 * MIB + i * PAGE), &held);
     hold(realloc(malloc(MIB), 100), &held);
     lose(2, 5 * MIB);
 }

@@ -1,0 +1,97 @@
+#include "sample_core.h"
+
+#include "heap/census.h"
+#include "heap/leaks.h"
+
+#define BLOCKS 3000
+
+static void *blocks[BLOCKS];
+static int64_t least_blocks = INT64_MAX;
+
+static void check_heap(const char *path)
+{
+    AUTO(image_closep) struct image *image = NULL;
+    AUTO(leaks_free) struct leaks leaks = {0};
+    AUTO(census_free) struct census census = {0};
+    assert_ok(core_open(path, &image));
+    assert_ok(heap_walk(image, &leaks.heap));
+    assert_ok(census_take(image, &census));
+    leaks_find(&leaks);
+
+    int64_t classed = 0;
+    for (size_t i = 0; i < REACH_CLASSES; i++)
+        classed += leaks.reach.totals[i].blocks;
+    assert_int_equal(classed, leaks.heap.in_use.blocks);
+    for (uint32_t block = 0; block < leaks.heap.blocks.count; block++)
+        assert_int_equal(heap_find(&leaks.heap, leaks.heap.blocks.items[block].end - 1), block);
+    least_blocks = MIN(least_blocks, classed);
+}
+
+static uint64_t offset_of(const struct image *image, uint64_t addr)
+{
+    const struct image_extent *extent = &image->extents.items[RANGE_SEARCH(&image->extents, addr)];
+    return extent->offset + (addr - extent->start);
+}
+
+TEST(a_damaged_heap_is_walked_within_its_bounds)
+{
+    for (size_t i = 0; i < BLOCKS; i++)
+        blocks[i] = xzalloc(1 + random_below(i % 2 ? 40 : 200));
+    uint64_t low = (uint64_t)blocks[BLOCKS / 2], high = low + 20000;
+    for (size_t i = 0; i < BLOCKS; i += 3)
+        free(TAKE(blocks[i]));
+
+    AUTO(closep) int fd = make_sample_core();
+    AUTO(image_closep) struct image *image = NULL;
+    assert_ok(core_open(file_fd_path(fd).text, &image));
+    for (int round = 0; round < 150; round++)
+        with_damage(fd, offset_of(image, low), offset_of(image, high), check_heap);
+    assert_in_range(least_blocks, BLOCKS / 3, BLOCKS);
+
+    // libc's variables, with the main arena, lie just before those of stdio.
+    uint64_t variables = offset_of(image, (uint64_t)stdin);
+    for (int round = 0; round < 150; round++)
+        with_damage(fd, variables, variables + 3000, check_heap);
+}
+
+#define NODES 12
+
+// Lost blocks that point at one another at random, against the closure worked out the slow way.
+TEST(each_lost_cycle_has_one_root)
+{
+    for (int round = 0; round < 2000; round++) {
+        uint64_t memory[NODES][2] = {0};
+        bool leads[NODES][NODES] = {0};
+        range_list ranges = {0};
+        for (size_t from = 0; from < NODES; from++) {
+            VEC_PUSH(&ranges, {MIB + from * 16, MIB + from * 16 + 16});
+            for (size_t i = 0, to; i < 2 && (to = random_below(NODES * 3 / 2)) < NODES; i++) {
+                memory[from][i] = MIB + to * 16;
+                leads[from][to] = true;
+            }
+        }
+        for (size_t n = 0; n < NODES * NODES * NODES; n++) {
+            size_t via = n / NODES / NODES, from = n / NODES % NODES, to = n % NODES;
+            leads[from][to] |= leads[from][via] && leads[via][to];
+        }
+
+        AUTO(image_closep) struct image *image = xzalloc(sizeof(*image));
+        int fd = VEC_PUSH(&image->fds, memfd_create("heap", MFD_CLOEXEC));
+        assert_true(file_write_at(fd, 0, memory, sizeof(memory)));
+        image_add_extent(image, (struct range){MIB, MIB + sizeof(memory)}, fd, 0);
+        AUTO(leaks_free) struct leaks leaks = {0};
+        heap_of_blocks(image, &ranges, &leaks.heap);
+        leaks_find(&leaks);
+
+        for (size_t block = 0; block < NODES; block++) {
+            size_t roots_above = 0;
+            for (size_t other = 0; other < NODES; other++)
+                roots_above += other != block && leads[other][block] &&
+                               leaks.reach.classes[other] == REACH_LOST;
+            assert_int_equal(leaks.reach.classes[block],
+                             roots_above ? REACH_INDIRECTLY_LOST : REACH_LOST);
+        }
+    }
+}
+
+RUN_TESTS(CASE(a_damaged_heap_is_walked_within_its_bounds), CASE(each_lost_cycle_has_one_root))
