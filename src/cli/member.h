@@ -1,0 +1,42 @@
+// One process of a family is recorded by a heapsnap of its own, which reports over a socket. So a
+// new worker is attached to while the others' recordings go on, and each has its own limits.
+#pragma once
+
+#include "cli/record_options.h"
+#include "profile/profile.h"
+
+enum member_report {
+    MEMBER_READY,
+    MEMBER_PROFILE,      // so far, on SIGUSR1
+    MEMBER_LAST_PROFILE, // comes after the summary
+    MEMBER_SUMMARY,
+    MEMBER_FAILURE,
+    MEMBER_TOO_LATE, // the process was gone before it could be recorded
+};
+
+struct member {
+    struct process *process; // NULL once it has ended
+    pid_t pid, heapsnap_pid;
+    char *name;
+    int fd; // -1 once it has ended
+
+    bool is_ready, is_asked, has_ended_early;
+    struct profile *profile; // the latest, with the labels pid and comm; may be NULL
+    char *summary, *failure; // may be NULL
+    int status;
+};
+
+/** Starts recording @process, which it takes over. */
+MUST_CHECK struct error *member_start(struct process *process, const struct record_settings *settings,
+                                      struct member *ret);
+
+/** Takes in one report, or its end, when member->fd is readable. */
+void member_receive(struct member *member);
+
+/** Ends its recording, and waits. */
+void member_free(struct member *member);
+
+// For the heapsnap that records it.
+
+void member_send(int fd, enum member_report report, const void *data, size_t bytes);
+MUST_CHECK struct error *member_send_profile(int fd, enum member_report report, const struct profile *profile);

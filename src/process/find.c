@@ -1,0 +1,119 @@
+#include "process/find.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/kcmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define COMM_BYTES 15
+#define LISTED_CANDIDATES 10
+#define SHOWN_ARGUMENT_BYTES 60
+
+// Fields of /proc/PID/stat, numbered as in proc(5).
+#define STAT_PARENT 4
+#define STAT_VIRTUAL_BYTES 23
+#define STAT_EXIT_SIGNAL 38
+
+// Empty if it cannot be read.
+static char *read_file_of(pid_t pid, const char *name)
+{
+    AUTO(freep) char *path = xasprintf("/proc/%d/%s", pid, name);
+    char *text = NULL;
+    return error_failed(file_read_text(AT_FDCWD, path, &text)) ? xstrdup("") : text;
+}
+
+// The kernel cuts a name short, and a program may rename itself.
+static bool has_name(pid_t pid, const char *name)
+{
+    AUTO(freep) char *comm = read_file_of(pid, "comm");
+    AUTO(freep) char *first_argument = read_file_of(pid, "cmdline");
+    AUTO(freep) char *link = xasprintf("/proc/%d/exe", pid);
+    char program[PATH_MAX] = "";
+    if (readlink(link, program, sizeof(program) - 1) < 0)
+        *program = '\0';
+    if (text_ends_with(program, " (deleted)"))
+        *strrchr(program, ' ') = '\0';
+    if (text_ends_with(comm, "\n"))
+        comm[strlen(comm) - 1] = '\0';
+
+    bool is_cut = strlen(comm) == COMM_BYTES && text_starts_with(name, comm);
+    return strcmp(comm, name) == 0 || (*program && strcmp(file_base_name(program), name) == 0) ||
+           (is_cut && strcmp(file_base_name(first_argument), name) == 0);
+}
+
+static uint64_t stat_of(pid_t pid, int field)
+{
+    AUTO(freep) char *stat = read_file_of(pid, "stat");
+    return process_stat_field(stat, field);
+}
+
+static bool is_own_right(pid_t pid)
+{
+    return stat_of(pid, STAT_VIRTUAL_BYTES) && stat_of(pid, STAT_EXIT_SIGNAL) == SIGCHLD;
+}
+
+static struct error *list_candidates(const char *name, const tid_list *pids, pid_t parent)
+{
+    AUTO(freep) char *list = NULL;
+    size_t bytes;
+    FILE *out = open_memstream(&list, &bytes);
+    for (size_t i = 0; i < MIN(pids->count, LISTED_CANDIDATES); i++) {
+        AUTO(freep) char *title = read_file_of(pids->items[i], "cmdline");
+        fprintf(out, "%s%d (%.*s)", i ? ", " : "", pids->items[i], text_fit(title, SHOWN_ARGUMENT_BYTES), title);
+    }
+    fputs(pids->count > LISTED_CANDIDATES ? " and more" : "", out);
+    fputs(parent ? "; choose one with -p, or record them all with --children" : "; choose one with -p", out);
+    fclose(out);
+    return error_new(ERR_UNSUPPORTED, "%zu processes are called '%s': %s", pids->count, name, list);
+}
+
+static pid_t common_parent(const tid_list *pids)
+{
+    VEC_FOREACH (candidate, pids) {
+        const pid_t *other = pids->items;
+        while (other < pids->items + pids->count && (other == candidate || stat_of(*other, STAT_PARENT) == (uint64_t)*candidate))
+            other++;
+        if (other == pids->items + pids->count)
+            return *candidate;
+    }
+    return 0;
+}
+
+struct error *find_by_name(const char *name, bool takes_parent, pid_t *ret)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return error_os(errno, "cannot list /proc");
+    AUTO(vec_freep) tid_list pids = {0};
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && pid != getpid() && has_name(pid, name) && is_own_right(pid))
+            VEC_PUSH(&pids, pid);
+    }
+    closedir(proc);
+
+    if (!pids.count)
+        return error_new(ERR_GONE, "no process is called '%s'; the whole name must match, as `ps -e` shows it", name);
+    *ret = common_parent(&pids);
+    return pids.count == 1 || (*ret && takes_parent) ? NULL : list_candidates(name, &pids, *ret);
+}
+
+// Until its exec, a child of vfork() runs in its parent's memory.
+void find_children(const struct process *parent, tid_list *pids)
+{
+    AUTO(vec_freep) tid_list children = {0};
+    process_list_children(parent, &children);
+    VEC_FOREACH (child, &children) {
+        if (is_own_right(*child) && syscall(SYS_kcmp, parent->pid, *child, KCMP_VM, 0, 0) != 0)
+            VEC_PUSH(pids, *child);
+    }
+}

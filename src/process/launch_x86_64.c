@@ -1,0 +1,92 @@
+#include "process/launch.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "x86/decode.h"
+
+static void become(char *const *argv, uint64_t file_limit, int errno_fd)
+{
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = file_limit;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
+    if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
+        execvp(argv[0], argv);
+    int errnum = errno;
+    _exit(file_write_all(errno_fd, &errnum, sizeof(errnum)) == 0 ? 127 : 126);
+}
+
+// Passes other signals on. Fails if it ends first, as it does when a library is missing.
+static struct error *wait_for_trap(pid_t pid, const char *name)
+{
+    for (int status = 0;; ptrace(PTRACE_CONT, pid, NULL, (long)WSTOPSIG(status))) {
+        if (waitpid(pid, &status, 0) != pid || !WIFSTOPPED(status))
+            return error_new(ERR_GONE, "'%s' ended before it could start", name);
+        if (WSTOPSIG(status) == SIGTRAP)
+            return NULL;
+    }
+}
+
+static struct error *run_to_entry(const struct process *process, const char *name)
+{
+    pid_t pid = process->pid;
+    uint64_t entry = process_auxv(process, AT_ENTRY);
+    uint8_t original, trap = X86_INT3;
+    struct user_regs_struct regs;
+    ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
+    TRY(error_wrap(process_read(process, entry, &original, 1), "'%s' is not an x86-64 program", name));
+    TRY(process_write(process, entry, &trap, 1));
+    ptrace(PTRACE_CONT, pid, NULL, NULL);
+    TRY(wait_for_trap(pid, name));
+    TRY(process_write(process, entry, &original, 1));
+
+    if (ptrace(PTRACE_GETREGS, pid, NULL, &regs) != 0)
+        return error_os(errno, "cannot stop '%s'", name);
+    regs.rip = entry;
+    siginfo_t info;
+    if (ptrace(PTRACE_SETREGS, pid, NULL, &regs) != 0 || ptrace(PTRACE_DETACH, pid, NULL, (long)SIGSTOP) != 0 ||
+        waitid(P_PID, (id_t)pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0)
+        return error_os(errno, "cannot stop '%s'", name);
+    return NULL;
+}
+
+struct error *launch_stopped(char *const *argv, uint64_t file_limit, struct process **ret)
+{
+    int fds[2], errnum = 0;
+    if (pipe2(fds, O_CLOEXEC) != 0)
+        return error_os(errno, "cannot make a pipe");
+    pid_t pid = fork();
+    if (pid == 0)
+        become(argv, file_limit, fds[1]);
+    if (pid < 0)
+        errnum = errno;
+    close(fds[1]);
+    bool failed = pid < 0 || read(fds[0], &errnum, sizeof(errnum)) > 0;
+    close(fds[0]);
+    if (failed)
+        return error_os(errnum, "cannot run '%s'", argv[0]);
+
+    AUTO(process_closep) struct process *process = NULL;
+    struct error *err = wait_for_trap(pid, argv[0]);
+    if (!err && !(err = process_open(pid, &process)))
+        err = run_to_entry(process, argv[0]);
+    if (err && err->code != ERR_GONE)
+        kill(pid, SIGKILL);
+    if (!err)
+        *ret = TAKE(process);
+    return err;
+}
