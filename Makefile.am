@@ -22,10 +22,12 @@ heapsnap_SOURCES = \
 	src/cli/record_options.c \
 	src/cli/render.c \
 	src/cli/report.c \
+	src/cli/report_core.c \
 	src/cli/signals.c \
 	src/cli/strings.c \
 	src/cli/strings_print.c \
 	src/cli/summary.c \
+	src/cli/summary_cpu.c \
 	src/cli/threads.c \
 	src/cli/top.c
 
@@ -71,6 +73,11 @@ libheapsnap_a_SOURCES = \
 	src/gate/gate.c \
 	src/gate/place.c \
 	src/gate/region.c \
+	src/golang/buckets.c \
+	src/golang/coreheap.c \
+	src/golang/goroutine.c \
+	src/golang/runtime.c \
+	src/golang/sampler.c \
 	src/heap/census.c \
 	src/heap/glibc_arenas.c \
 	src/heap/glibc_cached.c \
@@ -125,18 +132,25 @@ libheapsnap_a_SOURCES = \
 	src/record/capture.c \
 	src/record/collector.c \
 	src/record/engine_gate.c \
+	src/record/engine_kernel.c \
 	src/record/engine_probe.c \
 	src/record/entrypoints.c \
 	src/record/estimate.c \
+	src/record/goheap.c \
 	src/record/hazards.c \
 	src/record/intake.c \
 	src/record/ledger.c \
 	src/record/notes.c \
+	src/record/notes_types.c \
 	src/record/overhead.c \
 	src/record/pacer.c \
+	src/record/perfevent.c \
 	src/record/recorder.c \
 	src/record/result.c \
 	src/record/snapshot.c \
+	src/record/spans.c \
+	src/record/traces.c \
+	src/record/type.c \
 	src/record/uprobe.c \
 	src/record/verdicts.c \
 	src/strings/classify.c \
@@ -149,12 +163,17 @@ libheapsnap_a_SOURCES = \
 	src/symbol/cfi.c \
 	src/symbol/debugfile.c \
 	src/symbol/demangle.c \
+	src/symbol/gorules.c \
 	src/symbol/lines.c \
 	src/symbol/locations.c \
 	src/symbol/namer.c \
 	src/symbol/names.c \
+	src/symbol/pclntab.c \
+	src/symbol/pclntab_layout.c \
+	src/symbol/perfmap.c \
 	src/symbol/symtab.c \
 	src/symbol/unwind.c \
+	src/threads/goroutines.c \
 	src/threads/threads.c \
 	src/x86/decode.c \
 	src/x86/flow.c \

@@ -72,6 +72,13 @@ enum event_kind {
     EVENT_RESTORE, // realloc failed
     EVENT_LOAD,    // struct load_event
     EVENT_OBJECTS, // struct objects_event
+
+    EVENT_GOROUTINE, // struct goroutine_event
+    EVENT_TICK,      // these four are a struct trace_event
+    EVENT_FAULT,     // of the page at head.address
+    EVENT_MAPPED,    // mmap, mremap or brk has returned head.address
+    EVENT_UNMAPPED,  // munmap has returned; it has no stack
+    EVENT_UNMAPPING, // struct event: a call that may unmap has begun
 };
 
 struct event {
@@ -99,6 +106,29 @@ struct alloc_event {
     __u64 stack_addr;
     __u64 stack_bytes;
     __u8 stack[];
+};
+
+#define TRACE_REGISTERS 21
+
+/** A thread as it was when it entered the kernel. */
+struct trace_event {
+    struct event head;
+    __u64 interval, rank;
+    __u64 regs[TRACE_REGISTERS]; // the start of a struct user_regs_struct
+    char thread_name[16];
+    __u64 stack_addr;
+    __u64 stack_bytes;
+    __u8 stack[];
+};
+
+#define GOROUTINE_BYTES 16384
+
+/** The outer part of the thread's next sample, whose stack pointer is head.address. */
+struct goroutine_event {
+    struct event head;
+    __u64 stack_addr;
+    __u64 stack_bytes;
+    __u8 stack[GOROUTINE_BYTES];
 };
 
 #define LOAD_NAME_BYTES 1024
@@ -151,6 +181,9 @@ struct collector_state {
     __u64 thread_pointer_offset; // in the kernel's task_struct; 0 if unknown
     __u64 loader_debug_addr;     // struct r_debug
     __u64 objects_before;        // the length of the loader's list when it last began to add
+    __u64 go_thread_slot;        // of the running goroutine, from the thread pointer; 0 if no Go
+    __u64 go_current_offset;     // of m.curg
+    __u64 pid_space_device, pid_space_inode, inner_pid;
     struct site sites[MAX_SITES];
 };
 

@@ -50,6 +50,17 @@ bool file_write_at(int fd, uint64_t offset, const void *buffer, size_t bytes)
     return pwrite(fd, buffer, bytes, (off_t)offset) == (ssize_t)bytes;
 }
 
+bool file_read_all(int fd, void *buffer, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = read(fd, (char *)buffer + done, bytes - done);
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return false;
+        done += (size_t)MAX(got, 0);
+    }
+    return true;
+}
+
 int file_write_all(int fd, const void *buffer, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {

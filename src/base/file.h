@@ -16,6 +16,9 @@ MUST_CHECK struct error *file_read_text(int dir_fd, const char *path, char **ret
 MUST_CHECK bool file_read_at(int fd, uint64_t offset, void *buffer, size_t bytes);
 MUST_CHECK bool file_write_at(int fd, uint64_t offset, const void *buffer, size_t bytes);
 
+/** Whether all @bytes came before the end. */
+MUST_CHECK bool file_read_all(int fd, void *buffer, size_t bytes);
+
 /** Returns 0 or an errno. */
 MUST_CHECK int file_write_all(int fd, const void *buffer, size_t bytes);
 

@@ -41,7 +41,9 @@ void range_list_add_except(range_list *list, struct range range, const range_lis
 uint64_t range_list_overlap(const range_list *list, struct range range, uint64_t margin)
 {
     uint64_t bytes = 0;
-    for (size_t i = RANGE_SEARCH(list, range.start); i < list->count && list->items[i].start - margin < range.end; i++)
-        bytes += MIN(list->items[i].end, range.end) - MAX(list->items[i].start - margin, range.start);
+    for (size_t i = RANGE_SEARCH(list, range.start);
+         i < list->count && list->items[i].start - margin < range.end; i++)
+        bytes +=
+            MIN(list->items[i].end, range.end) - MAX(list->items[i].start - margin, range.start);
     return bytes;
 }

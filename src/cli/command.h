@@ -1,6 +1,7 @@
 // Commands and their options. One table for each drives both parsing and --help.
 #pragma once
 
+#include <stdint.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -34,9 +35,15 @@ struct command {
     /** Gets the settings and each argument that is no option. NULL if there may be none. */
     command_setter *add_argument;
 
+    /** The same for each argument after "--". If it is NULL, add_argument gets them. */
+    command_setter *add_rest;
+
     /** @argv[0] is not an argument. Returns an exit status. */
     int (*run)(int argc, char **argv);
 };
+
+/** The limit on open files that heapsnap was started with, before it raised that. */
+extern uint64_t command_file_limit;
 
 /** Ends with NULL. The first is the default. */
 extern const struct command *const commands[];

@@ -14,6 +14,8 @@ const struct command *const commands[] = {
     &cmd_census, &cmd_report, &cmd_top,     NULL,
 };
 
+uint64_t command_file_limit;
+
 static void prepare_process(void)
 {
     // Otherwise a file that we open could become standard output: the target's memory, say.
@@ -31,6 +33,7 @@ static void prepare_process(void)
     // Every library of the target is held open.
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        command_file_limit = files.rlim_cur;
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }

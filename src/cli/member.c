@@ -40,6 +40,7 @@ static int run_member(const struct process *process, struct record_settings sett
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     signal(SIGTTOU, SIG_IGN);
     settings.member_fd = fd;
+    settings.record.is_one_of_many = settings.children;
     settings.every = (struct units_time_or_size){0};
     settings.record.duration_ns = 0;
     settings.record.seed += (uint64_t)process->pid * settings.children;

@@ -7,8 +7,7 @@
 
 enum member_report {
     MEMBER_READY,
-    MEMBER_PROFILE,      // so far, on SIGUSR1
-    MEMBER_LAST_PROFILE, // comes after the summary
+    MEMBER_PROFILE, // on SIGUSR1, and at the end
     MEMBER_SUMMARY,
     MEMBER_FAILURE,
     MEMBER_TOO_LATE, // the process was gone before it could be recorded

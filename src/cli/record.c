@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 #include "cli/destination.h"
+#include "cli/family.h"
 #include "cli/input.h"
 #include "cli/message.h"
+#include "cli/record.h"
 #include "cli/signals.h"
 #include "cli/summary.h"
 #include "record/snapshot.h"
@@ -36,14 +38,22 @@ static void announce(const struct recorder *recorder)
 {
     uint64_t duration_ns = recorder->options.duration_ns;
     print_warnings(recorder, 0);
-    message("recording %s (PID %d, %s, %s engine) %s%s", recorder->process->name,
-            recorder->process->pid, recorder->allocator.name, recorder->engine_ops->name,
-            duration_ns ? "for " : "until Ctrl+C", duration_ns ? units_time(duration_ns).text : "");
+    const char *how_long = recorder->options.at_once ? "at once" : "until Ctrl+C";
+    message("recording %s (PID %d, %s) %s%s", recorder->process->name, recorder->process->pid,
+            recorder->method, duration_ns ? "for " : how_long,
+            duration_ns ? units_time(duration_ns).text : "");
 }
 
-static struct error *store_snapshot(void *store, struct profile *profile)
+static bool is_member(const struct recording *recording)
 {
-    return store_add(store, profile);
+    return recording->settings->member_fd >= 0;
+}
+
+static struct error *store_snapshot(void *context, struct profile *profile)
+{
+    struct recording *recording = context;
+    return is_member(recording) ? member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile)
+                                : store_add(&recording->destination.store, profile);
 }
 
 // The recording goes on without the snapshots that cannot be saved: the next one holds it all.
@@ -55,7 +65,7 @@ static void collect_snapshot(struct recording *recording, bool wait)
         return;
     if (err && (!recording->last_failed || recording->was_asked))
         message("warning: %s; the recording goes on", err->message);
-    else if (!err && recording->was_asked)
+    else if (!err && recording->was_asked && !is_member(recording))
         message("wrote %s", recording->destination.store.last_path);
     recording->last_failed = err != NULL;
     recording->unsaved_snapshots += recording->last_failed;
@@ -74,8 +84,7 @@ static void tend_series(struct recording *recording)
     recording->is_asked |= signals_take_request(&recording->signals);
     bool is_due = step && now >= recording->next_due;
     if ((is_due || recording->is_asked) && !recording->snapshot.is_busy) {
-        snapshot_begin(&recording->snapshot, recorder, store_snapshot,
-                       &recording->destination.store);
+        snapshot_begin(&recording->snapshot, recorder, store_snapshot, recording);
         recording->was_asked = recording->is_asked;
         recording->is_asked = false;
         recording->next_due = is_due ? ALIGN_DOWN(now, step) + step : recording->next_due;
@@ -114,7 +123,8 @@ static void run_to_end(struct recording *recording)
     recorder_wake_at(recorder, recording->settings->every.ns);
     const struct ledger_account *total = &recorder->intake.ledger.total;
     uint64_t duration_ns = recorder->options.duration_ns, shown_ns = 0;
-    double shown_blocks = 0;
+    const struct record_type_info *type = &record_types[recorder->options.type];
+    double shown_blocks = total->alloc_blocks;
 
     for (recorder_step(recorder, signal_fd); recorder->end == RECORD_RUNNING;
          recorder_step(recorder, signal_fd)) {
@@ -127,14 +137,36 @@ static void run_to_end(struct recording *recording)
         if (elapsed_ns - shown_ns < PROGRESS_EVERY_NS)
             continue;
         double rate = (total->alloc_blocks - shown_blocks) / clock_seconds(elapsed_ns - shown_ns);
-        message_progress("%s %s | %s live | %s allocations/s | cost %s",
+        message_progress("%s %s | %s %s | %s %ss/s | cost %s",
                          units_time(duration_ns ? duration_ns - elapsed_ns : elapsed_ns).text,
                          duration_ns ? "left" : "so far",
-                         units_size(MAX(total->live_bytes, 0)).text, units_count(rate).text,
+                         (type->freed ? units_size(MAX(total->live_bytes, 0))
+                                      : units_time((uint64_t)total->alloc_bytes))
+                             .text,
+                         type->freed ? "live" : "of CPU", units_count(rate).text, type->event,
                          units_percent(overhead_overall(&recorder->overhead)).text);
         shown_ns = elapsed_ns;
         shown_blocks = total->alloc_blocks;
     }
+}
+
+static int status_after(const struct recorder *recorder, int status)
+{
+    if (status != EXIT_OK)
+        return status;
+    return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY : recorder->end == RECORD_FAILED ? EXIT_FAILED : EXIT_OK;
+}
+
+static int report_to_family(const struct recording *recording, const struct result *result, const struct profile *profile)
+{
+    AUTO(freep) char *summary = NULL;
+    size_t bytes;
+    FILE *out = open_memstream(&summary, &bytes);
+    summary_print(out, recording->recorder, result, recording->settings->top, NULL, NULL);
+    fclose(out);
+    member_send(recording->settings->member_fd, MEMBER_SUMMARY, summary, bytes);
+    struct error *err = member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile);
+    return err ? message_failure(err) : EXIT_OK;
 }
 
 static int report(struct recording *recording)
@@ -154,13 +186,16 @@ static int report(struct recording *recording)
     }
     message_clear_progress();
 
-    int status =
-        destination_save(destination, labelled ? labelled : result.profile, recorder->process);
+    struct profile *profile = labelled ? labelled : result.profile;
+    int status = is_member(recording) ? report_to_family(recording, &result, profile)
+                                      : destination_save(destination, profile, recorder->process);
     if (recording->settings->leaks && !result.verdicts)
         status = EXIT_FAILED;
     if (status == EXIT_OK && recording->settings->fail_on_leak &&
         recording->verdicts.lost.blocks > 0)
         status = EXIT_LEAKS;
+    if (is_member(recording))
+        return status_after(recorder, status);
     summary_print(destination_takes_stdout(destination) ? stderr : stdout, recorder, &result,
                   recording->settings->top, destination->path, destination->report_path);
     if (recording->unsaved_snapshots) {
@@ -177,9 +212,7 @@ static int report(struct recording *recording)
         message("warning: %s", why_empty);
     if (cut_short && !isatty(STDOUT_FILENO))
         message("stopped early: %s", early_end);
-    if (status == EXIT_OK && cut_short)
-        return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY : EXIT_FAILED;
-    return status;
+    return status_after(recorder, status);
 }
 
 static void recording_free(struct recording *recording)
@@ -191,10 +224,13 @@ static void recording_free(struct recording *recording)
     destination_close(&recording->destination);
 }
 
-static struct error *record(const struct record_settings *settings, int *ret_status)
+struct error *record_process(const struct process *process, const struct record_settings *settings, int *ret_status)
 {
-    AUTO(process_closep) struct process *process = NULL;
-    TRY(process_open(settings->pid, &process));
+    if (settings->leaks && golang_runs_in(process))
+        return error_new(ERR_UNSUPPORTED,
+                         "%s (PID %d) is a Go program, whose collector frees what is lost; record "
+                         "it without --leaks, and look for leaked goroutines with heapsnap threads",
+                         process->name, process->pid);
 
     AUTO(recording_free)
     struct recording recording = {
@@ -202,19 +238,24 @@ static struct error *record(const struct record_settings *settings, int *ret_sta
         .signals = SIGNALS_NONE,
         .snapshot.may_download = signals_allow_download,
     };
-    TRY(destination_open(&recording.destination, settings, process));
+    if (!is_member(&recording))
+        TRY(destination_open(&recording.destination, settings, process));
     TRY(signals_catch(&recording.signals));
     TRY(recorder_start(process, &settings->record, &recording.recorder));
     if (settings->leaks)
         verdicts_watch_exit(&recording.verdicts, recording.recorder);
     recording.recorder->wake_fd = verdicts_watch_fd(&recording.verdicts);
-    announce(recording.recorder);
+    if (is_member(&recording))
+        member_send(settings->member_fd, MEMBER_READY, "", 0);
+    else
+        announce(recording.recorder);
     size_t warnings_shown = recording.recorder->warnings.count;
 
     run_to_end(&recording);
     stop(&recording);
     signals_discard(&recording.signals);
-    print_warnings(recording.recorder, warnings_shown);
+    if (!is_member(&recording))
+        print_warnings(recording.recorder, warnings_shown);
     *ret_status = report(&recording);
     return NULL;
 }
@@ -226,16 +267,21 @@ static int run_record(int argc, char **argv)
     if (!command_parse(&cmd_record, argc, argv, &settings, &status))
         return status;
 
+    AUTO(freep) char **command = settings.command.items;
+    AUTO(process_closep) struct process *process = NULL;
     struct error *err = record_settings_finish(&settings);
-    if (!err)
-        err = record(&settings, &status);
+    if (!err && (command || settings.children))
+        return family_record(&settings);
+    if (!err && !(err = process_open(settings.pid, &process)))
+        err = record_process(process, &settings, &status);
     return err ? message_failure(err) : status;
 }
 
 const struct command cmd_record = {
     .name = "record",
-    .synopsis = "[record] -p PID [--duration TIME] [--every TIME] [-o FILE|DIR] [OPTION...]",
+    .synopsis = "[record] [OPTION...] (-p PID | -n NAME | -- COMMAND...)",
     .summary = "Record what a running process allocates, and show which code holds on to it",
     .options = record_option_table,
+    .add_rest = record_add_to_command,
     .run = run_record,
 };

@@ -5,8 +5,11 @@
 
 #include "base/clock.h"
 #include "cli/render.h"
+#include "process/find.h"
 
 #define MIN_STACK_BYTES KIB
+#define DEFAULT_FREQUENCY 99
+#define MAX_FREQUENCY 10000
 
 #define SETTINGS ((struct record_settings *)context)
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -14,9 +17,7 @@
 static struct error *set_duration(void *context, const char *value)
 {
     TRY(units_parse_time(value, &SETTINGS->record.duration_ns));
-    if (!SETTINGS->record.duration_ns)
-        return error_new(ERR_USAGE, "only what is allocated during the recording is seen, so it "
-                                    "must be longer than 0");
+    SETTINGS->record.at_once = !SETTINGS->record.duration_ns;
     return NULL;
 }
 
@@ -72,15 +73,23 @@ static struct error *set_stack_bytes(void *context, const char *value)
     return NULL;
 }
 
-static struct error *set_type(void *context __attribute__((unused)), const char *value)
+static struct error *set_type(void *context, const char *value)
 {
-    if (strcmp(value, "heap") != 0)
-        return error_new(ERR_USAGE, "'%s' cannot be recorded; the one type is heap", value);
+    return record_type_named(value, &SETTINGS->record.type);
+}
+
+static struct error *set_frequency(void *context, const char *value)
+{
+    uint64_t *frequency = &SETTINGS->record.frequency;
+    if (error_failed(units_parse_count(value, MAX_FREQUENCY, frequency)) || !*frequency)
+        return error_new(ERR_USAGE, "'%s' is not from 1 to %d", value, MAX_FREQUENCY);
     return NULL;
 }
 
 const struct command_option record_option_table[] = {
     {"pid", 'p', "PID", "the process to record", command_set_pid, FIELD(pid)},
+    {"name", 'n', "NAME", "the process, by its whole name", command_set_text, FIELD(name)},
+    {"children", 0, NULL, "its descendants too, present and future", command_set_flag, FIELD(children)},
     {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration, 0},
     {"output", 'o', "FILE|DIR", "a profile, a report such as FILE.html, or a series' folder",
      command_set_text, FIELD(output)},
@@ -98,7 +107,8 @@ const struct command_option record_option_table[] = {
     {"fail-on-leak", 0, NULL, "the same, and exit with 3 if one is", command_set_flag,
      FIELD(fail_on_leak)},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
-    {"type", 0, "heap", "what to record", set_type, 0},
+    {"type", 0, "NAME", "heap, cpu, mmap or faults; default: heap", set_type, 0},
+    {"frequency", 0, "HZ", "samples a second of CPU time; default: 99", set_frequency, 0},
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},
     {"seed", 0, "N", "for the sampler; default: random", command_set_count, FIELD(record.seed)},
     {0},
@@ -108,6 +118,7 @@ struct record_settings record_settings_default(void)
 {
     struct record_settings settings = {
         .top = 5,
+        .member_fd = -1,
         .record = {.interval = RECORD_SAMPLE_AUTO, .stack_bytes = 64 * KIB},
     };
     if (getrandom(&settings.record.seed, sizeof(settings.record.seed), GRND_NONBLOCK) < 0)
@@ -115,10 +126,45 @@ struct record_settings record_settings_default(void)
     return settings;
 }
 
+static struct error *check_type(const struct record_settings *settings)
+{
+    const struct record_options *record = &settings->record;
+    const char *type = record_types[record->type].name;
+    if (record->frequency && record->type != RECORD_CPU)
+        return error_new(ERR_USAGE, "--frequency is for --type cpu");
+    if (settings->leaks && record->type != RECORD_HEAP)
+        return error_new(ERR_USAGE, "--leaks is for --type heap, not %s", type);
+    if (record->engine && record->type != RECORD_HEAP)
+        return error_new(ERR_USAGE, "--engine is for --type heap, not %s", type);
+    if (record->interval != RECORD_SAMPLE_AUTO &&
+        (record->type == RECORD_CPU || (record->type == RECORD_MMAP && record->interval)))
+        return error_new(ERR_USAGE, "--sample is for --type heap and faults, not %s", type);
+    if (settings->every.bytes && record->type == RECORD_CPU)
+        return error_new(ERR_USAGE, "with --type cpu, --every takes a time");
+    if (record->at_once && (settings->every.ns || settings->every.bytes))
+        return error_new(ERR_USAGE, "--every needs a --duration longer than 0");
+    return NULL;
+}
+
+struct error *record_add_to_command(void *context, const char *value)
+{
+    VEC_PUSH(&SETTINGS->command, (char *)value);
+    VEC_PUSH(&SETTINGS->command, NULL);
+    SETTINGS->command.count--;
+    return NULL;
+}
+
 struct error *record_settings_finish(struct record_settings *settings)
 {
     settings->leaks |= settings->fail_on_leak;
+    TRY(check_type(settings));
+    if (!settings->record.frequency)
+        settings->record.frequency = DEFAULT_FREQUENCY;
     if (!settings->max_overhead_given)
         settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
-    return settings->pid ? NULL : error_new(ERR_USAGE, "say which process to record, with -p PID");
+    if ((settings->pid != 0) + (settings->name != NULL) + (settings->command.count > 0) != 1)
+        return error_new(ERR_USAGE, "say which process to record, with one of -p PID, -n NAME and -- COMMAND");
+    if (settings->every.bytes && (settings->children || settings->command.count))
+        return error_new(ERR_USAGE, "with --children or a command, --every takes a time");
+    return settings->name ? find_by_name(settings->name, settings->children, &settings->pid) : NULL;
 }

@@ -27,6 +27,10 @@ struct report_request {
     uint64_t top;       // 0 for all, or REPORT_TOP_DEFAULT
     bool keeps_detail;  // see struct merger
     bool needs_charted; // a series' charted stacks, at every snapshot
+
+    /** Is offered each file first, and sets *@ret if it takes it. May be NULL. */
+    struct error *(*read_other)(const struct report_request *request, const char *path,
+                                string_list *warnings, struct profile **ret);
 };
 
 struct report {

@@ -23,7 +23,14 @@ void source_close(struct source *source)
 struct error *source_read(struct source *source, const char *path, struct profile **ret,
                           bool *ret_undated)
 {
-    TRY(load_file(path, source->namer, ret, ret_undated));
+    const struct report_request *request = source->request;
+    *ret = NULL;
+    if (ret_undated)
+        *ret_undated = false;
+    if (request->read_other)
+        TRY(request->read_other(request, path, source->warnings, ret));
+    if (!*ret)
+        TRY(load_file(path, source->namer, ret, ret_undated));
     filter_samples(*ret, source->focus, source->ignore);
     return NULL;
 }

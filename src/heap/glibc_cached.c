@@ -77,7 +77,8 @@ static int read_tcache(struct search *search, uint32_t block, uint64_t heads[MAX
     for (size_t bin = 0; bin < layout->bins && at_odds < 2; bin++) {
         uint16_t count = 0;
         memcpy(&count, counts + bin * layout->count_bytes, layout->count_bytes);
-        if (heads[bin] && find_exactly(search->heap, heads[bin], bin_chunk_bytes(bin)) == HEAP_NO_BLOCK)
+        if (heads[bin] &&
+            find_exactly(search->heap, heads[bin], bin_chunk_bytes(bin)) == HEAP_NO_BLOCK)
             return -1;
         bool agrees = layout->counts_room ? heads[bin] || count : !heads[bin] == !count;
         used += agrees && heads[bin];

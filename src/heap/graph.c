@@ -7,7 +7,8 @@ uint32_t graph_edge_to(const struct graph *graph, uint64_t pointer)
     uint32_t block = heap_find(graph->heap, pointer);
     if (block == HEAP_NO_BLOCK || pointer == graph->heap->blocks.items[block].start)
         return block;
-    return kinds_is_entrance(graph->kinds, graph->heap, block, pointer) ? block : block | GRAPH_INTERIOR;
+    return kinds_is_entrance(graph->kinds, graph->heap, block, pointer) ? block
+                                                                        : block | GRAPH_INTERIOR;
 }
 
 static void scan_words(const struct graph *graph, struct reader *reader, struct range range,

@@ -28,7 +28,8 @@ void graph_free(struct graph *graph);
 static inline struct graph_edges graph_edges_of(const struct graph *graph, uint32_t block)
 {
     const uint32_t *edges = graph->batches[block / GRAPH_BATCH_BLOCKS].items;
-    return (struct graph_edges){edges + (block % GRAPH_BATCH_BLOCKS ? graph->ends[block - 1] : 0), edges + graph->ends[block]};
+    return (struct graph_edges){edges + (block % GRAPH_BATCH_BLOCKS ? graph->ends[block - 1] : 0),
+                                edges + graph->ends[block]};
 }
 
 /** The edge that @pointer makes, or HEAP_NO_BLOCK. */

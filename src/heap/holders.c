@@ -49,14 +49,17 @@ static uint32_t find_child(struct holders *holders, uint32_t parent, uint64_t st
 
 uint32_t holders_root(struct holders *holders, const char *name)
 {
-    if (holders->nodes.count >= MAX_NODES / 2 && intern_find(&holders->root_names, name, strlen(name)) == INTERN_NONE)
+    if (holders->nodes.count >= MAX_NODES / 2 &&
+        intern_find(&holders->root_names, name, strlen(name)) == INTERN_NONE)
         name = "other roots";
-    return find_child(holders, HOLDERS_TOP, ROOT_STEP | intern_add(&holders->root_names, name, strlen(name)));
+    return find_child(holders, HOLDERS_TOP,
+                      ROOT_STEP | intern_add(&holders->root_names, name, strlen(name)));
 }
 
 static uint64_t size_class(uint64_t bytes)
 {
-    return bytes <= MAX_EXACT_BYTES ? bytes : 1ULL << MIN(64 - __builtin_clzll(bytes - 1), KIND_SHIFT - 1);
+    return bytes <= MAX_EXACT_BYTES ? bytes
+                                    : 1ULL << MIN(64 - __builtin_clzll(bytes - 1), KIND_SHIFT - 1);
 }
 
 uint32_t holders_add(struct holders *holders, uint32_t parent, uint32_t kind, uint64_t bytes)
@@ -74,7 +77,8 @@ uint32_t holders_add(struct holders *holders, uint32_t parent, uint32_t kind, ui
 void holders_sum(struct holders *holders)
 {
     for (size_t i = holders->nodes.count; i-- > 1;) {
-        struct holder *node = &holders->nodes.items[i], *parent = &holders->nodes.items[node->parent];
+        struct holder *node = &holders->nodes.items[i],
+                      *parent = &holders->nodes.items[node->parent];
         parent->retained.blocks += node->retained.blocks += node->own.blocks;
         parent->retained.bytes += node->retained.bytes += node->own.bytes;
     }

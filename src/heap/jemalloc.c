@@ -16,11 +16,12 @@ struct base_head {
 void jemalloc_find_base(struct image *image, range_list *found)
 {
     VEC_FOREACH (extent, &image->extents) {
-        for (uint64_t addr = ALIGN_UP(extent->start, BASE_ALIGNMENT); addr >= extent->start && addr < extent->end;
-             addr += BASE_ALIGNMENT) {
+        for (uint64_t addr = ALIGN_UP(extent->start, BASE_ALIGNMENT);
+             addr >= extent->start && addr < extent->end; addr += BASE_ALIGNMENT) {
             struct base_head head;
-            if (image_read(image, addr, &head, sizeof(head)) && head.bytes && head.bytes % BASE_ALIGNMENT == 0 &&
-                head.next % BASE_ALIGNMENT == 0 && head.unused_addr - addr <= head.bytes &&
+            if (image_read(image, addr, &head, sizeof(head)) && head.bytes &&
+                head.bytes % BASE_ALIGNMENT == 0 && head.next % BASE_ALIGNMENT == 0 &&
+                head.unused_addr - addr <= head.bytes &&
                 head.unused_addr + head.unused_bytes == addr + head.bytes)
                 VEC_PUSH(found, {addr, addr + head.bytes});
         }

@@ -34,7 +34,8 @@ static inline const char *kinds_name(const struct kinds *kinds, uint32_t id)
 
 /** Whether a pointer to @addr, inside @block, is one that programs keep in place of its start: past
  *  a header, or to a base class. Threads may ask at once. */
-bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint32_t block, uint64_t addr);
+bool kinds_is_entrance(const struct kinds *kinds, const struct heap *heap, uint32_t block,
+                       uint64_t addr);
 
 /** Where the text in these first bytes of a block starts and ends, or an empty range. */
 struct range kinds_find_text(const uint8_t *head, size_t bytes);

@@ -116,11 +116,13 @@ static bool is_left_by_malloc(const struct search *search, uint64_t pointer, uin
 static void visit_root(void *context, uint64_t addr, uint64_t pointer, uint32_t edge)
 {
     struct search *search = context;
-    if (is_news(search, edge) && !(search->root->type == ROOT_STACK && is_left_by_malloc(search, pointer, edge)))
+    if (is_news(search, edge) &&
+        !(search->root->type == ROOT_STACK && is_left_by_malloc(search, pointer, edge)))
         follow(search, edge, root_node_at(search, addr), REACH_REACHABLE);
 }
 
-static void visit_register(struct search *search, const struct image_thread *thread, uint64_t value, bool is_firm)
+static void visit_register(struct search *search, const struct image_thread *thread, uint64_t value,
+                           bool is_firm)
 {
     uint32_t edge = graph_edge_to(&search->graph, value);
     if (edge != HEAP_NO_BLOCK && is_firm)
@@ -139,7 +141,8 @@ static void visit_registers(struct search *search, const struct image_thread *th
     memcpy(words, &thread->regs, sizeof(words));
     bool is_running = (int64_t)thread->regs.orig_rax < 0;
     for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-        visit_register(search, thread, words[i], words[i] == thread->regs.rsp || words[i] == thread->regs.fs_base);
+        visit_register(search, thread, words[i],
+                       words[i] == thread->regs.rsp || words[i] == thread->regs.fs_base);
         if (is_running && search->heap->is_walked && words[i] % 16 == 0 &&
             !(graph_edge_to(&search->graph, words[i] + 16) & GRAPH_INTERIOR))
             visit_register(search, thread, words[i] + 16, false);

@@ -13,7 +13,8 @@ enum reach_class {
 
 struct reach {
     uint8_t *classes; // by block
-    uint32_t *owners; // by block: its holder or, if indirectly lost, the lost block that leads to it
+    uint32_t
+        *owners; // by block: its holder or, if indirectly lost, the lost block that leads to it
     struct heap_total totals[REACH_CLASSES];
     struct holders holders; // of what is reachable or possibly lost
 };

@@ -15,8 +15,10 @@ bool roots_is_stack(struct image *image, const struct mapping *mapping, uint64_t
         return true;
     const struct mapping *below = mapping > image->maps.list.items ? mapping - 1 : NULL;
     uint64_t words[CONTROL_REACH / 8], start = mapping->end - sizeof(words);
-    if (!mapping->writable || !maps_is_anonymous(mapping) || mapping->end - mapping->start < 2 * sizeof(words) ||
-        (below && below->end == mapping->start && below->writable) || !image_read(image, start, words, sizeof(words)))
+    if (!mapping->writable || !maps_is_anonymous(mapping) ||
+        mapping->end - mapping->start < 2 * sizeof(words) ||
+        (below && below->end == mapping->start && below->writable) ||
+        !image_read(image, start, words, sizeof(words)))
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(words) && !*ret_pointer; i += 8) {
         if (words[i] == start + i * 8 && words[i + 2] == words[i])
@@ -35,7 +37,8 @@ static void add_root(const struct heap *heap, struct root root, root_list *roots
     }
 }
 
-static const struct image_thread *thread_in(const struct intmap *by_mapping, const struct mapping *mapping)
+static const struct image_thread *thread_in(const struct intmap *by_mapping,
+                                            const struct mapping *mapping)
 {
     const struct image_thread *const *thread = intmap_find(by_mapping, mapping->end);
     return thread ? *thread : NULL;
@@ -45,7 +48,8 @@ static void note_thread(const struct image *image, const struct image_thread *th
                         struct intmap *by_mapping)
 {
     const struct mapping *mapping = maps_find(&image->maps, addr);
-    const struct image_thread **slot = mapping ? intmap_insert(by_mapping, mapping->end, NULL) : NULL;
+    const struct image_thread **slot =
+        mapping ? intmap_insert(by_mapping, mapping->end, NULL) : NULL;
     if (slot && (!*slot || thread->regs.rsp < (*slot)->regs.rsp))
         *slot = thread;
 }
@@ -53,7 +57,8 @@ static void note_thread(const struct image *image, const struct image_thread *th
 // What lies below the stack pointer is dead, and so is the whole stack of a thread that has exited,
 // which libc keeps for the next. A thread on some other stack may come back to any part of its own.
 static void add_mapping(const struct heap *heap, const struct mapping *mapping,
-                        const struct image_thread *on_it, const struct image_thread *owner, root_list *roots)
+                        const struct image_thread *on_it, const struct image_thread *owner,
+                        root_list *roots)
 {
     struct root root = {{mapping->start, mapping->end}, ROOT_MAPPING, mapping, NULL};
     uint64_t pointer;
@@ -75,7 +80,8 @@ static void add_mapping(const struct heap *heap, const struct mapping *mapping,
 
 static uint64_t missing_bytes(const struct image *image, const struct mapping *mapping)
 {
-    if (!mapping->writable || mapping->flags & MAPPING_DEVICE || mapping->known_bytes == mapping->end - mapping->start)
+    if (!mapping->writable || mapping->flags & MAPPING_DEVICE ||
+        mapping->known_bytes == mapping->end - mapping->start)
         return 0;
     if (image->has_details)
         return mapping->shared ? 0 : mapping->anonymous_bytes + mapping->swap_bytes;
@@ -98,13 +104,17 @@ void roots_find(const struct heap *heap, root_list *roots)
             continue;
         missing += missing_bytes(image, mapping);
         if (mapping->known_bytes)
-            add_mapping(heap, mapping, thread_in(&by_stack, mapping), thread_in(&by_pointer, mapping), roots);
+            add_mapping(heap, mapping, thread_in(&by_stack, mapping),
+                        thread_in(&by_pointer, mapping), roots);
     }
 
     const char *effect = "so blocks that only it points to will look lost; -p PID reads everything";
     if (image->is_damaged)
         string_list_add(&image->warnings, "the core lacks part of the memory, %s", effect);
     else if (missing)
-        string_list_add(&image->warnings, "the core lacks %s of writable memory (%s), %s", units_size((double)missing).text,
-                        image->has_details ? "MADV_DONTDUMP or coredump_filter" : "unused, or MADV_DONTDUMP", effect);
+        string_list_add(&image->warnings, "the core lacks %s of writable memory (%s), %s",
+                        units_size((double)missing).text,
+                        image->has_details ? "MADV_DONTDUMP or coredump_filter"
+                                           : "unused, or MADV_DONTDUMP",
+                        effect);
 }

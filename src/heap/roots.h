@@ -23,6 +23,6 @@ typedef VEC(struct root) root_list;
 /** Adds them, and warns if the image lacks memory that may hold pointers. */
 void roots_find(const struct heap *heap, root_list *roots);
 
-/** Whether @mapping is the stack of a thread, live or not. *@ret_pointer is its thread pointer, or 0
- *  for the main stack, whose thread has that elsewhere. */
+/** Whether @mapping is the stack of a thread, live or not. *@ret_pointer is its thread pointer, or
+ * 0 for the main stack, whose thread has that elsewhere. */
 bool roots_is_stack(struct image *image, const struct mapping *mapping, uint64_t *ret_pointer);

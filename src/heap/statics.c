@@ -36,7 +36,9 @@ bool statics_read(const struct statics *statics, uint64_t addr, void *buffer, si
         return true;
     const struct module *module = statics_module(statics, addr);
     const GElf_Phdr *segment = module ? find_segment(module, addr) : NULL;
-    return segment && file_read_at(module->binary->fd, addr - module->bias - segment->p_vaddr + segment->p_offset, buffer, bytes);
+    return segment &&
+           file_read_at(module->binary->fd,
+                        addr - module->bias - segment->p_vaddr + segment->p_offset, buffer, bytes);
 }
 
 const char *statics_symbol(struct statics *statics, const struct module *module, uint64_t addr)

@@ -121,24 +121,13 @@ struct error *instant_stacks(const struct pause *pause, int fd, struct instant *
     return copy_ranges(pause->process, &stacks, fd, instant);
 }
 
-static bool receive_all(int fd, void *buffer, size_t bytes)
-{
-    for (size_t done = 0; done < bytes;) {
-        ssize_t got = read(fd, (char *)buffer + done, bytes - done);
-        if (got == 0 || (got < 0 && errno != EINTR))
-            return false;
-        done += (size_t)MAX(got, 0);
-    }
-    return true;
-}
-
 #define SEND(fd, vec)                                                \
     (file_write_all(fd, &(vec)->count, sizeof((vec)->count)) == 0 && \
      file_write_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)) == 0)
 
 #define RECEIVE(fd, vec)                                                                    \
-    (receive_all(fd, &(vec)->count, sizeof((vec)->count)) && (VEC_RESERVE(vec, 1), true) && \
-     receive_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)))
+    (file_read_all(fd, &(vec)->count, sizeof((vec)->count)) && (VEC_RESERVE(vec, 1), true) && \
+     file_read_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)))
 
 bool instant_send(int fd, const struct instant *instant)
 {
@@ -149,7 +138,7 @@ bool instant_send(int fd, const struct instant *instant)
 
 bool instant_receive(int fd, struct instant *instant)
 {
-    return receive_all(fd, &instant->has_all_threads, sizeof(bool)) &&
+    return file_read_all(fd, &instant->has_all_threads, sizeof(bool)) &&
            RECEIVE(fd, &instant->maps_text) && RECEIVE(fd, &instant->threads) &&
            RECEIVE(fd, &instant->vectors) && RECEIVE(fd, &instant->copies);
 }

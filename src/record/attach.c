@@ -7,6 +7,7 @@
 
 #define LOADER_PATIENCE_NS NS_PER_S
 #define LOADER_RETRY_MS 5
+#define GO_INTERVAL (128 * KIB) // a quarter of Go's own, for a recording is short
 
 // A process that has only just started may not have its libraries yet.
 static struct error *find_allocator(struct recorder *recorder)
@@ -36,6 +37,7 @@ static struct error *start_engine(struct recorder *recorder, const struct engine
         .allocator = &recorder->allocator,
         .collector = recorder->collector,
         .seed = recorder->options.seed,
+        .tick_ns = recorder->intake.tick_ns,
         .longest_pause_ns = &recorder->longest_pause_ns,
         .warnings = &recorder->warnings,
     };
@@ -102,14 +104,38 @@ static void warn_of_unread_files(struct recorder *recorder)
     }
 }
 
-struct error *attach_all(struct recorder *recorder,
-                         const struct collector_options *collector_options)
+// A sample on a Go thread's system stack has its callers on a goroutine's.
+static void follow_goroutines(struct recorder *recorder)
 {
-    TRY(find_allocator(recorder));
-    TRY(gate_check_unused(recorder->process));
+    AUTO(golang_close) struct golang go = {0};
+    if (!pclntab_is_expected(recorder->loader.program.binary))
+        return;
+    AUTO(error_freep)
+    struct error *err = golang_open_process(recorder->process, &recorder->loader.program, &go);
+    if (err) {
+        string_list_add(&recorder->warnings, "its Go frames may be cut short or have no names: %s",
+                        err->message);
+        return;
+    }
+    volatile struct collector_state *state = collector_state(recorder->collector);
+    state->go_thread_slot = (uint64_t)golang_find_thread_slot(&go);
+    state->go_current_offset = golang_current_goroutine_offset(&go);
+}
+
+static struct error *attach_engine(struct recorder *recorder,
+                                   const struct collector_options *collector_options)
+{
+    const struct engine_ops *fixed = record_types[recorder->options.type].engine;
+    if (fixed) {
+        TRY(loader_read(recorder->modules, &recorder->loader));
+    } else {
+        TRY(find_allocator(recorder));
+        TRY(gate_check_unused(recorder->process));
+    }
     TRY(collector_open(recorder->process, collector_options, intake_event, &recorder->intake,
                        &recorder->collector));
-    TRY(choose_engine(recorder));
+    TRY(fixed ? start_engine(recorder, fixed) : choose_engine(recorder));
+    follow_goroutines(recorder);
     VEC_FOREACH (binary, &recorder->modules->binaries)
         binary_drop_code(*binary);
 
@@ -120,5 +146,64 @@ struct error *attach_all(struct recorder *recorder,
         string_list_add(&recorder->warnings, "cannot watch its loader, so frames in a library that "
                                              "is loaded only briefly may be misnamed");
     warn_of_unread_files(recorder);
+    return NULL;
+}
+
+// The Go heap is worth having even if the C heap cannot be had.
+static struct error *attach_go(struct recorder *recorder, struct module program,
+                               const struct collector_options *collector_options)
+{
+    const struct record_options *options = &recorder->options;
+    struct goheap_options go_options = {options->interval == RECORD_SAMPLE_AUTO ? GO_INTERVAL
+                                                                                : options->interval,
+                                        options->at_once};
+    TRY(error_wrap(goheap_start(&recorder->intake, &program, &go_options, &recorder->go),
+                   "cannot read the Go heap of %s (PID %d)", recorder->process->name,
+                   recorder->process->pid));
+    if (options->interval != RECORD_SAMPLE_AUTO && !recorder->go->sampler)
+        string_list_add(&recorder->warnings, "--sample does not change the rate at which a Go "
+                                             "program already samples its own heap");
+
+    if (!options->at_once && golang_has_cgo(&recorder->go->go)) {
+        recorder->intake.alloc_label = intake_label(&recorder->intake, "native");
+        AUTO(error_freep) struct error *err = attach_engine(recorder, collector_options);
+        if (!err || err->code == ERR_GONE)
+            return TAKE(err);
+        if (recorder->engine)
+            error_free(recorder->engine_ops->stop(TAKE(recorder->engine)));
+        collector_close(TAKE(recorder->collector));
+        string_list_add(&recorder->warnings, "its C heap is not recorded: %s", err->message);
+    }
+    recorder->loader.program = program;
+    recorder->intake.follows_loader = true;
+    return NULL;
+}
+
+static char *describe_method(const struct recorder *recorder)
+{
+    const char *go = recorder->go ? pclntab_version(recorder->go->go.table) : "";
+    if (recorder->options.type != RECORD_HEAP)
+        return xasprintf("type %s", record_types[recorder->options.type].name);
+    if (!recorder->collector)
+        return xstrdup(go);
+    return xasprintf("%s%s%s, %s engine", go, *go ? " and " : "", recorder->allocator.name,
+                     recorder->engine_ops->name);
+}
+
+struct error *attach_all(struct recorder *recorder,
+                         const struct collector_options *collector_options)
+{
+    const struct module *program =
+        modules_find(recorder->modules, process_auxv(recorder->process, AT_ENTRY));
+    if (recorder->options.type == RECORD_HEAP && program && pclntab_is_expected(program->binary))
+        TRY(attach_go(recorder, *program, collector_options));
+    else if (recorder->options.at_once)
+        return error_new(ERR_USAGE,
+                         "--duration must be longer than 0: only a Go program's heap can "
+                         "be read at once, and of anything else only what happens during "
+                         "the recording is seen");
+    else
+        TRY(attach_engine(recorder, collector_options));
+    recorder->method = describe_method(recorder);
     return NULL;
 }

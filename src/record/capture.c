@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "symbol/perfmap.h"
+
 #define NO_LOCATION UINT32_MAX
 
 struct builder {
@@ -10,12 +12,25 @@ struct builder {
     uint32_t cut_location, overflow_location;
 };
 
+static uint64_t period_of(const struct recorder *recorder)
+{
+    if (recorder->options.type == RECORD_CPU)
+        return recorder->intake.tick_ns;
+    return recorder->go ? recorder->go->rate : intake_usual_interval(&recorder->intake);
+}
+
 void capture_take(struct capture *capture, const struct recorder *recorder)
 {
     const struct intake *intake = &recorder->intake;
     capture->program = recorder->loader.program.binary;
     capture->process = recorder->process;
     locations_copy_frames(&capture->known, intake->unwinder);
+    capture->type = recorder->options.type;
+    if (!capture->perf_map_path)
+        capture->perf_map_path = perfmap_path(recorder->process);
+    while (capture->labels.count < intern_count(&intake->labels))
+        VEC_PUSH(&capture->labels,
+                 xstrdup(intern_get(&intake->labels, (uint32_t)capture->labels.count, NULL)));
 
     const struct ledger *ledger = &intake->ledger;
     for (size_t id = capture->accounts.count; id < ledger->stacks.count; id++) {
@@ -31,7 +46,7 @@ void capture_take(struct capture *capture, const struct recorder *recorder)
     notes_free(&capture->notes);
     capture->notes = (notes){0};
     notes_collect(recorder, &capture->notes);
-    capture->period = (int64_t)MAX(intake_usual_interval(intake), 1);
+    capture->period = (int64_t)MAX(period_of(recorder), 1);
     capture->started_wall_ns = (int64_t)recorder->started_wall_ns;
     capture->elapsed_ns = (int64_t)recorder->elapsed_ns;
     capture->rss_bytes = (int64_t)recorder->last_rss_bytes;
@@ -58,7 +73,8 @@ static void add_sample(struct builder *builder, const struct ledger_account *acc
                        const uint32_t *words, size_t word_count)
 {
     struct profile *profile = builder->profile;
-    const uint32_t *locations = builder->capture->known.by_frame.items;
+    const struct capture *capture = builder->capture;
+    const uint32_t *locations = capture->known.by_frame.items;
 
     // Until the ledger is settled, what has been added and taken off again may leave crumbs.
     bool is_live = account->live_blocks >= 0.5;
@@ -66,27 +82,52 @@ static void add_sample(struct builder *builder, const struct ledger_account *acc
                        (int64_t[]){llround(account->alloc_blocks), llround(account->alloc_bytes),
                                    is_live ? llround(account->live_blocks) : 0,
                                    is_live ? llround(account->live_bytes) : 0});
-    profile_add_label(profile, (struct profile_label){
-                                   .key = profile_intern(profile, "bytes"),
-                                   .number = llround(account->alloc_bytes / account->alloc_blocks),
-                               });
+    if (capture->type == RECORD_HEAP && account->alloc_blocks > 0)
+        profile_add_label(profile,
+                          (struct profile_label){
+                              .key = profile_intern(profile, "bytes"),
+                              .number = llround(account->alloc_bytes / account->alloc_blocks),
+                          });
 
     if (!word_count) {
         add_marker(profile, &builder->overflow_location, "[too many stacks]");
         return;
     }
     size_t count = word_count - 1, first = 0;
-    while (first + 1 < count && is_wrapper(profile, locations[words[first]]))
+    uint32_t label = words[count] >> INTAKE_LABEL_SHIFT;
+    if (label != INTAKE_NO_LABEL)
+        profile_add_label(profile,
+                          (struct profile_label){
+                              .key = profile_intern(profile, record_types[capture->type].label),
+                              .text = profile_intern(profile, capture->labels.items[label - 1]),
+                          });
+    while (capture->type == RECORD_HEAP && first + 1 < count &&
+           is_wrapper(profile, locations[words[first]]))
         first++;
     for (size_t i = first; i < count; i++)
         profile_add_frame(profile, locations[words[i]]);
-    if (words[count] != UNWIND_COMPLETE)
+    if (words[count] != (UNWIND_COMPLETE | label << INTAKE_LABEL_SHIFT))
         add_marker(profile, &builder->cut_location, "[cut short]");
+}
+
+static void add_types(struct profile *profile, enum record_type type)
+{
+    static const char *const cpu[] = {"samples", "count", "cpu", "nanoseconds", NULL};
+    static const char *const faults[] = {"faults",        "count",         "fault_space",
+                                         "bytes",         "touched_pages", "count",
+                                         "touched_space", "bytes",         NULL};
+    if (type == RECORD_HEAP || type == RECORD_MMAP) {
+        profile_add_heap_types(profile);
+        return;
+    }
+    for (const char *const *name = type == RECORD_CPU ? cpu : faults; *name; name += 2)
+        VEC_PUSH(&profile->types, profile_type_of(profile, name[0], name[1]));
+    profile->period_type = profile->types.items[1];
 }
 
 static void describe(const struct capture *capture, struct profile *profile)
 {
-    profile_add_heap_types(profile);
+    add_types(profile, capture->type);
     profile->period = capture->period;
     profile->time_ns = profile->run_ns = capture->started_wall_ns;
     profile->duration_ns = capture->elapsed_ns;
@@ -106,7 +147,7 @@ struct profile *capture_name(struct capture *capture, capture_may_download *may_
     if (!capture->places)
         capture->places = profile_new();
     struct locations_request request = {NULL, capture->program, capture->process->root_fd,
-                                        may_download};
+                                        may_download, capture->perf_map_path};
     locations_extend(capture->places, &request, &capture->known);
 
     struct builder builder = {capture, profile_copy_places(capture->places), NO_LOCATION,
@@ -122,6 +163,8 @@ struct profile *capture_name(struct capture *capture, capture_may_download *may_
 
 void capture_free(struct capture *capture)
 {
+    free(capture->perf_map_path);
+    string_list_free(&capture->labels);
     free(capture->words.items);
     free(capture->accounts.items);
     notes_free(&capture->notes);

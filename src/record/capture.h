@@ -20,6 +20,9 @@ enum heap_value {
 struct capture {
     const struct binary *program;
     const struct process *process;
+    enum record_type type;
+    char *perf_map_path;
+    string_list labels;
     index_list words; // of the ledger's stacks, each after its length
     VEC(struct ledger_account) accounts;
     notes notes;

@@ -35,6 +35,10 @@ static const char *const program_names[PROGRAM_COUNT] = {
     [PROGRAM_CALL] = "on_call",
     [PROGRAM_LOADER] = "on_loader",
     [PROGRAM_CALIBRATION] = "on_calibration",
+    [PROGRAM_TICK] = "on_tick",
+    [PROGRAM_FAULT] = "on_fault",
+    [PROGRAM_CALL_START] = "on_call_start",
+    [PROGRAM_CALL_END] = "on_call_end",
 };
 
 static struct bpf_map *find_map(const struct collector *collector, const char *name)
@@ -45,7 +49,8 @@ static struct bpf_map *find_map(const struct collector *collector, const char *n
 static struct error *explain_load_failure(int errnum)
 {
     const char *remedy = "heapsnap needs Linux 5.15 or later, with CONFIG_BPF_SYSCALL and "
-                         "CONFIG_UPROBE_EVENTS; HEAPSNAP_DEBUG=1 shows the details";
+                         "CONFIG_UPROBE_EVENTS, and CONFIG_DEBUG_INFO_BTF for any --type but heap; "
+                         "HEAPSNAP_DEBUG=1 shows the details";
     if (errnum == EPERM && geteuid() != 0)
         remedy = "run heapsnap as root, with sudo";
     else if (errnum == EPERM)
@@ -73,10 +78,14 @@ static struct error *load(struct collector *collector, const struct collector_op
     bpf_map__set_max_entries(find_map(collector, "events"), (uint32_t)options->ring_bytes);
     bpf_map__set_max_entries(find_map(collector, "live"), options->max_live);
 
+    unsigned wanted =
+        options->programs ? options->programs : 1U << PROGRAM_GATE | 1U << PROGRAM_CALL;
+    wanted |= 1U << PROGRAM_LOADER | 1U << PROGRAM_CALIBRATION;
     struct bpf_program *programs[PROGRAM_COUNT];
     for (size_t i = 0; i < PROGRAM_COUNT; i++) {
         programs[i] = bpf_object__find_program_by_name(collector->object, program_names[i]);
-        if (collector->session)
+        bpf_program__set_autoload(programs[i], wanted >> i & 1);
+        if (collector->session && i < PROGRAM_TICK)
             bpf_program__set_expected_attach_type(programs[i], UPROBE_SESSION_ATTACH_TYPE);
     }
     if (bpf_object__load(collector->object) != 0)
@@ -189,6 +198,11 @@ struct error *collector_attach(struct collector *collector, enum collector_progr
                                      probes,
                                      count};
     return uprobe_attach(&request, &collector->links);
+}
+
+int collector_program_fd(const struct collector *collector, enum collector_program program)
+{
+    return collector->program_fds[program];
 }
 
 void collector_detach(struct collector *collector)

@@ -9,6 +9,7 @@ struct collector_options {
     uint64_t ring_bytes; // a power of two
     uint32_t max_live;   // samples
     uint64_t stack_bytes;
+    unsigned programs; // a bit for each to load in place of the allocator's two; 0 for those
 };
 
 enum collector_program {
@@ -16,6 +17,10 @@ enum collector_program {
     PROGRAM_CALL,
     PROGRAM_LOADER,
     PROGRAM_CALIBRATION,
+    PROGRAM_TICK, // these are not for uprobes
+    PROGRAM_FAULT,
+    PROGRAM_CALL_START,
+    PROGRAM_CALL_END,
     PROGRAM_COUNT
 };
 
@@ -41,6 +46,8 @@ void collector_find_thread_pointer(struct collector *collector);
 MUST_CHECK struct error *collector_attach(struct collector *collector,
                                           enum collector_program program, int file_fd,
                                           const struct uprobe *probes, size_t count);
+
+int collector_program_fd(const struct collector *collector, enum collector_program program);
 
 /** Takes all probes off the process. */
 void collector_detach(struct collector *collector);

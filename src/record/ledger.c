@@ -93,16 +93,67 @@ static void add_allocation(struct ledger_account *account, double weight, uint64
     account->alloc_bytes += weight * (double)size;
 }
 
+static struct block block_of(const struct ledger_sample *sample)
+{
+    return (struct block){sample->size, (uint32_t)MIN(sample->interval, SAMPLING_MAX_INTERVAL),
+                          sample->stack, MIN(sample->rank, SAMPLING_MAX_RANK)};
+}
+
 bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample)
 {
-    struct block block = {sample->size, (uint32_t)MIN(sample->interval, SAMPLING_MAX_INTERVAL),
-                          sample->stack, MIN(sample->rank, SAMPLING_MAX_RANK)};
+    struct block block = block_of(sample);
     if (block.stack != LEDGER_NO_STACK) {
         double weight = estimate_weight((double)block.size, block.interval);
         add_allocation(&ledger->total, weight, block.size);
         add_allocation(&ledger->stacks.items[block.stack].account, weight, block.size);
     }
     return sample->address && keep_block(ledger, sample->address, block);
+}
+
+void ledger_keep(struct ledger *ledger, const struct ledger_sample *sample)
+{
+    keep_block(ledger, sample->address, block_of(sample));
+}
+
+static void add_live(struct ledger_account *sum, const struct ledger_account *account, double sign)
+{
+    sum->live_blocks += sign * account->live_blocks;
+    sum->live_bytes += sign * account->live_bytes;
+    sum->live_variance += sign * account->live_variance;
+}
+
+static void add_account(struct ledger_account *sum, struct ledger_account account, double sign)
+{
+    sum->alloc_blocks += sign * account.alloc_blocks;
+    sum->alloc_bytes += sign * account.alloc_bytes;
+    add_live(sum, &account, sign);
+}
+
+void ledger_clear_copied(struct ledger *ledger)
+{
+    VEC_FOREACH (stack, &ledger->stacks) {
+        if (stack->copied_interval) {
+            add_account(&ledger->total, stack->account, -1);
+            stack->account = (struct ledger_account){0};
+        }
+    }
+}
+
+void ledger_add_copied(struct ledger *ledger, uint32_t stack, uint64_t interval,
+                       struct ledger_account account)
+{
+    struct ledger_stack *own = &ledger->stacks.items[stack];
+    own->copied_interval = MAX(interval, 1);
+    add_account(&own->account, account, 1);
+    add_account(&ledger->total, account, 1);
+    own->any_freed = own->account.live_bytes < own->account.alloc_bytes;
+}
+
+void ledger_mark_base(struct ledger *ledger)
+{
+    ledger->base_bytes = ledger->total.live_bytes;
+    VEC_FOREACH (stack, &ledger->stacks)
+        stack->base_bytes = stack->account.live_bytes;
 }
 
 static void note_freed(struct ledger *ledger, const struct block *block)
@@ -181,8 +232,12 @@ static void clear_live(struct ledger_account *account)
 void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context)
 {
     clear_live(&ledger->total);
-    VEC_FOREACH (stack, &ledger->stacks)
-        clear_live(&stack->account);
+    VEC_FOREACH (stack, &ledger->stacks) {
+        if (stack->copied_interval)
+            add_live(&ledger->total, &stack->account, 1);
+        else
+            clear_live(&stack->account);
+    }
     intmap_filter(&ledger->blocks, book_if_live, &(struct sweep){ledger, live, context});
 }
 
@@ -201,7 +256,8 @@ void ledger_note_time(struct ledger *ledger, uint64_t elapsed_ns)
     while (elapsed_ns >= (ledger->history_count + 1) * ledger->history_step_ns) {
         size_t count = ++ledger->history_count;
         VEC_FOREACH (stack, &ledger->stacks) {
-            stack->history[count - 1] = (float)MAX(stack->account.live_bytes, 0);
+            stack->history[count - 1] =
+                (float)MAX(stack->account.live_bytes - stack->base_bytes, 0);
             for (size_t i = 0; count == LEDGER_HISTORY && i < count / 2; i++)
                 stack->history[i] = stack->history[2 * i + 1];
         }

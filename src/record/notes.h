@@ -15,6 +15,12 @@ typedef VEC(struct note) notes;
 void notes_collect(const struct recorder *recorder, notes *list);
 void notes_free(notes *list);
 
+/** The parts of that. */
+PRINTF(3) void notes_add(notes *list, const char *topic, const char *format, ...);
+void notes_add_go(const struct recorder *recorder, notes *list);
+void notes_add_cpu(const struct recorder *recorder, notes *list);
+void notes_add_growth_hint(const struct recorder *recorder, notes *list);
+
 /** Why the recording ended before its time, or NULL. The caller frees it. */
 char *notes_early_end(const struct recorder *recorder);
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "record/attach.h"
+#include "record/traces.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define DRAIN_SLICE_NS (20 * NS_PER_MS)
@@ -19,7 +20,20 @@
 static const struct limits {
     uint64_t ring_bytes;
     uint32_t ledger_samples, kernel_samples;
-} sampled_limits = {16 * MIB, 190000, 1 << 18}, exact_limits = {64 * MIB, 1200000, 1400000};
+} sampled_limits = {16 * MIB, 190000, 1 << 18}, exact_limits = {64 * MIB, 1200000, 1400000},
+  small_limits = {4 * MIB, 48000, 1 << 16}, unsampled_limits = {16 * MIB, SPANS_MAX, 1};
+
+static struct error *switch_on(struct recorder *recorder)
+{
+    struct intake *intake = &recorder->intake;
+    intake->allocator = &recorder->allocator;
+    intake->engine = *recorder->engine;
+    intake->collector = recorder->collector;
+    if (recorder->options.type == RECORD_MMAP)
+        TRY(traces_find_heap_end(intake));
+    collector_state(recorder->collector)->enabled = 1;
+    return recorder->engine_ops->steer(recorder->engine, &recorder->plan);
+}
 
 struct error *recorder_start(const struct process *process, const struct record_options *options,
                              struct recorder **ret)
@@ -29,31 +43,36 @@ struct error *recorder_start(const struct process *process, const struct record_
     recorder->options = *options;
     recorder->wake_fd = -1;
     const struct limits *limits = options->interval ? &sampled_limits : &exact_limits;
+    if (options->interval && options->is_one_of_many)
+        limits = &small_limits;
+    if (options->type == RECORD_CPU || options->type == RECORD_MMAP)
+        limits = &unsampled_limits;
 
     TRY(modules_open(process, &recorder->modules));
     struct intake *intake = &recorder->intake;
     intake_init(intake, recorder->modules, limits->ledger_samples);
     recorder->plan =
         (struct sampling_plan){.interval = options->interval, .budget_end = UINT64_MAX};
-    if (options->interval == RECORD_SAMPLE_AUTO) {
+    intake->tick_ns = NS_PER_S / MAX(options->frequency, 1);
+    if (options->interval == RECORD_SAMPLE_AUTO && limits != &unsampled_limits) {
         intake->pacer = &recorder->pacer;
         pacer_init(intake->pacer, limits->ring_bytes, &recorder->plan);
     }
 
-    TRY(attach_all(recorder, &(struct collector_options){limits->ring_bytes, limits->kernel_samples,
-                                                         options->stack_bytes}));
-    intake->allocator = &recorder->allocator;
-    intake->engine = *recorder->engine;
-    intake->collector = recorder->collector;
+    const struct engine_ops *fixed = record_types[options->type].engine;
+    TRY(attach_all(recorder,
+                   &(struct collector_options){limits->ring_bytes, limits->kernel_samples,
+                                               options->stack_bytes, fixed ? fixed->programs : 0}));
 
     struct process_status status;
     TRY(process_read_status(process, process->pid, &status));
     recorder->first_rss_bytes = recorder->last_rss_bytes = status.rss_bytes;
+    recorder->first_data_bytes = recorder->last_data_bytes = status.data_bytes;
     recorder->started_cpu_ns = clock_read_ns(process->cpu_clock);
     recorder->started_wall_ns = clock_read_ns(CLOCK_REALTIME);
     recorder->started_ns = clock_now_ns();
-    collector_state(recorder->collector)->enabled = 1;
-    TRY(recorder->engine_ops->steer(recorder->engine, &recorder->plan));
+    if (recorder->collector)
+        TRY(switch_on(recorder));
 
     *ret = TAKE(recorder);
     return NULL;
@@ -93,6 +112,8 @@ static double cold_ns(const struct recorder *recorder)
 
 static void account(struct recorder *recorder)
 {
+    if (!recorder->collector)
+        return;
     recorder->counters = collector_counters(recorder->collector);
     double added_ns = trap_ns(recorder) + (double)recorder->counters.busy_ns + cold_ns(recorder);
     recorder->overhead.untrapped_ns =
@@ -128,8 +149,23 @@ static void read_rss(struct recorder *recorder)
 {
     struct process_status status;
     if (!error_failed(process_read_status(recorder->process, recorder->process->pid, &status)) &&
-        status.rss_bytes && !process_memory_gone(recorder->process))
+        status.rss_bytes && !process_memory_gone(recorder->process)) {
         recorder->last_rss_bytes = status.rss_bytes;
+        recorder->last_data_bytes = status.data_bytes;
+    }
+}
+
+static void poll_go(struct recorder *recorder, bool now)
+{
+    if (recorder->go && !recorder->failure)
+        recorder->failure = goheap_poll(recorder->go, now);
+}
+
+// Reads events until @deadline_ns, if there is a source of them.
+static void drain(struct recorder *recorder, uint64_t deadline_ns)
+{
+    if (recorder->collector)
+        collector_drain(recorder->collector, deadline_ns);
 }
 
 static void tick(struct recorder *recorder)
@@ -147,6 +183,7 @@ static void tick(struct recorder *recorder)
         intake_scan_modules(&recorder->intake);
 
     read_rss(recorder);
+    poll_go(recorder, false);
     ledger_note_time(&recorder->intake.ledger, recorder->elapsed_ns);
     recorder->next_tick_ns = ALIGN_DOWN(recorder->elapsed_ns, TICK_NS) + TICK_NS;
 }
@@ -161,7 +198,7 @@ static enum record_end find_end(struct recorder *recorder, bool interrupted)
         return RECORD_FAILED;
     if (interrupted)
         return RECORD_INTERRUPTED;
-    if (options->duration_ns && recorder->elapsed_ns >= options->duration_ns)
+    if (options->at_once || (options->duration_ns && recorder->elapsed_ns >= options->duration_ns))
         return RECORD_TIME_UP;
     return overhead_recent(&recorder->overhead) > options->max_overhead ? RECORD_TOO_COSTLY
                                                                         : RECORD_RUNNING;
@@ -178,7 +215,7 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
         until_ns = 0;
     struct pollfd fds[] = {
         {.fd = interrupt_fd, .events = POLLIN},
-        {.fd = collector_fd(recorder->collector), .events = POLLIN},
+        {.fd = recorder->collector ? collector_fd(recorder->collector) : -1, .events = POLLIN},
         {.fd = recorder->process->pid_fd, .events = POLLIN},
         {.fd = recorder->wake_fd, .events = POLLIN},
     };
@@ -186,13 +223,14 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
     ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
 
     uint64_t own_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    collector_drain(recorder->collector, clock_now_ns() + DRAIN_SLICE_NS);
+    drain(recorder, clock_now_ns() + DRAIN_SLICE_NS);
     recorder->own_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_before_ns;
     intake_forget(&recorder->intake, clock_now_ns() + DRAIN_SLICE_NS);
 
     read_clocks(recorder);
     account(recorder);
-    recorder->failure = steer(recorder);
+    if (recorder->collector && !recorder->failure)
+        recorder->failure = steer(recorder);
     if (recorder->elapsed_ns >= recorder->next_tick_ns)
         tick(recorder);
     recorder->end = find_end(recorder, fds[0].revents != 0);
@@ -205,7 +243,8 @@ void recorder_wake_at(struct recorder *recorder, uint64_t elapsed_ns)
 
 void recorder_catch_up(struct recorder *recorder)
 {
-    collector_drain(recorder->collector, clock_now_ns() + CATCH_UP_NS);
+    drain(recorder, clock_now_ns() + CATCH_UP_NS);
+    poll_go(recorder, true);
     read_clocks(recorder);
     account(recorder);
     read_rss(recorder);
@@ -213,6 +252,19 @@ void recorder_catch_up(struct recorder *recorder)
         recorder->reconciled_frees = recorder->counters.lost_frees;
         intake_reconcile(&recorder->intake);
     }
+}
+
+bool recorder_has_samples(const struct recorder *recorder)
+{
+    return recorder->intake.samples || (recorder->go && recorder->go->samples);
+}
+
+static void stop_go(struct recorder *recorder)
+{
+    AUTO(error_freep) struct error *err = goheap_poll(recorder->go, true);
+    if (err && !recorder->failure)
+        string_list_add(&recorder->warnings, "%s", err->message);
+    goheap_stop(recorder->go);
 }
 
 static void stop_engine(struct recorder *recorder)
@@ -230,12 +282,16 @@ void recorder_settle(struct recorder *recorder)
     recorder->is_settled = true;
 
     // Allocations and frees stop at the same instant, before anything is taken down.
-    collector_state(recorder->collector)->enabled = 0;
+    if (recorder->collector)
+        collector_state(recorder->collector)->enabled = 0;
     read_clocks(recorder);
-    error_free(recorder->engine_ops->poll(recorder->engine, &recorder->status));
+    if (recorder->go)
+        stop_go(recorder);
+    if (recorder->engine)
+        error_free(recorder->engine_ops->poll(recorder->engine, &recorder->status));
     read_rss(recorder);
 
-    collector_drain(recorder->collector, UINT64_MAX);
+    drain(recorder, UINT64_MAX);
     account(recorder);
     struct ledger *ledger = &recorder->intake.ledger;
     if (recorder->counters.lost_frees || ledger->floor_rank)
@@ -258,6 +314,8 @@ void recorder_free(struct recorder *recorder)
     if (recorder->engine)
         stop_engine(recorder);
     collector_close(recorder->collector);
+    goheap_free(recorder->go);
+    free(recorder->method);
     intake_free(&recorder->intake);
     allocator_free(&recorder->allocator);
     loader_free(&recorder->loader);

@@ -4,26 +4,40 @@
 
 #include "record/estimate.h"
 
-static double margin_of(const struct intake *intake, const struct ledger_account *account)
+static double margin_of(const struct intake *intake, const struct ledger_account *account,
+                        uint64_t interval)
 {
     uint32_t floor_rank = intake->ledger.floor_rank;
-    uint64_t widest = MAX(intake->widest_interval, floor_rank ? 1ULL << floor_rank : 0);
+    uint64_t widest = MAX(interval, floor_rank ? 1ULL << floor_rank : 0);
     return estimate_margin(account->live_bytes, account->live_blocks, account->live_variance,
                            widest);
+}
+
+double result_total_margin(const struct recorder *recorder)
+{
+    const struct intake *intake = &recorder->intake;
+    return margin_of(intake, &intake->ledger.total,
+                     MAX(intake->widest_interval, recorder->go ? recorder->go->rate : 0));
 }
 
 static struct result_stack describe_stack(const struct intake *intake,
                                           const struct ledger_stack *stack)
 {
     struct result_stack facts = {
-        .margin_bytes = margin_of(intake, &stack->account),
+        .margin_bytes =
+            margin_of(intake, &stack->account,
+                      stack->copied_interval ? stack->copied_interval : intake->widest_interval),
+        .base_bytes = stack->base_bytes,
         .history_count = intake->ledger.history_count + 1,
     };
     if (stack->any_freed)
         facts.freed_share = 1 - stack->account.live_bytes / fmax(stack->account.alloc_bytes, 1);
     memcpy(facts.history, stack->history, sizeof(facts.history));
-    facts.history[facts.history_count - 1] = (float)stack->account.live_bytes;
+    facts.history[facts.history_count - 1] =
+        (float)fmax(stack->account.live_bytes - stack->base_bytes, 0);
     facts.trend = trend_classify(facts.history, facts.history_count);
+    if (stack->base_bytes > 0 && stack->account.live_bytes <= stack->base_bytes)
+        facts.trend = stack->account.live_bytes < stack->base_bytes ? TREND_FELL : TREND_FLAT;
     return facts;
 }
 
@@ -32,7 +46,7 @@ void result_build(const struct recorder *recorder, struct profile *profile, stru
     const struct intake *intake = &recorder->intake;
     *ret = (struct result){
         .profile = profile,
-        .margin_bytes = margin_of(intake, &intake->ledger.total),
+        .margin_bytes = result_total_margin(recorder),
     };
     VEC_FOREACH (stack, &intake->ledger.stacks)
         VEC_PUSH(&ret->stacks, describe_stack(intake, stack));

@@ -8,8 +8,9 @@
 struct result_stack {
     double margin_bytes; // of the live bytes, at 99 %
     double freed_share;  // of the bytes allocated
+    double base_bytes;   // live when the recording began
     enum trend trend;
-    float history[LEDGER_HISTORY]; // live bytes at even steps, the last at the end
+    float history[LEDGER_HISTORY]; // growth at even steps, the last at the end
     size_t history_count;
 };
 
@@ -22,4 +23,7 @@ struct result {
 
 /** Takes over @profile, which is of a capture made since @recorder stopped. */
 void result_build(const struct recorder *recorder, struct profile *profile, struct result *ret);
+/** Of the live bytes, at 99 %. */
+double result_total_margin(const struct recorder *recorder);
+
 void result_free(struct result *result);

@@ -1,6 +1,15 @@
 #include "symbol/locations.h"
 
+#include "base/file.h"
 #include "symbol/names.h"
+#include "symbol/perfmap.h"
+
+/** Frames of one binary, in order of address. */
+struct batch {
+    const struct binary *binary;
+    const uint32_t *ids;
+    size_t count;
+};
 
 static uint32_t find_mapping(struct profile *profile, struct locations_known *known,
                              const struct binary *binary)
@@ -28,12 +37,12 @@ static int compare_frames(const void *left, const void *right, void *frames)
 }
 
 static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct names *names,
-                          const struct frame *frame)
+                          const struct frame *frame, const char *jit_name)
 {
     uint32_t location =
         profile_add_location(profile, mapping, frame->binary->first_bias + frame->addr);
-    if (frame->rule.signal_frame) {
-        profile_add_line(profile, "[signal]", "", "", 0);
+    if (frame->rule.signal_frame || jit_name) {
+        profile_add_line(profile, jit_name ? jit_name : "[signal]", "", "", 0);
         return location;
     }
     const named_places *places = names_find(names, frame->addr);
@@ -43,6 +52,29 @@ static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct name
             profile->mappings.items[mapping].has_lines = true;
     }
     return location;
+}
+
+static void name_batch(struct profile *profile, const struct locations_request *request,
+                       struct locations_known *known, struct batch batch)
+{
+    const struct binary *binary = batch.binary;
+    const struct frame *frames = known->frames.items;
+    AUTO(freep) struct perfmap_query *jit = xcalloc(batch.count, sizeof(*jit));
+    for (size_t i = 0; i < batch.count; i++)
+        jit[i].addr = binary->first_bias + frames[batch.ids[i]].addr;
+    if (!binary->elf && request->perf_map_path)
+        perfmap_name(file_open_in_root(request->root_fd, request->perf_map_path), jit, batch.count);
+
+    uint32_t mapping = binary == request->program || binary->elf
+                           ? find_mapping(profile, known, binary)
+                           : PROFILE_NO_MAPPING;
+    bool may_download = !request->may_download || request->may_download();
+    AUTO(names_closep) struct names *names = names_open(binary, request->root_fd, may_download);
+    for (size_t i = 0; i < batch.count; i++) {
+        known->by_frame.items[batch.ids[i]] =
+            add_frame(profile, mapping, names, &frames[batch.ids[i]], jit[i].name);
+        free(jit[i].name);
+    }
 }
 
 // One binary at a time, so that only one's debugging information is ever in memory.
@@ -63,15 +95,10 @@ void locations_extend(struct profile *profile, const struct locations_request *r
     VEC_SORT_WITH(&order, compare_frames, known->frames.items);
 
     for (size_t i = 0; i < order.count;) {
-        const struct binary *binary = frames[order.items[i]].binary;
-        uint32_t mapping = binary->elf || binary == request->program
-                               ? find_mapping(profile, known, binary)
-                               : PROFILE_NO_MAPPING;
-        bool may_download = !request->may_download || request->may_download();
-        AUTO(names_closep) struct names *names = names_open(binary, request->root_fd, may_download);
-        for (; i < order.count && frames[order.items[i]].binary == binary; i++)
-            known->by_frame.items[order.items[i]] =
-                add_frame(profile, mapping, names, &frames[order.items[i]]);
+        struct batch batch = {frames[order.items[i]].binary, order.items + i, 0};
+        for (; i < order.count && frames[order.items[i]].binary == batch.binary; i++)
+            batch.count++;
+        name_batch(profile, request, known, batch);
     }
 }
 

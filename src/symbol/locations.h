@@ -9,6 +9,7 @@ struct locations_request {
     const struct binary *program; // becomes the first mapping; may be NULL
     int root_fd;                  // as for names_open()
     bool (*may_download)(void);   // is asked before each binary is named; NULL for always
+    const char *perf_map_path;    // under that root; may be NULL
 };
 
 /** Returns the location of each frame, by its id. The caller frees that. */

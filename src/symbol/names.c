@@ -9,12 +9,15 @@
 #include "symbol/debugfile.h"
 #include "symbol/demangle.h"
 #include "symbol/lines.h"
+#include "symbol/pclntab.h"
 #include "symbol/symtab.h"
 
 struct names {
     const struct binary *binary;
     int root_fd;
     bool may_download;
+    struct pclntab *go_table;
+    bool is_unloaded; // the rest is read at the first address that is not Go's
     Dwfl *dwfl;
     Dwfl_Module *module;
     symtab symbols, variables;
@@ -104,8 +107,9 @@ struct names *names_open(const struct binary *binary, int root_fd, bool may_down
     names->binary = binary;
     names->root_fd = root_fd;
     names->may_download = may_download;
-    if (binary->elf && is_unchanged(binary))
-        load(names);
+    names->is_unloaded = binary->elf && is_unchanged(binary);
+    if (names->is_unloaded && pclntab_is_expected(binary))
+        error_free(pclntab_open(binary, &names->go_table));
     return names;
 }
 
@@ -128,6 +132,7 @@ void names_close(struct names *names)
     free(names->symbols.items);
     free(names->variables.items);
     lines_free(&names->lines);
+    pclntab_close(names->go_table);
     dwfl_end(names->dwfl);
     free(names);
 }
@@ -141,8 +146,31 @@ static char *full_path(const struct source_place *place)
     return xasprintf("%s/%s", place->folder, place->file);
 }
 
+static void load_once(struct names *names)
+{
+    if (names->is_unloaded)
+        load(names);
+    names->is_unloaded = false;
+}
+
+static bool find_in_go(struct names *names, uint64_t addr)
+{
+    AUTO(pclntab_places_free) pclntab_places places = {0};
+    if (names->go_table)
+        pclntab_find_places(names->go_table, addr, &places);
+    VEC_FOREACH (place, &places)
+        VEC_PUSH(&names->found, {xstrdup(place->function), xstrdup(place->function),
+                                 xstrdup(place->file), place->line});
+    return places.count;
+}
+
 const named_places *names_find(struct names *names, uint64_t addr)
 {
+    clear_found(names);
+    if (find_in_go(names, addr))
+        return &names->found;
+    load_once(names);
+
     AUTO(vec_freep) source_places places = {0};
     lines_find(&names->lines, addr - names->dwarf_bias, &places);
     if (!places.count)
@@ -156,7 +184,6 @@ const named_places *names_find(struct names *names, uint64_t addr)
     if (symbol && (!real->function || !is_clone || (!real->is_linkage_name && symbol[1] == 'Z')))
         real->function = symbol;
 
-    clear_found(names);
     VEC_FOREACH (place, &places) {
         char *name = place->function ? xstrndup(place->function, strcspn(place->function, "@"))
                                      : xasprintf("%s+0x%" PRIx64, names->binary->name, addr);
@@ -167,6 +194,7 @@ const named_places *names_find(struct names *names, uint64_t addr)
 
 const char *names_find_variable(struct names *names, uint64_t addr)
 {
+    load_once(names);
     if (names->module && !names->has_variables)
         symtab_read(names->module, true, &names->variables);
     names->has_variables = true;

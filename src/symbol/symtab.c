@@ -31,7 +31,8 @@ void symtab_read(Dwfl_Module *module, bool variables, symtab *table)
         if (!name || !*name || section == SHN_UNDEF || !symbol.st_size)
             continue;
         int type = GELF_ST_TYPE(symbol.st_info);
-        if (variables ? type == STT_OBJECT : type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE)
+        if (variables ? type == STT_OBJECT
+                      : type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE)
             VEC_PUSH(table, {addr, addr + symbol.st_size, name,
                              GELF_ST_BIND(symbol.st_info) != STB_LOCAL});
     }

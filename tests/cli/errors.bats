@@ -34,7 +34,7 @@ as_nobody() {
     assert_usage_error "'1 2' is not a process id" -p '1 2'
     assert_usage_error 'only one process' -p 1 -p 2
     assert_usage_error "--duration: 'soon' is not a time" -p 1 --duration soon
-    assert_usage_error 'longer than 0' -p 1 --duration 0
+    assert_usage_error 'longer than 0' -p $$ --duration 0
     assert_usage_error "'2GB' is not auto, all, or a size" -p 1 --sample 2GB
     assert_usage_error "'fast' is not auto, gate or probe" -p 1 --engine fast
     assert_usage_error "not a percentage" -p 1 --max-overhead 101
