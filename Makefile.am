@@ -10,12 +10,15 @@ heapsnap_SOURCES = \
 	src/cli/census_print.c \
 	src/cli/command.c \
 	src/cli/destination.c \
+	src/cli/family.c \
+	src/cli/family_summary.c \
 	src/cli/frames.c \
 	src/cli/gcore.c \
 	src/cli/input.c \
 	src/cli/leaks.c \
 	src/cli/leaks_print.c \
 	src/cli/main.c \
+	src/cli/member.c \
 	src/cli/message.c \
 	src/cli/output.c \
 	src/cli/record.c \
@@ -106,9 +109,11 @@ libheapsnap_a_SOURCES = \
 	src/image/reader.c \
 	src/image/stub.c \
 	src/process/exitwatch.c \
+	src/process/find.c \
 	src/process/hold.c \
 	src/process/inject_x86_64.c \
 	src/process/instant.c \
+	src/process/launch_x86_64.c \
 	src/process/maps.c \
 	src/process/pagemap.c \
 	src/process/pause.c \

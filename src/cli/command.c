@@ -95,7 +95,8 @@ bool command_parse(const struct command *command, int argc, char **argv, void *s
                                   : apply(command, key, argument, settings);
     }
     for (; !err && optind < argc; optind++)
-        err = command->add_rest ? command->add_rest(settings, argv[optind]) : add_argument(command, argv[optind], settings);
+        err = command->add_rest ? command->add_rest(settings, argv[optind])
+                                : add_argument(command, argv[optind], settings);
     if (err)
         *ret_status = message_failure(err);
     return !err;

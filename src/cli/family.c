@@ -99,7 +99,8 @@ static void receive(struct family *family, size_t index)
 static void signal_members(struct family *family, int signal)
 {
     VEC_FOREACH (member, &family->members) {
-        if (member->fd >= 0 && (member->is_ready || signal == SIGTERM) && kill(member->heapsnap_pid, signal) == 0)
+        if (member->fd >= 0 && (member->is_ready || signal == SIGTERM) &&
+            kill(member->heapsnap_pid, signal) == 0)
             member->is_asked = signal == SIGUSR1;
     }
 }
@@ -173,7 +174,9 @@ static void announce(struct family *family)
     message("recording %s (PID %d%s%s) %s%s", family->head->name, family->head->pid,
             settings->children ? ", with its children: " : "",
             settings->children ? units_count_of((double)ready, "program").text : "",
-            settings->record.duration_ns ? "for " : settings->command.count ? "until it exits" : "until Ctrl+C",
+            settings->record.duration_ns ? "for "
+            : settings->command.count    ? "until it exits"
+                                         : "until Ctrl+C",
             settings->record.duration_ns ? units_time(settings->record.duration_ns).text : "");
     if (settings->command.count)
         kill(family->head->pid, SIGCONT);
@@ -194,8 +197,10 @@ static bool takes_signal(const struct family *family)
 static bool is_over(const struct family *family)
 {
     const struct record_settings *settings = family->settings;
-    return settings->record.at_once || (settings->command.count && process_exited(family->head, 0)) ||
-           (settings->record.duration_ns && clock_now_ns() - family->started_ns >= settings->record.duration_ns);
+    return settings->record.at_once ||
+           (settings->command.count && process_exited(family->head, 0)) ||
+           (settings->record.duration_ns &&
+            clock_now_ns() - family->started_ns >= settings->record.duration_ns);
 }
 
 static void step(struct family *family)
@@ -217,7 +222,8 @@ static void step(struct family *family)
     if (!family->is_announced && !is_waiting_for_any(family, false))
         announce(family);
 
-    if ((takes_signal(family) || (family->is_announced && is_over(family))) && !TAKE_LEAVING(family->is_ending, true))
+    if ((takes_signal(family) || (family->is_announced && is_over(family))) &&
+        !TAKE_LEAVING(family->is_ending, true))
         signal_members(family, SIGTERM);
     if (!family->is_announced || family->is_ending)
         return;
@@ -234,7 +240,9 @@ static struct error *report(struct family *family)
     TRY(add_up(family, &sum));
     const struct member *first = family->members.items;
     if (!sum)
-        return error_new(ERR_UNSUPPORTED, "%s", first && first->failure ? first->failure : "the process ended before it could be recorded");
+        return error_new(ERR_UNSUPPORTED, "%s",
+                         first && first->failure ? first->failure
+                                                 : "the process ended before it could be recorded");
 
     // Processes that were not recorded are named in the summary; the rest decide the status.
     VEC_FOREACH (member, &family->members) {
@@ -245,7 +253,8 @@ static struct error *report(struct family *family)
     if (destination_save(destination, sum, family->head) != EXIT_OK)
         family->status = EXIT_FAILED;
 
-    FILE *out = family->settings->command.count || destination_takes_stdout(destination) ? stderr : stdout;
+    FILE *out =
+        family->settings->command.count || destination_takes_stdout(destination) ? stderr : stdout;
     if (family->members.count == 1 && first->summary)
         fputs(first->summary, out);
     else
@@ -294,17 +303,23 @@ static int wait_for_command(struct family *family)
         return EXIT_OWN_FAILURE;
     if (WIFSIGNALED(status))
         return EXIT_SIGNAL_BASE + WTERMSIG(status);
-    return WEXITSTATUS(status) == 0 && family->status == EXIT_LEAKS ? EXIT_LEAKS : WEXITSTATUS(status);
+    return WEXITSTATUS(status) == 0 && family->status == EXIT_LEAKS ? EXIT_LEAKS
+                                                                    : WEXITSTATUS(status);
 }
 
 int family_record(const struct record_settings *settings)
 {
-    AUTO(family_free) struct family family = {.settings = settings, .signals = SIGNALS_NONE, .followed = INTMAP_OF(char)};
+    AUTO(family_free)
+    struct family family = {
+        .settings = settings, .signals = SIGNALS_NONE, .followed = INTMAP_OF(char)};
     bool is_command = settings->command.count > 0;
-    struct error *err = is_command ? launch_stopped(settings->command.items, command_file_limit, &family.head)
-                                   : process_open(settings->pid, &family.head);
+    struct error *err =
+        is_command ? launch_stopped(settings->command.items, command_file_limit, &family.head)
+                   : process_open(settings->pid, &family.head);
     if (err) {
-        int status = err->errnum == ENOENT ? EXIT_NOT_FOUND : err->errnum ? EXIT_CANNOT_RUN : EXIT_OWN_FAILURE;
+        int status = err->errnum == ENOENT ? EXIT_NOT_FOUND
+                     : err->errnum         ? EXIT_CANNOT_RUN
+                                           : EXIT_OWN_FAILURE;
         message_failure(err);
         return is_command ? status : EXIT_FAILED;
     }

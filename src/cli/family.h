@@ -10,4 +10,5 @@ typedef VEC(struct member) member_list; // one for each program that each proces
 int family_record(const struct record_settings *settings);
 
 /** The totals by command, the stacks that hold the most in @sum, and what went wrong. */
-void family_summary_print(FILE *out, const member_list *members, const struct profile *sum, size_t top);
+void family_summary_print(FILE *out, const member_list *members, const struct profile *sum,
+                          size_t top);

@@ -27,7 +27,8 @@ static int compare_groups(const void *left, const void *right)
     return a->value != b->value ? COMPARE(b->value, a->value) : strcmp(a->name, b->name);
 }
 
-static struct group *find_group(group_list *groups, struct intern *keys, const void *key, size_t bytes)
+static struct group *find_group(group_list *groups, struct intern *keys, const void *key,
+                                size_t bytes)
 {
     uint32_t id = intern_add(keys, key, bytes);
     if (id == groups->count)
@@ -35,7 +36,8 @@ static struct group *find_group(group_list *groups, struct intern *keys, const v
     return &groups->items[id];
 }
 
-static const char *label_of(const struct profile *profile, const struct profile_sample *sample, const char *key)
+static const char *label_of(const struct profile *profile, const struct profile_sample *sample,
+                            const char *key)
 {
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct profile_label *label = &profile->labels.items[sample->first_label + i];
@@ -47,7 +49,8 @@ static const char *label_of(const struct profile *profile, const struct profile_
 
 static struct units_text amount(const struct profile *profile, int64_t value)
 {
-    return amount_text((double)value, profile_text(profile, profile->types.items[profile->types.count - 1].unit));
+    return amount_text((double)value,
+                       profile_text(profile, profile->types.items[profile->types.count - 1].unit));
 }
 
 static void print_commands(FILE *out, const member_list *members, const struct profile *sum)
@@ -63,7 +66,8 @@ static void print_commands(FILE *out, const member_list *members, const struct p
         group->count++;
     }
     VEC_SORT(&groups, compare_groups);
-    fprintf(out, "%14s %10s  Command\n", profile_text(sum, sum->types.items[sum->types.count - 1].name), "Processes");
+    fprintf(out, "%14s %10s  Command\n",
+            profile_text(sum, sum->types.items[sum->types.count - 1].name), "Processes");
     VEC_FOREACH (group, &groups)
         fprintf(out, "%14s %10zu  %s\n", amount(sum, group->value).text, group->count, group->name);
 }
@@ -78,11 +82,13 @@ static void group_stacks(const struct profile *sum, group_list *groups)
         const char *name = label_of(sum, sample, "comm"), *leak = label_of(sum, sample, "leak");
         AUTO(vec_freep) byte_list key = {0};
         VEC_APPEND(&key, name, strlen(name) + 1);
-        VEC_APPEND(&key, sum->frames.items + sample->first_frame, sample->frame_count * sizeof(uint32_t));
+        VEC_APPEND(&key, sum->frames.items + sample->first_frame,
+                   sample->frame_count * sizeof(uint32_t));
 
         struct group *group = find_group(groups, &keys, key.items, key.count);
         bool is_lost = strcmp(leak, "lost") == 0 || strcmp(leak, "indirectly-lost") == 0;
-        *group = (struct group){name, sample, group->value + value, group->lost + (is_lost ? value : 0), 0};
+        *group = (struct group){name, sample, group->value + value,
+                                group->lost + (is_lost ? value : 0), 0};
     }
     VEC_SORT(groups, compare_groups);
 }
@@ -101,31 +107,35 @@ static void print_stacks(FILE *out, const struct profile *sum, size_t top)
         frames_print(out, sum, group->sample, true);
     }
     if (groups.count > shown)
-        fprintf(out, "\nAnd %s.\n", units_count_of((double)(groups.count - shown), "more stack").text);
+        fprintf(out, "\nAnd %s.\n",
+                units_count_of((double)(groups.count - shown), "more stack").text);
 }
 
-static void note_member(const struct member *member, string_list *notes, bool *is_sampled)
+static void note_member(const struct member *member, string_list *warnings, bool *is_sampled)
 {
     if (member->failure)
-        string_list_add(notes, "%s (PID %d) is not recorded: %s", member->name, member->pid, member->failure);
+        string_list_add(warnings, "%s (PID %d) is not recorded: %s", member->name, member->pid,
+                        member->failure);
     for (size_t i = 0; member->profile && i < member->profile->comments.count; i++) {
         const char *comment = profile_text(member->profile, member->profile->comments.items[i]);
         *is_sampled |= text_starts_with(comment, "Sampling: ") && strstr(comment, "one sample in");
         if ((text_starts_with(comment, "Lost: ") && strcmp(comment, "Lost: nothing") != 0) ||
-            text_starts_with(comment, "Warning: ") || (text_starts_with(comment, "Ended: ") && !member->has_ended_early))
-            string_list_add(notes, "%s (PID %d): %s", member->name, member->pid, comment);
+            text_starts_with(comment, "Warning: ") ||
+            (text_starts_with(comment, "Ended: ") && !member->has_ended_early))
+            string_list_add(warnings, "%s (PID %d): %s", member->name, member->pid, comment);
     }
 }
 
-void family_summary_print(FILE *out, const member_list *members, const struct profile *sum, size_t top)
+void family_summary_print(FILE *out, const member_list *members, const struct profile *sum,
+                          size_t top)
 {
-    AUTO(string_list_free) string_list notes = {0};
+    AUTO(string_list_free) string_list warnings = {0};
     size_t recorded = 0, missed = 0;
     bool is_sampled = false;
     VEC_FOREACH (member, members) {
         recorded += member->profile != NULL;
         missed += !member->profile && !member->failure;
-        note_member(member, &notes, &is_sampled);
+        note_member(member, &warnings, &is_sampled);
     }
 
     fprintf(out, "%s, recorded for %s\n\n", units_count_of((double)recorded, "program").text,
@@ -134,14 +144,21 @@ void family_summary_print(FILE *out, const member_list *members, const struct pr
     print_stacks(out, sum, top);
     fputc('\n', out);
     if (!sum->samples.count)
-        summary_print_note(out, "Empty", "none of them did anything that is recorded; record for longer, under load");
+        summary_print_note(
+            out, "Empty",
+            "none of them did anything that is recorded; record for longer, under load");
     if (is_sampled)
-        summary_print_note(out, "Sampling", "the figures are estimates; record one process to get error bars");
-    AUTO(freep) char *late = xasprintf("what a new process or program did in its first tenth of a second or so%s%s",
-                                       missed ? "; all of " : "", missed ? units_count_of((double)missed, "short one").text : "");
+        summary_print_note(out, "Sampling",
+                           "the figures are estimates; record one process to get error bars");
+    AUTO(freep)
+    char *late = xasprintf(
+        "what a new process or program did in its first tenth of a second or so%s%s",
+        missed ? "; all of " : "", missed ? units_count_of((double)missed, "short one").text : "");
     summary_print_note(out, "Lost", late);
-    for (size_t i = 0; i < MIN(notes.count, MAX_NOTES); i++)
-        summary_print_note(out, "Warning", notes.items[i]);
-    if (notes.count > MAX_NOTES)
-        summary_print_note(out, "Warning", units_count_of((double)(notes.count - MAX_NOTES), "more note").text);
+    for (size_t i = 0; i < MIN(warnings.count, MAX_NOTES); i++)
+        summary_print_note(out, "Warning", warnings.items[i]);
+    if (warnings.count > MAX_NOTES)
+        summary_print_note(
+            out, "Warning",
+            units_count_of((double)(warnings.count - MAX_NOTES), "more warning").text);
 }

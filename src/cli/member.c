@@ -48,13 +48,16 @@ static int run_member(const struct process *process, struct record_settings sett
     int status = EXIT_FAILED;
     AUTO(error_freep) struct error *err = record_process(process, &settings, &status);
     if (err)
-        member_send(fd, process_memory_gone(process) ? MEMBER_TOO_LATE : MEMBER_FAILURE, err->message, strlen(err->message));
+        member_send(fd, process_memory_gone(process) ? MEMBER_TOO_LATE : MEMBER_FAILURE,
+                    err->message, strlen(err->message));
     return status;
 }
 
-struct error *member_start(struct process *process, const struct record_settings *settings, struct member *ret)
+struct error *member_start(struct process *process, const struct record_settings *settings,
+                           struct member *ret)
 {
-    *ret = (struct member){.process = process, .pid = process->pid, .name = xstrdup(process->name), .fd = -1};
+    *ret = (struct member){
+        .process = process, .pid = process->pid, .name = xstrdup(process->name), .fd = -1};
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
         return error_os(errno, "cannot make a socket");
@@ -75,8 +78,9 @@ struct error *member_start(struct process *process, const struct record_settings
 static void add_labels(struct profile *profile, const struct member *member)
 {
     AUTO(freep) char *pid = xasprintf("%d", member->pid);
-    struct profile_label extra[] = {{.key = profile_intern(profile, "pid"), .text = profile_intern(profile, pid)},
-                                    {.key = profile_intern(profile, "comm"), .text = profile_intern(profile, member->name)}};
+    struct profile_label extra[] = {
+        {.key = profile_intern(profile, "pid"), .text = profile_intern(profile, pid)},
+        {.key = profile_intern(profile, "comm"), .text = profile_intern(profile, member->name)}};
     VEC_FOREACH (sample, &profile->samples) {
         size_t first = profile->labels.count;
         for (size_t i = 0; i < sample->label_count; i++)

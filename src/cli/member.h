@@ -26,8 +26,8 @@ struct member {
 };
 
 /** Starts recording @process, which it takes over. */
-MUST_CHECK struct error *member_start(struct process *process, const struct record_settings *settings,
-                                      struct member *ret);
+MUST_CHECK struct error *member_start(struct process *process,
+                                      const struct record_settings *settings, struct member *ret);
 
 /** Takes in one report, or its end, when member->fd is readable. */
 void member_receive(struct member *member);
@@ -38,4 +38,5 @@ void member_free(struct member *member);
 // For the heapsnap that records it.
 
 void member_send(int fd, enum member_report report, const void *data, size_t bytes);
-MUST_CHECK struct error *member_send_profile(int fd, enum member_report report, const struct profile *profile);
+MUST_CHECK struct error *member_send_profile(int fd, enum member_report report,
+                                             const struct profile *profile);

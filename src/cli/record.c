@@ -52,8 +52,9 @@ static bool is_member(const struct recording *recording)
 static struct error *store_snapshot(void *context, struct profile *profile)
 {
     struct recording *recording = context;
-    return is_member(recording) ? member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile)
-                                : store_add(&recording->destination.store, profile);
+    return is_member(recording)
+               ? member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile)
+               : store_add(&recording->destination.store, profile);
 }
 
 // The recording goes on without the snapshots that cannot be saved: the next one holds it all.
@@ -154,10 +155,13 @@ static int status_after(const struct recorder *recorder, int status)
 {
     if (status != EXIT_OK)
         return status;
-    return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY : recorder->end == RECORD_FAILED ? EXIT_FAILED : EXIT_OK;
+    return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY
+           : recorder->end == RECORD_FAILED   ? EXIT_FAILED
+                                              : EXIT_OK;
 }
 
-static int report_to_family(const struct recording *recording, const struct result *result, const struct profile *profile)
+static int report_to_family(const struct recording *recording, const struct result *result,
+                            const struct profile *profile)
 {
     AUTO(freep) char *summary = NULL;
     size_t bytes;
@@ -165,7 +169,8 @@ static int report_to_family(const struct recording *recording, const struct resu
     summary_print(out, recording->recorder, result, recording->settings->top, NULL, NULL);
     fclose(out);
     member_send(recording->settings->member_fd, MEMBER_SUMMARY, summary, bytes);
-    struct error *err = member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile);
+    struct error *err =
+        member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile);
     return err ? message_failure(err) : EXIT_OK;
 }
 
@@ -224,7 +229,8 @@ static void recording_free(struct recording *recording)
     destination_close(&recording->destination);
 }
 
-struct error *record_process(const struct process *process, const struct record_settings *settings, int *ret_status)
+struct error *record_process(const struct process *process, const struct record_settings *settings,
+                             int *ret_status)
 {
     if (settings->leaks && golang_runs_in(process))
         return error_new(ERR_UNSUPPORTED,

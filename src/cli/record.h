@@ -4,5 +4,5 @@
 #include "cli/record_options.h"
 
 /** As a member of a family, it sends its results to settings->member_fd and prints nothing. */
-MUST_CHECK struct error *record_process(const struct process *process, const struct record_settings *settings,
-                                        int *ret_status);
+MUST_CHECK struct error *record_process(const struct process *process,
+                                        const struct record_settings *settings, int *ret_status);

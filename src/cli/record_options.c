@@ -89,7 +89,8 @@ static struct error *set_frequency(void *context, const char *value)
 const struct command_option record_option_table[] = {
     {"pid", 'p', "PID", "the process to record", command_set_pid, FIELD(pid)},
     {"name", 'n', "NAME", "the process, by its whole name", command_set_text, FIELD(name)},
-    {"children", 0, NULL, "its descendants too, present and future", command_set_flag, FIELD(children)},
+    {"children", 0, NULL, "its descendants too, present and future", command_set_flag,
+     FIELD(children)},
     {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration, 0},
     {"output", 'o', "FILE|DIR", "a profile, a report such as FILE.html, or a series' folder",
      command_set_text, FIELD(output)},
@@ -163,7 +164,8 @@ struct error *record_settings_finish(struct record_settings *settings)
     if (!settings->max_overhead_given)
         settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
     if ((settings->pid != 0) + (settings->name != NULL) + (settings->command.count > 0) != 1)
-        return error_new(ERR_USAGE, "say which process to record, with one of -p PID, -n NAME and -- COMMAND");
+        return error_new(ERR_USAGE,
+                         "say which process to record, with one of -p PID, -n NAME and -- COMMAND");
     if (settings->every.bytes && (settings->children || settings->command.count))
         return error_new(ERR_USAGE, "with --children or a command, --every takes a time");
     return settings->name ? find_by_name(settings->name, settings->children, &settings->pid) : NULL;

@@ -10,7 +10,7 @@ struct record_settings {
     const char *name;
     VEC(char *) command; // ends with a NULL, which is not counted
     bool children;
-    int member_fd; // as in member.h; -1 for a heapsnap that is on its own
+    int member_fd;               // as in member.h; -1 for a heapsnap that is on its own
     const char *output;          // NULL for the default name
     const struct format *format; // NULL to go by the output's name
     struct units_time_or_size every;

@@ -68,10 +68,13 @@ static struct error *list_candidates(const char *name, const tid_list *pids, pid
     FILE *out = open_memstream(&list, &bytes);
     for (size_t i = 0; i < MIN(pids->count, LISTED_CANDIDATES); i++) {
         AUTO(freep) char *title = read_file_of(pids->items[i], "cmdline");
-        fprintf(out, "%s%d (%.*s)", i ? ", " : "", pids->items[i], text_fit(title, SHOWN_ARGUMENT_BYTES), title);
+        fprintf(out, "%s%d (%.*s)", i ? ", " : "", pids->items[i],
+                text_fit(title, SHOWN_ARGUMENT_BYTES), title);
     }
     fputs(pids->count > LISTED_CANDIDATES ? " and more" : "", out);
-    fputs(parent ? "; choose one with -p, or record them all with --children" : "; choose one with -p", out);
+    fputs(parent ? "; choose one with -p, or record them all with --children"
+                 : "; choose one with -p",
+          out);
     fclose(out);
     return error_new(ERR_UNSUPPORTED, "%zu processes are called '%s': %s", pids->count, name, list);
 }
@@ -80,7 +83,8 @@ static pid_t common_parent(const tid_list *pids)
 {
     VEC_FOREACH (candidate, pids) {
         const pid_t *other = pids->items;
-        while (other < pids->items + pids->count && (other == candidate || stat_of(*other, STAT_PARENT) == (uint64_t)*candidate))
+        while (other < pids->items + pids->count &&
+               (other == candidate || stat_of(*other, STAT_PARENT) == (uint64_t)*candidate))
             other++;
         if (other == pids->items + pids->count)
             return *candidate;
@@ -102,7 +106,9 @@ struct error *find_by_name(const char *name, bool takes_parent, pid_t *ret)
     closedir(proc);
 
     if (!pids.count)
-        return error_new(ERR_GONE, "no process is called '%s'; the whole name must match, as `ps -e` shows it", name);
+        return error_new(
+            ERR_GONE, "no process is called '%s'; the whole name must match, as `ps -e` shows it",
+            name);
     *ret = common_parent(&pids);
     return pids.count == 1 || (*ret && takes_parent) ? NULL : list_candidates(name, &pids, *ret);
 }

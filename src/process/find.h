@@ -4,7 +4,8 @@
 #include "process/process.h"
 
 /** The one process whose command name, or whose program's, is @name. Fails if there is none, and
- *  lists them if there are several. With @takes_parent, one that is the parent of the rest will do. */
+ *  lists them if there are several. With @takes_parent, one that is the parent of the rest will do.
+ */
 MUST_CHECK struct error *find_by_name(const char *name, bool takes_parent, pid_t *ret);
 
 /** Adds the children of @parent that are processes in their own right: alive, with memory of their

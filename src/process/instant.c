@@ -125,7 +125,7 @@ struct error *instant_stacks(const struct pause *pause, int fd, struct instant *
     (file_write_all(fd, &(vec)->count, sizeof((vec)->count)) == 0 && \
      file_write_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)) == 0)
 
-#define RECEIVE(fd, vec)                                                                    \
+#define RECEIVE(fd, vec)                                                                      \
     (file_read_all(fd, &(vec)->count, sizeof((vec)->count)) && (VEC_RESERVE(vec, 1), true) && \
      file_read_all(fd, (vec)->items, (vec)->count * sizeof(*(vec)->items)))
 

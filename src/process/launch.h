@@ -5,4 +5,5 @@
 
 /** Leaves it as SIGSTOP would; SIGCONT, or our own end, lets it go. It gets the signals' usual
  *  dispositions and @file_limit. If the program cannot be run, fails with the errnum of exec. */
-MUST_CHECK struct error *launch_stopped(char *const *argv, uint64_t file_limit, struct process **ret);
+MUST_CHECK struct error *launch_stopped(char *const *argv, uint64_t file_limit,
+                                        struct process **ret);

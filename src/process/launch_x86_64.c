@@ -48,7 +48,8 @@ static struct error *run_to_entry(const struct process *process, const char *nam
     uint8_t original, trap = X86_INT3;
     struct user_regs_struct regs;
     ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
-    TRY(error_wrap(process_read(process, entry, &original, 1), "'%s' is not an x86-64 program", name));
+    TRY(error_wrap(process_read(process, entry, &original, 1), "'%s' is not an x86-64 program",
+                   name));
     TRY(process_write(process, entry, &trap, 1));
     ptrace(PTRACE_CONT, pid, NULL, NULL);
     TRY(wait_for_trap(pid, name));
@@ -58,7 +59,8 @@ static struct error *run_to_entry(const struct process *process, const char *nam
         return error_os(errno, "cannot stop '%s'", name);
     regs.rip = entry;
     siginfo_t info;
-    if (ptrace(PTRACE_SETREGS, pid, NULL, &regs) != 0 || ptrace(PTRACE_DETACH, pid, NULL, (long)SIGSTOP) != 0 ||
+    if (ptrace(PTRACE_SETREGS, pid, NULL, &regs) != 0 ||
+        ptrace(PTRACE_DETACH, pid, NULL, (long)SIGSTOP) != 0 ||
         waitid(P_PID, (id_t)pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0)
         return error_os(errno, "cannot stop '%s'", name);
     return NULL;

@@ -33,6 +33,20 @@ static void collect_definitions(const struct loader *loader, definitions *all)
     }
 }
 
+// A program can have a jemalloc of its own under a prefix, which it then calls by that name.
+static void collect_prefixed(const struct loader *loader, definitions *all)
+{
+    AUTO(vec_freep) binary_symbols symbols = {0};
+    binary_find_symbols(loader->program.binary, SHT_SYMTAB, STT_FUNC, entrypoint_is_prefixed,
+                        &symbols);
+    if (!symbols.count)
+        binary_find_symbols(loader->program.binary, SHT_DYNSYM, STT_FUNC, entrypoint_is_prefixed,
+                            &symbols);
+    VEC_FOREACH (symbol, &symbols)
+        VEC_PUSH(all, {{entrypoint_strip_prefix(symbol->name), symbol->addr, symbol->size},
+                       &loader->program});
+}
+
 // The first definition in the loader's order is the one that everybody gets.
 static const struct definition *bind(const definitions *all, const char *name)
 {
@@ -144,21 +158,43 @@ static struct error *explain_absence(const struct process *process, const struct
                      process->name, process->pid);
 }
 
+static bool is_mark(const char *symbol)
+{
+    return strcmp(symbol, "tc_malloc") == 0 || strcmp(symbol, "mi_malloc") == 0 ||
+           strcmp(symbol, "__libc_malloc") == 0;
+}
+
+// The other allocators define __libc_malloc too.
 static const char *name_of(const definitions *all, const struct module *home)
 {
     const struct definition *mallocx = bind(all, "mallocx");
     if (mallocx && mallocx->module == home)
         return "jemalloc";
-    bool is_libc = strcmp(home->binary->name, "libc.so.6") == 0 ||
-                   strncmp(home->binary->name, "libc-2.", 7) == 0;
-    return is_libc ? "glibc" : home->binary->name;
+    if (strstr(home->binary->path, "musl"))
+        return "musl";
+
+    AUTO(vec_freep) binary_symbols marks = {0};
+    binary_find_symbols(home->binary, SHT_DYNSYM, STT_FUNC, is_mark, &marks);
+    binary_find_symbols(home->binary, SHT_SYMTAB, STT_FUNC, is_mark, &marks);
+    VEC_FOREACH (mark, &marks) {
+        if (*mark->name != '_')
+            return *mark->name == 't' ? "tcmalloc" : "mimalloc";
+    }
+    return marks.count ? "glibc" : home->binary->name;
 }
 
 struct error *allocator_find(const struct process *process, const struct loader *loader,
                              struct allocator *allocator, string_list *warnings)
 {
     AUTO(vec_freep) definitions all = {0};
-    collect_definitions(loader, &all);
+    collect_prefixed(loader, &all);
+    if (bind(&all, "malloc") && bind(&all, "free") && bind(&all, "mallocx")) {
+        string_list_add(warnings, "only the jemalloc in its program is recorded, and not libc's "
+                                  "malloc, which its libraries may use");
+    } else {
+        all.count = 0;
+        collect_definitions(loader, &all);
+    }
     const struct definition *malloc_definition = bind(&all, "malloc");
     if (!malloc_definition || !bind(&all, "free"))
         return explain_absence(process, loader);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 
 // clang-format off
 #define SIZE_IN(kind, size_arg, args) {kind, size_arg, CALL_NO_ARG, args}
@@ -65,4 +66,20 @@ bool entrypoint_is_known(const char *symbol)
             return true;
     }
     return false;
+}
+
+const char *entrypoint_strip_prefix(const char *symbol)
+{
+    static const char *const prefixes[] = {"je_", "_rjem_"};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+        if (text_starts_with(symbol, prefixes[i]))
+            return symbol + strlen(prefixes[i]);
+    }
+    return symbol;
+}
+
+bool entrypoint_is_prefixed(const char *symbol)
+{
+    const char *bare = entrypoint_strip_prefix(symbol);
+    return bare != symbol && entrypoint_is_known(bare);
 }

@@ -23,3 +23,7 @@ extern const struct entrypoint entrypoints[];
 extern const size_t entrypoint_count;
 
 bool entrypoint_is_known(const char *symbol);
+
+/** For a jemalloc that was built with a prefix, as redis's and Rust's are. */
+const char *entrypoint_strip_prefix(const char *symbol);
+bool entrypoint_is_prefixed(const char *symbol);
