@@ -94,8 +94,9 @@ bool command_parse(const struct command *command, int argc, char **argv, void *s
         err = key == ARGUMENT_KEY ? add_argument(command, optarg, settings)
                                   : apply(command, key, argument, settings);
     }
-    while (!err && optind < argc)
-        err = add_argument(command, argv[optind++], settings);
+    for (; !err && optind < argc; optind++)
+        err = command->add_rest ? command->add_rest(settings, argv[optind])
+                                : add_argument(command, argv[optind], settings);
     if (err)
         *ret_status = message_failure(err);
     return !err;

@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 #include "cli/destination.h"
+#include "cli/family.h"
 #include "cli/input.h"
 #include "cli/message.h"
+#include "cli/record.h"
 #include "cli/signals.h"
 #include "cli/summary.h"
 #include "record/snapshot.h"
@@ -42,9 +44,17 @@ static void announce(const struct recorder *recorder)
             duration_ns ? units_time(duration_ns).text : "");
 }
 
-static struct error *store_snapshot(void *store, struct profile *profile)
+static bool is_member(const struct recording *recording)
 {
-    return store_add(store, profile);
+    return recording->settings->member_fd >= 0;
+}
+
+static struct error *store_snapshot(void *context, struct profile *profile)
+{
+    struct recording *recording = context;
+    return is_member(recording)
+               ? member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile)
+               : store_add(&recording->destination.store, profile);
 }
 
 // The recording goes on without the snapshots that cannot be saved: the next one holds it all.
@@ -56,7 +66,7 @@ static void collect_snapshot(struct recording *recording, bool wait)
         return;
     if (err && (!recording->last_failed || recording->was_asked))
         message("warning: %s; the recording goes on", err->message);
-    else if (!err && recording->was_asked)
+    else if (!err && recording->was_asked && !is_member(recording))
         message("wrote %s", recording->destination.store.last_path);
     recording->last_failed = err != NULL;
     recording->unsaved_snapshots += recording->last_failed;
@@ -75,8 +85,7 @@ static void tend_series(struct recording *recording)
     recording->is_asked |= signals_take_request(&recording->signals);
     bool is_due = step && now >= recording->next_due;
     if ((is_due || recording->is_asked) && !recording->snapshot.is_busy) {
-        snapshot_begin(&recording->snapshot, recorder, store_snapshot,
-                       &recording->destination.store);
+        snapshot_begin(&recording->snapshot, recorder, store_snapshot, recording);
         recording->was_asked = recording->is_asked;
         recording->is_asked = false;
         recording->next_due = is_due ? ALIGN_DOWN(now, step) + step : recording->next_due;
@@ -142,6 +151,29 @@ static void run_to_end(struct recording *recording)
     }
 }
 
+static int status_after(const struct recorder *recorder, int status)
+{
+    if (status != EXIT_OK)
+        return status;
+    return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY
+           : recorder->end == RECORD_FAILED   ? EXIT_FAILED
+                                              : EXIT_OK;
+}
+
+static int report_to_family(const struct recording *recording, const struct result *result,
+                            const struct profile *profile)
+{
+    AUTO(freep) char *summary = NULL;
+    size_t bytes;
+    FILE *out = open_memstream(&summary, &bytes);
+    summary_print(out, recording->recorder, result, recording->settings->top, NULL, NULL);
+    fclose(out);
+    member_send(recording->settings->member_fd, MEMBER_SUMMARY, summary, bytes);
+    struct error *err =
+        member_send_profile(recording->settings->member_fd, MEMBER_PROFILE, profile);
+    return err ? message_failure(err) : EXIT_OK;
+}
+
 static int report(struct recording *recording)
 {
     const struct recorder *recorder = recording->recorder;
@@ -159,13 +191,16 @@ static int report(struct recording *recording)
     }
     message_clear_progress();
 
-    int status =
-        destination_save(destination, labelled ? labelled : result.profile, recorder->process);
+    struct profile *profile = labelled ? labelled : result.profile;
+    int status = is_member(recording) ? report_to_family(recording, &result, profile)
+                                      : destination_save(destination, profile, recorder->process);
     if (recording->settings->leaks && !result.verdicts)
         status = EXIT_FAILED;
     if (status == EXIT_OK && recording->settings->fail_on_leak &&
         recording->verdicts.lost.blocks > 0)
         status = EXIT_LEAKS;
+    if (is_member(recording))
+        return status_after(recorder, status);
     summary_print(destination_takes_stdout(destination) ? stderr : stdout, recorder, &result,
                   recording->settings->top, destination->path, destination->report_path);
     if (recording->unsaved_snapshots) {
@@ -182,9 +217,7 @@ static int report(struct recording *recording)
         message("warning: %s", why_empty);
     if (cut_short && !isatty(STDOUT_FILENO))
         message("stopped early: %s", early_end);
-    if (status == EXIT_OK && cut_short)
-        return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY : EXIT_FAILED;
-    return status;
+    return status_after(recorder, status);
 }
 
 static void recording_free(struct recording *recording)
@@ -196,10 +229,9 @@ static void recording_free(struct recording *recording)
     destination_close(&recording->destination);
 }
 
-static struct error *record(const struct record_settings *settings, int *ret_status)
+struct error *record_process(const struct process *process, const struct record_settings *settings,
+                             int *ret_status)
 {
-    AUTO(process_closep) struct process *process = NULL;
-    TRY(process_open(settings->pid, &process));
     if (settings->leaks && golang_runs_in(process))
         return error_new(ERR_UNSUPPORTED,
                          "%s (PID %d) is a Go program, whose collector frees what is lost; record "
@@ -212,19 +244,24 @@ static struct error *record(const struct record_settings *settings, int *ret_sta
         .signals = SIGNALS_NONE,
         .snapshot.may_download = signals_allow_download,
     };
-    TRY(destination_open(&recording.destination, settings, process));
+    if (!is_member(&recording))
+        TRY(destination_open(&recording.destination, settings, process));
     TRY(signals_catch(&recording.signals));
     TRY(recorder_start(process, &settings->record, &recording.recorder));
     if (settings->leaks)
         verdicts_watch_exit(&recording.verdicts, recording.recorder);
     recording.recorder->wake_fd = verdicts_watch_fd(&recording.verdicts);
-    announce(recording.recorder);
+    if (is_member(&recording))
+        member_send(settings->member_fd, MEMBER_READY, "", 0);
+    else
+        announce(recording.recorder);
     size_t warnings_shown = recording.recorder->warnings.count;
 
     run_to_end(&recording);
     stop(&recording);
     signals_discard(&recording.signals);
-    print_warnings(recording.recorder, warnings_shown);
+    if (!is_member(&recording))
+        print_warnings(recording.recorder, warnings_shown);
     *ret_status = report(&recording);
     return NULL;
 }
@@ -236,16 +273,21 @@ static int run_record(int argc, char **argv)
     if (!command_parse(&cmd_record, argc, argv, &settings, &status))
         return status;
 
+    AUTO(freep) char **command = settings.command.items;
+    AUTO(process_closep) struct process *process = NULL;
     struct error *err = record_settings_finish(&settings);
-    if (!err)
-        err = record(&settings, &status);
+    if (!err && (command || settings.children))
+        return family_record(&settings);
+    if (!err && !(err = process_open(settings.pid, &process)))
+        err = record_process(process, &settings, &status);
     return err ? message_failure(err) : status;
 }
 
 const struct command cmd_record = {
     .name = "record",
-    .synopsis = "[record] -p PID [--duration TIME] [--every TIME] [-o FILE|DIR] [OPTION...]",
+    .synopsis = "[record] [OPTION...] (-p PID | -n NAME | -- COMMAND...)",
     .summary = "Record what a running process allocates, and show which code holds on to it",
     .options = record_option_table,
+    .add_rest = record_add_to_command,
     .run = run_record,
 };

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "cli/render.h"
+#include "process/find.h"
 
 #define MIN_STACK_BYTES KIB
 #define DEFAULT_FREQUENCY 99
@@ -87,6 +88,9 @@ static struct error *set_frequency(void *context, const char *value)
 
 const struct command_option record_option_table[] = {
     {"pid", 'p', "PID", "the process to record", command_set_pid, FIELD(pid)},
+    {"name", 'n', "NAME", "the process, by its whole name", command_set_text, FIELD(name)},
+    {"children", 0, NULL, "its descendants too, present and future", command_set_flag,
+     FIELD(children)},
     {"duration", 0, "TIME", "60, 1.5s, 5m...; default: until Ctrl+C or its exit", set_duration, 0},
     {"output", 'o', "FILE|DIR", "a profile, a report such as FILE.html, or a series' folder",
      command_set_text, FIELD(output)},
@@ -115,6 +119,7 @@ struct record_settings record_settings_default(void)
 {
     struct record_settings settings = {
         .top = 5,
+        .member_fd = -1,
         .record = {.interval = RECORD_SAMPLE_AUTO, .stack_bytes = 64 * KIB},
     };
     if (getrandom(&settings.record.seed, sizeof(settings.record.seed), GRND_NONBLOCK) < 0)
@@ -142,6 +147,14 @@ static struct error *check_type(const struct record_settings *settings)
     return NULL;
 }
 
+struct error *record_add_to_command(void *context, const char *value)
+{
+    VEC_PUSH(&SETTINGS->command, (char *)value);
+    VEC_PUSH(&SETTINGS->command, NULL);
+    SETTINGS->command.count--;
+    return NULL;
+}
+
 struct error *record_settings_finish(struct record_settings *settings)
 {
     settings->leaks |= settings->fail_on_leak;
@@ -150,5 +163,10 @@ struct error *record_settings_finish(struct record_settings *settings)
         settings->record.frequency = DEFAULT_FREQUENCY;
     if (!settings->max_overhead_given)
         settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
-    return settings->pid ? NULL : error_new(ERR_USAGE, "say which process to record, with -p PID");
+    if ((settings->pid != 0) + (settings->name != NULL) + (settings->command.count > 0) != 1)
+        return error_new(ERR_USAGE,
+                         "say which process to record, with one of -p PID, -n NAME and -- COMMAND");
+    if (settings->every.bytes && (settings->children || settings->command.count))
+        return error_new(ERR_USAGE, "with --children or a command, --every takes a time");
+    return settings->name ? find_by_name(settings->name, settings->children, &settings->pid) : NULL;
 }

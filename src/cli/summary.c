@@ -254,7 +254,7 @@ static void print_stacks(FILE *out, const struct record_options *options,
                 units_count_of((double)rest_count, "more stack").text);
 }
 
-static void print_note(FILE *out, const char *topic, const char *text)
+void summary_print_note(FILE *out, const char *topic, const char *text)
 {
     AUTO(freep) char *clean = text_sanitize(text);
     fprintf(out, "%-10s%s\n", topic, clean);
@@ -279,12 +279,17 @@ void summary_print(FILE *out, const struct recorder *recorder, const struct resu
     AUTO(notes_free) notes list = {0};
     notes_collect(recorder, &list);
     VEC_FOREACH (note, &list)
-        print_note(out, note->topic, note->text);
+        summary_print_note(out, note->topic, note->text);
+    summary_print_files(out, path, report_path);
+}
+
+void summary_print_files(FILE *out, const char *path, const char *report_path)
+{
     if (!path)
         return;
 
     AUTO(freep) char *quoted = text_quote_for_shell(path);
     AUTO(freep) char *command = xasprintf("heapsnap report %s -o report.html", quoted);
-    print_note(out, "Profile", path);
-    print_note(out, "Explore", report_path ? report_path : command);
+    summary_print_note(out, "Profile", path);
+    summary_print_note(out, "Explore", report_path ? report_path : command);
 }

@@ -26,8 +26,14 @@ static bool is_empty_bin(struct reader *reader, uint64_t addr)
 static bool are_bins(struct reader *reader, uint64_t addr)
 {
     uint64_t last = addr + (BINS - 1) * BIN_BYTES;
-    if (!is_empty_bin(reader, last) || is_empty_bin(reader, last + BIN_BYTES))
+    if (!is_empty_bin(reader, last))
         return false;
+
+    // An empty bin before the last would pass too, with a few other fields taken for bins.
+    for (size_t i = 1; i <= MAX_UNSOUND_BINS + 2; i++) {
+        if (is_empty_bin(reader, last + i * BIN_BYTES))
+            return false;
+    }
 
     size_t unsound = 0;
     for (uint64_t bin = addr; bin < last && unsound <= MAX_UNSOUND_BINS; bin += BIN_BYTES) {

@@ -25,6 +25,7 @@ static const char *find_other_allocator(const struct image *image)
 struct error *heap_walk(struct image *image, struct heap *ret)
 {
     *ret = (struct heap){.image = image, .other = find_other_allocator(image)};
+    size_t warning_count = image->warnings.count;
     AUTO(glibc_arenas_free) struct glibc_arenas arenas = {0};
     glibc_find_arenas(image, &arenas);
     ret->is_walked = arenas.list.count > 0;
@@ -41,6 +42,7 @@ struct error *heap_walk(struct image *image, struct heap *ret)
                         "it also uses %s, whose blocks are not counted here; "
                         "`heapsnap -p PID --leaks` covers them",
                         ret->other);
+    ret->is_partial = image->warnings.count > warning_count;
     return NULL;
 }
 

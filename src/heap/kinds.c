@@ -73,25 +73,22 @@ static uint32_t class_of(struct kinds *kinds, uint64_t word)
     return *(uint32_t *)intmap_insert(&kinds->vtables, word, NULL) = id;
 }
 
-static bool is_length(uint64_t value, uint64_t room, uint64_t slack)
-{
-    return value && value <= room + 1 && room + 1 - value <= slack;
-}
-
 // new[] puts a count first, the old std::string a length and a capacity, and many wrappers of
-// malloc a size. The size that was asked for is known only to within malloc's rounding.
+// malloc a size, with or without their header and with flags in its low bits. The size that was
+// asked for is known only to within malloc's rounding.
 static unsigned find_headers(const uint64_t *words, uint64_t bytes)
 {
     uint64_t slack = bytes >= MAPPED_BYTES ? PAGE_BYTES + ROUNDING_BYTES : ROUNDING_BYTES;
-    if (bytes <= 8 || (words[0] > bytes && words[1] > bytes))
-        return 0;
-    unsigned headers = words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
-    for (uint64_t offset = 16; offset <= 32 && offset < bytes; offset += 8) {
-        bool is_string = offset == 24 && words[0] <= words[1];
-        for (size_t i = 0; i < 2; i++) {
-            if ((words[i] >= ROUNDING_BYTES || (is_string && i)) &&
-                is_length(words[i], bytes - offset, slack))
-                headers |= 1U << (offset / 8 - 1);
+    unsigned headers =
+        bytes > 8 && words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
+    for (size_t i = 0; i < 4 && (i + 1) * 8 < bytes; i++) {
+        uint64_t size = words[i] & ~7ULL;
+        bool is_capacity = i == 1 && words[1] && words[0] <= words[1];
+        if (size > bytes || (size < ROUNDING_BYTES && !is_capacity))
+            continue;
+        for (size_t count = MAX(i + 1, 2); count <= 4; count++) {
+            if (bytes - size < count * 8 + slack && (size >= ROUNDING_BYTES || count == 3))
+                headers |= 1U << (count - 1);
         }
     }
     return headers;

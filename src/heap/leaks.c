@@ -117,10 +117,11 @@ uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block)
 
 char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group)
 {
+    if (group->kind == KIND_UNKNOWN && group->block_bytes)
+        return xasprintf("%" PRIu64 "-byte block", group->block_bytes);
     if (!group->has_pattern)
-        return group->block_bytes || group->kind
-                   ? holders_describe(&leaks->kinds, group->kind, group->block_bytes)
-                   : xstrdup("blocks of other sizes");
+        return group->kind ? holders_describe(&leaks->kinds, group->kind, group->block_bytes)
+                           : xstrdup("blocks of other sizes");
     struct range range = pattern_text(group->head, group->head_bytes);
     AUTO(freep)
     char *text = xstrndup((const char *)group->head + range.start, range.end - range.start);

@@ -128,7 +128,7 @@ struct error *process_read_status_of_all(const struct process *process, struct p
     return NULL;
 }
 
-static uint64_t stat_field(const char *text, int number)
+uint64_t process_stat_field(const char *text, int number)
 {
     // The name, field 2, may hold anything, so counting starts at its closing bracket.
     const char *at = strrchr(text, ')');
@@ -146,10 +146,10 @@ static struct error *identify(struct process *process)
     AUTO(freep) char *stat = NULL;
     TRY(file_read_text(process->dir_fd, "stat", &stat));
     process->name = process_thread_name(process, pid);
-    process->stack_base = stat_field(stat, STAT_START_STACK);
-    process->heap_base = stat_field(stat, STAT_START_BRK);
+    process->stack_base = process_stat_field(stat, STAT_START_STACK);
+    process->heap_base = process_stat_field(stat, STAT_START_BRK);
 
-    if (stat_field(stat, STAT_FLAGS) & PF_KTHREAD)
+    if (process_stat_field(stat, STAT_FLAGS) & PF_KTHREAD)
         return error_new(ERR_UNSUPPORTED,
                          "PID %d (%s) is a kernel thread, which has no heap; for the kernel's "
                          "memory, see slabtop or /proc/meminfo",
@@ -157,7 +157,7 @@ static struct error *identify(struct process *process)
     if (status.group_id != pid)
         return error_new(ERR_UNSUPPORTED, "%d is a thread of process %d; use -p %d", pid,
                          status.group_id, status.group_id);
-    if (status.state == 'Z' && stat_field(stat, STAT_THREADS) > 1)
+    if (status.state == 'Z' && process_stat_field(stat, STAT_THREADS) > 1)
         return error_new(ERR_UNSUPPORTED,
                          "the main thread of %s (PID %d) has exited, and heapsnap cannot attach "
                          "to the threads that remain",
@@ -256,7 +256,7 @@ bool process_has_memory(const struct process *process)
 {
     AUTO(freep) char *stat = NULL;
     return !error_failed(file_read_text(process->dir_fd, "stat", &stat)) &&
-           stat_field(stat, STAT_VIRTUAL_BYTES) > 0;
+           process_stat_field(stat, STAT_VIRTUAL_BYTES) > 0;
 }
 
 bool process_exited(const struct process *process, int wait_ms)

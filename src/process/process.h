@@ -60,6 +60,9 @@ MUST_CHECK struct error *process_read_status_of_all(const struct process *proces
 
 struct process_status process_parse_status(const char *text);
 
+/** A field of the text of /proc/PID/stat, numbered as in proc(5). */
+uint64_t process_stat_field(const char *text, int number);
+
 /** Fail with ERR_FAULT for an unmapped address and ERR_GONE after exit or exec.
  *  Writing ignores page protection, so it can change code. */
 MUST_CHECK struct error *process_read(const struct process *process, uint64_t addr, void *buffer,

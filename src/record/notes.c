@@ -169,7 +169,7 @@ char *notes_why_empty(const struct recorder *recorder)
     if (status.state == 'T')
         advice = "it is stopped; let it go on with kill -CONT";
     else if (process_has_children(process))
-        advice = "it has child processes, which may do the work; record one of those (pgrep -P)";
+        advice = "it has child processes, which may do the work; add --children";
     return xasprintf("no calls to its allocator (%s) were seen: %s", recorder->allocator.name,
                      advice);
 }

@@ -21,7 +21,7 @@ static const struct limits {
     uint64_t ring_bytes;
     uint32_t ledger_samples, kernel_samples;
 } sampled_limits = {16 * MIB, 190000, 1 << 18}, exact_limits = {64 * MIB, 1200000, 1400000},
-  unsampled_limits = {16 * MIB, SPANS_MAX, 1};
+  small_limits = {4 * MIB, 48000, 1 << 16}, unsampled_limits = {16 * MIB, SPANS_MAX, 1};
 
 static struct error *switch_on(struct recorder *recorder)
 {
@@ -43,6 +43,8 @@ struct error *recorder_start(const struct process *process, const struct record_
     recorder->options = *options;
     recorder->wake_fd = -1;
     const struct limits *limits = options->interval ? &sampled_limits : &exact_limits;
+    if (options->interval && options->is_one_of_many)
+        limits = &small_limits;
     if (options->type == RECORD_CPU || options->type == RECORD_MMAP)
         limits = &unsampled_limits;
 

@@ -23,6 +23,7 @@ struct record_options {
     double max_overhead;             // a fraction; 1 for no limit
     uint64_t stack_bytes;
     uint64_t seed;
+    bool is_one_of_many; // so it takes less kernel memory
 };
 
 enum record_end {
