@@ -13,9 +13,10 @@ import (
 	"time"
 )
 
+// It takes 1,024 bytes, with or without the header that newer versions put before it.
 type session struct {
 	next    *session
-	payload [1016]byte
+	payload [1008]byte
 }
 
 var (
