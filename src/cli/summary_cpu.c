@@ -44,7 +44,7 @@ static void print_threads(FILE *out, const struct profile *profile, double total
         profile_string name =
             sample->label_count ? profile->labels.items[sample->first_label].text : 0;
         uint32_t id = intern_add(&names, &name, sizeof(name));
-        if (id == threads.count)
+        if (id >= threads.count)
             VEC_PUSH(&threads, {name, 0});
         threads.items[id].ns += sample->values[TIME_TYPE];
     }
@@ -73,7 +73,7 @@ static void print_paths(FILE *out, const struct profile *profile, double total_n
         VEC_FOREACH (frame, &frames)
             VEC_PUSH(&names, frame->name);
         uint32_t id = intern_add(&paths, names.items, names.count * sizeof(*names.items));
-        if (id == sums.count)
+        if (id >= sums.count)
             VEC_PUSH(&sums, {*index, 0});
         sums.items[id].ns += profile->samples.items[*index].values[TIME_TYPE];
     }

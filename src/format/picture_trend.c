@@ -87,8 +87,8 @@ static void paint_area(const struct chart *chart, size_t layers)
     }
     cairo_line_to(chart->cairo, x_of(chart, &series->points.items[series->points.count - 1]),
                   PLOT_HEIGHT);
-    picture_set_colour(chart->cairo,
-                       layers > series->charted.count ? REST_COLOUR : colours[layers - 1]);
+    bool is_rest = layers > series->charted.count || !layers;
+    picture_set_colour(chart->cairo, is_rest ? REST_COLOUR : colours[layers - 1]);
     cairo_fill(chart->cairo);
 }
 

@@ -30,6 +30,7 @@ assert_marks() { # VERSION NAME...
 
 @test "the registers are the thread's own, vector registers too" {
     start_target regions
+    # shellcheck disable=SC2016 # gdb's variables
     registers() {
         gdb -q -nx -batch "$@" -ex 'echo ===\n' -ex 'info all-registers' -ex 'p/x $fs_base' 2>&1 |
             grep -E '^(r[a-z0-9]+|[xy]mm[0-9]+|mxcsr|\$1) '

@@ -7,7 +7,7 @@ load ../heaps
 # mallinfo2 returns ten words through a pointer. It counts what threads' caches hold as in use.
 assert_agrees_with_mallinfo() {
     local used
-    kill -0 "$target"
+    # shellcheck disable=SC2016 # gdb's variables
     used=$(gdb -q -nx -batch -p "$target" -ex 'set $info = (unsigned long *)((long)$sp - 4096)' \
         -ex 'set $sp = $sp - 8192' -ex 'set scheduler-locking on' \
         -ex 'call ((void (*)(void *))mallinfo2)($info)' -ex 'set $sp = $sp + 8192' \

@@ -20,7 +20,7 @@ static void add_set(unsigned number)
     leak(100, "request %08x-1234-4abc-8def-%012x done", hash, number);
     leak(100, "gr%s", "\xc3\xbc\xc3\x9f\x65 \xe4\xb8\x96\xe7\x95\x8c \xf0\x9f\x99\x82");
     leak(100, "%ccmd|\"calc\"", '=');
-    leak(100, "before\033%s\tafter\xc2\x9b\xe2\x80\xaetail", "[2J");
+    leak(100, "before\033%s\tafter\xc2\x9b\xe2\x80%ctail", "[2J", 0xae);
     leak(4000, "in a large %s", "block");
     unsigned short *wide = keep(calloc(100, 1));
     for (size_t i = 0; i < 9; i++)

@@ -22,8 +22,8 @@ static inline struct error *no_progress(uint64_t done_bytes, uint64_t total_byte
 static inline int make_sample_core(void)
 {
     pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
 
     char path[] = "/tmp/heapsnap-test.XXXXXX";
     close(mkstemp(path));

@@ -24,7 +24,7 @@ static inline uint64_t random_word(void)
 
 static inline uint64_t random_below(uint64_t limit)
 {
-    return random_word() % limit;
+    return limit ? random_word() % limit : 0;
 }
 
 /** Fills @text with fewer than @size characters out of @alphabet, and a NUL. */
