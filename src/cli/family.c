@@ -9,9 +9,7 @@
 
 #include "base/clock.h"
 #include "base/intmap.h"
-#include "cli/destination.h"
 #include "cli/message.h"
-#include "cli/signals.h"
 #include "cli/summary.h"
 #include "process/find.h"
 #include "process/launch.h"
@@ -30,7 +28,7 @@ enum {
 
 struct family {
     const struct record_settings *settings;
-    struct process *head;
+    const struct process *head;
     struct destination destination;
     struct signals signals;
     member_list members;
@@ -283,7 +281,6 @@ static void family_free(struct family *family)
     intmap_clear(&family->followed);
     signals_close(&family->signals);
     destination_close(&family->destination);
-    process_close(family->head);
 }
 
 // One that was never let go has done nothing yet, and is ended.
@@ -309,13 +306,14 @@ static int wait_for_command(struct family *family)
 
 int family_record(const struct record_settings *settings)
 {
+    AUTO(process_closep) struct process *head = NULL;
     AUTO(family_free)
     struct family family = {
         .settings = settings, .signals = SIGNALS_NONE, .followed = INTMAP_OF(char)};
     bool is_command = settings->command.count > 0;
-    struct error *err =
-        is_command ? launch_stopped(settings->command.items, command_file_limit, &family.head)
-                   : process_open(settings->pid, &family.head);
+    struct error *err = is_command
+                            ? launch_stopped(settings->command.items, command_file_limit, &head)
+                            : process_open(settings->pid, &head);
     if (err) {
         int status = err->errnum == ENOENT ? EXIT_NOT_FOUND
                      : err->errnum         ? EXIT_CANNOT_RUN
@@ -323,7 +321,28 @@ int family_record(const struct record_settings *settings)
         message_failure(err);
         return is_command ? status : EXIT_FAILED;
     }
+    family.head = head;
     if ((err = run(&family)))
         family.status = message_failure(err);
     return is_command ? wait_for_command(&family) : family.status;
+}
+
+int family_follow_exec(const struct record_settings *settings, struct family_origin origin)
+{
+    AUTO(family_free)
+    struct family family = {
+        .settings = settings,
+        .destination = TAKE_LEAVING(*origin.destination, (struct destination){0}),
+        .signals = TAKE_LEAVING(*origin.signals, SIGNALS_NONE),
+        .followed = INTMAP_OF(char),
+        .is_announced = true,
+        .started_ns = origin.started_ns,
+        .head = origin.process,
+    };
+    VEC_PUSH(&family.members, member_of_profile(origin.process, origin.profile));
+    add_member(&family, origin.process->pid);
+    while (family.running)
+        step(&family);
+    struct error *err = report(&family);
+    return err ? message_failure(err) : family.status;
 }

@@ -39,7 +39,7 @@ static struct error *find_leaks(struct leaks_settings *settings, int *ret_status
     message_progress("following pointers");
     if (leaks.heap.is_walked)
         leaks_find(&leaks);
-    else
+    if (!leaks.reach.totals[REACH_LOST].blocks)
         regions_find(&leaks.heap, &regions);
     message_clear_progress();
     TRY(input_finish(&input));

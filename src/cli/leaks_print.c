@@ -108,7 +108,7 @@ static const struct leaks_group *group_at(const struct printer *printer, size_t 
     return &printer->leaks->groups.items[printer->leaks->order.items[rank]];
 }
 
-static void print_verdict(const struct printer *printer)
+static void print_verdict(const struct printer *printer, const struct regions *regions)
 {
     const struct heap *heap = &printer->leaks->heap;
     const struct heap_total *totals = printer->leaks->reach.totals;
@@ -121,13 +121,20 @@ static void print_verdict(const struct printer *printer)
     else if (heap->is_partial || heap->image->is_damaged)
         fputs("\nNothing lost was found in the part that could be read; see the warnings.\n",
               printer->out);
+    else if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
+        fprintf(printer->out,
+                "\nNo block of glibc's is lost. But %s of anonymous memory lies outside its heap, "
+                "as in a pool "
+                "or another allocator, and a leak there is not ruled out; see `heapsnap -p PID "
+                "--type faults`.\n",
+                units_size((double)regions->bytes[REGION_ANONYMOUS]).text);
     else
         fputs("\nNo block is lost. If it grows, see who holds the most above, or run `heapsnap "
               "census`.\n",
               printer->out);
 }
 
-static void print_text(const struct printer *printer)
+static void print_text(const struct printer *printer, const struct regions *regions)
 {
     FILE *out = printer->out;
     const struct leaks *leaks = printer->leaks;
@@ -146,7 +153,7 @@ static void print_text(const struct printer *printer)
     if (printer->order.count)
         fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks", "Who holds the rest");
     print_holders(printer, HOLDERS_TOP);
-    print_verdict(printer);
+    print_verdict(printer, regions);
 }
 
 static void print_json_group(struct json *json, const struct leaks *leaks,
@@ -280,7 +287,7 @@ struct error *leaks_print(struct outfile *file, enum output_format format,
     else if (format == OUTPUT_CSV)
         print_csv(&printer);
     else if (leaks->heap.is_walked)
-        print_text(&printer);
+        print_text(&printer, regions);
     else
         census_print_regions(printer.out, &leaks->heap, regions, false);
     free(printer.order.items);

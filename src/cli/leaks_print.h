@@ -5,7 +5,7 @@
 #include "heap/leaks.h"
 #include "heap/regions.h"
 
-/** Shows @top groups and holders (0 for all). @regions is read only if the heap was not walked. */
+/** Shows @top groups and holders (0 for all). @regions is read only if no lost block was found. */
 MUST_CHECK struct error *leaks_print(struct outfile *file, enum output_format format,
                                      const struct leaks *leaks, const struct regions *regions,
                                      size_t top);

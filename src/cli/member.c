@@ -91,6 +91,17 @@ static void add_labels(struct profile *profile, const struct member *member)
     }
 }
 
+struct member member_of_profile(const struct process *process, struct profile *profile)
+{
+    struct member member = {.pid = process->pid,
+                            .name = xstrdup(process->name),
+                            .fd = -1,
+                            .has_ended_early = true,
+                            .profile = profile};
+    add_labels(profile, &member);
+    return member;
+}
+
 // Its frames have their names already.
 static void take_profile(struct member *member, int fd)
 {

@@ -29,6 +29,9 @@ struct member {
 MUST_CHECK struct error *member_start(struct process *process,
                                       const struct record_settings *settings, struct member *ret);
 
+/** One whose program has been recorded already, into @profile, which it takes over. */
+struct member member_of_profile(const struct process *process, struct profile *profile);
+
 /** Takes in one report, or its end, when member->fd is readable. */
 void member_receive(struct member *member);
 

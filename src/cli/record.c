@@ -107,12 +107,13 @@ static bool is_about_to_exit(struct recording *recording)
 
 static void stop(struct recording *recording)
 {
-    if (recording->settings->leaks) {
+    if (recording->settings->leaks && recording->recorder->end != RECORD_TARGET_EXECED) {
         message_progress("looking for leaks");
         collect_snapshot(recording, true);
         is_about_to_exit(recording);
         verdicts_stop(&recording->verdicts, recording->recorder, input_announce_freeze);
     }
+    hold_free(TAKE(recording->verdicts.watch));
     recorder_stop(recording->recorder);
 }
 
@@ -191,10 +192,20 @@ static int report(struct recording *recording)
     }
     message_clear_progress();
 
+    bool has_execed = recorder->end == RECORD_TARGET_EXECED;
+    if (has_execed && !is_member(recording) && !recording->settings->every.bytes) {
+        message("%s (PID %d) has started another program, which is recorded next",
+                recorder->process->name, recorder->process->pid);
+        return family_follow_exec(recording->settings,
+                                  (struct family_origin){recorder->process, TAKE(result.profile),
+                                                         recorder->started_ns, destination,
+                                                         &recording->signals});
+    }
+
     struct profile *profile = labelled ? labelled : result.profile;
     int status = is_member(recording) ? report_to_family(recording, &result, profile)
                                       : destination_save(destination, profile, recorder->process);
-    if (recording->settings->leaks && !result.verdicts)
+    if (recording->settings->leaks && !result.verdicts && !has_execed)
         status = EXIT_FAILED;
     if (status == EXIT_OK && recording->settings->fail_on_leak &&
         recording->verdicts.lost.blocks > 0)

@@ -165,7 +165,7 @@ struct error *record_settings_finish(struct record_settings *settings)
         settings->record.max_overhead = settings->record.engine == &engine_probe ? 1 : 0.25;
     if ((settings->pid != 0) + (settings->name != NULL) + (settings->command.count > 0) != 1)
         return error_new(ERR_USAGE,
-                         "say which process to record, with one of -p PID, -n NAME and -- COMMAND");
+                         "name one process to record, with -p PID, -n NAME or -- COMMAND");
     if (settings->every.bytes && (settings->children || settings->command.count))
         return error_new(ERR_USAGE, "with --children or a command, --every takes a time");
     return settings->name ? find_by_name(settings->name, settings->children, &settings->pid) : NULL;

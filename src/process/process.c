@@ -20,7 +20,6 @@
 
 // Fields of /proc/PID/stat, numbered as in proc(5).
 #define STAT_FLAGS 9
-#define STAT_THREADS 20
 #define STAT_VIRTUAL_BYTES 23
 #define STAT_START_STACK 28
 #define STAT_START_BRK 47
@@ -137,11 +136,25 @@ uint64_t process_stat_field(const char *text, int number)
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
+// The oldest is the likeliest to stay.
+static struct error *find_live_thread(struct process *process, struct process_status *status)
+{
+    AUTO(vec_freep) tid_list tids = {0};
+    TRY(process_list_threads(process, &tids));
+    if (tids.count < 2)
+        return NULL;
+    process->live_tid = tids.items[1];
+    TRY(process_look_through(process, process->live_tid));
+    return process_read_status(process, process->live_tid, status);
+}
+
 static struct error *identify(struct process *process)
 {
     pid_t pid = process->pid;
     struct process_status status;
     TRY(process_read_status(process, pid, &status));
+    if (status.state == 'Z' && status.thread_count > 1)
+        TRY(find_live_thread(process, &status));
 
     AUTO(freep) char *stat = NULL;
     TRY(file_read_text(process->dir_fd, "stat", &stat));
@@ -157,11 +170,6 @@ static struct error *identify(struct process *process)
     if (status.group_id != pid)
         return error_new(ERR_UNSUPPORTED, "%d is a thread of process %d; use -p %d", pid,
                          status.group_id, status.group_id);
-    if (status.state == 'Z' && process_stat_field(stat, STAT_THREADS) > 1)
-        return error_new(ERR_UNSUPPORTED,
-                         "the main thread of %s (PID %d) has exited, and heapsnap cannot attach "
-                         "to the threads that remain",
-                         process->name, pid);
     if (status.state == 'Z')
         return error_new(ERR_GONE,
                          "%s (PID %d) has exited and is a zombie; if it was restarted, use its "
@@ -191,7 +199,7 @@ static struct error *open_handles(struct process *process)
 struct error *process_open(pid_t pid, struct process **ret)
 {
     AUTO(process_closep) struct process *process = xzalloc(sizeof(*process));
-    process->pid = pid;
+    process->pid = process->live_tid = pid;
     process->pid_fd = process->mem_fd = process->root_fd = -1;
 
     char path[32];

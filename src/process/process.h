@@ -10,6 +10,7 @@
 
 struct process {
     pid_t pid;
+    pid_t live_tid;      // the PID, unless the main thread had exited
     char *name;          // its command name, sanitized
     int pid_fd;          // readable once it has exited
     int dir_fd;          // /proc/PID

@@ -35,7 +35,7 @@ struct error *twin_check(const struct process *process, const struct maps *detai
     // Each page that the process writes is copied. Unless the twin's death would be the process's
     // too, there need only be time to notice and give it up.
     struct process_status status;
-    TRY(process_read_status(process, process->pid, &status));
+    TRY(process_read_status(process, process->live_tid, &status));
     uint64_t copied = status.anonymous_bytes;
     if (!room->dies_together)
         copied = MIN(copied, MAX(copied / 8, LEAST_SLACK_BYTES));

@@ -83,7 +83,8 @@ static bool follow_loader(struct recorder *recorder)
     const struct module *module = modules_find(recorder->modules, addr);
     struct process_status status;
     if (!module || !module->binary->elf ||
-        error_failed(process_read_status(recorder->process, recorder->process->pid, &status)) ||
+        error_failed(
+            process_read_status(recorder->process, recorder->process->live_tid, &status)) ||
         status.tracer_pid)
         return false;
 
@@ -146,6 +147,10 @@ static struct error *attach_engine(struct recorder *recorder,
         string_list_add(&recorder->warnings, "cannot watch its loader, so frames in a library that "
                                              "is loaded only briefly may be misnamed");
     warn_of_unread_files(recorder);
+    if (recorder->process->live_tid != recorder->process->pid)
+        string_list_add(&recorder->warnings,
+                        "its main thread has exited, so it is recorded only while thread %d lives",
+                        recorder->process->live_tid);
     return NULL;
 }
 

@@ -118,8 +118,10 @@ struct error *collector_open(const struct process *process, const struct collect
     if (!getenv("HEAPSNAP_DEBUG"))
         libbpf_set_print(NULL);
 
-    // Whether the kernel has uprobe sessions shows only when one is attached.
-    collector->session = !getenv("HEAPSNAP_NO_UPROBE_SESSIONS");
+    // Whether the kernel has uprobe sessions shows only when one is attached. They never fire in a
+    // process whose main thread has exited.
+    collector->session =
+        !getenv("HEAPSNAP_NO_UPROBE_SESSIONS") && process->live_tid == process->pid;
     struct error *err = load(collector, options);
     if (err && collector->session) {
         error_free(err);
@@ -193,7 +195,7 @@ struct error *collector_attach(struct collector *collector, enum collector_progr
 {
     struct uprobe_request request = {collector->program_fds[program],
                                      collector->session,
-                                     collector->process->pid,
+                                     collector->process->live_tid,
                                      file_fd,
                                      probes,
                                      count};

@@ -163,7 +163,7 @@ char *notes_why_empty(const struct recorder *recorder)
                        "use --sample all");
 
     struct process_status status = {0};
-    error_free(process_read_status(process, process->pid, &status));
+    error_free(process_read_status(process, process->live_tid, &status));
     const char *advice = "it is idle, or uses pools or mappings of its own; record for longer, "
                          "under the load that makes it grow";
     if (status.state == 'T')

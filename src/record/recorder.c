@@ -65,7 +65,7 @@ struct error *recorder_start(const struct process *process, const struct record_
                                                options->stack_bytes, fixed ? fixed->programs : 0}));
 
     struct process_status status;
-    TRY(process_read_status(process, process->pid, &status));
+    TRY(process_read_status(process, process->live_tid, &status));
     recorder->first_rss_bytes = recorder->last_rss_bytes = status.rss_bytes;
     recorder->first_data_bytes = recorder->last_data_bytes = status.data_bytes;
     recorder->started_cpu_ns = clock_read_ns(process->cpu_clock);
@@ -148,7 +148,8 @@ static struct error *steer(struct recorder *recorder)
 static void read_rss(struct recorder *recorder)
 {
     struct process_status status;
-    if (!error_failed(process_read_status(recorder->process, recorder->process->pid, &status)) &&
+    if (!error_failed(
+            process_read_status(recorder->process, recorder->process->live_tid, &status)) &&
         status.rss_bytes && !process_memory_gone(recorder->process)) {
         recorder->last_rss_bytes = status.rss_bytes;
         recorder->last_data_bytes = status.data_bytes;

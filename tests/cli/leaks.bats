@@ -111,3 +111,10 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     run -1 "$HEAPSNAP" strings --live -p "$target"
     assert_match "$output" 'cannot use --live.*jemalloc'
 }
+
+@test "memory outside malloc is not declared free of leaks" {
+    start_target regions
+    ask_target grow 20
+    run -0 "$HEAPSNAP" leaks -p "$target"
+    assert_match "$output" "No block of glibc's is lost. But 20.[0-9] MiB .* not ruled out"
+}

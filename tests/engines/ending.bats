@@ -34,12 +34,13 @@ load ../lib
     assert_equal "$(summary_note Ended)" "the process exited"
 }
 
-@test "an exec ends the recording, and says so" {
+@test "under --every SIZE an exec ends the recording, and says so" {
     start_target leak
-    start_exact_recording
+    start_exact_recording --every 1GB -o series
     leaked=$(ask_target leak 10)
     tell_target exec
     wait_for_recorder
+    cp series/*.pb.gz heap.pb.gz
     assert_equal "$(pprof_flat inuse_space leak_here)" "$leaked"
     assert_match "$(summary_note Ended)" 'started another program'
     assert_equal "$(ask_target echo)" echo
@@ -101,4 +102,40 @@ load ../lib
     record_command leak 10
     assert_equal "$(pprof_cum inuse_space main)" "$answer"
     (($(count_gates) <= 1))
+}
+
+has_new_recorder() {
+    kill -USR1 "$recorder"
+    ask_target leak 1 >/dev/null
+    local newest
+    newest=$(find . -name 'heap.*.pb.gz' | sort | tail -n 1)
+    [[ $newest ]] && go tool pprof -tags "$newest" 2>/dev/null | grep -q successor
+}
+
+@test "an exec is followed, and each program keeps what it allocated" {
+    cp "$(target_path leak)" successor
+    start_target arenas
+    start_exact_recording
+    ask_target lose 100
+    tell_target exec
+    wait_for grep -q 'has started another program' heapsnap.err
+    wait_for has_new_recorder
+    leaked=$(ask_target leak 10000)
+    stop_recording
+    assert_equal "$(pprof_flat inuse_space lose)" 20000
+    assert_near "$(pprof_flat inuse_space leak_here)" $((leaked + leaked / 100)) $((leaked / 100))
+    assert_match "$(<heapsnap.out)" ' 1  successor.* 1  arenas'
+}
+
+@test "a process whose main thread has exited is recorded, and its snapshot taken" {
+    start_target arenas leave
+    wait_for target_state_is Z
+    start_exact_recording --leaks
+    ask_target lose 100
+    stop_recording
+    assert_equal "$(pprof_flat inuse_space lose)" 20000
+    assert_match "$(<heapsnap.out)" '19.5 KiB LOST'
+    assert_match "$("$HEAPSNAP" threads -p "$target")" ': 1 thread.* serve '
+    "$HEAPSNAP" gcore "$target"
+    assert_target_healthy
 }

@@ -152,14 +152,15 @@ static void run(const char *command, long number)
             block = block->next;
         ((uintptr_t *)keep(block))[-1] = 0x4141414141414141;
         reply("%p", (void *)((char *)block - 16));
+    } else if (IS(command, "exec")) {
+        execl("./successor", "successor", NULL);
     } else {
         exit((int)number);
     }
 }
 
-int main(void)
+static void *serve(void *unused)
 {
-    pthread_barrier_init(&done, NULL, 2);
     for (long number;; wipe_stack()) {
         const char *command = next_command(&number);
         if (!IS(command, "count"))
@@ -167,4 +168,16 @@ int main(void)
         if (!IS(command, "corrupt"))
             reply("%ld %ld %ld", held_blocks, held_bytes, lost_blocks);
     }
+    return unused;
+}
+
+// With an argument, the main thread leaves the work to another.
+int main(int argc, char **argv __attribute__((unused)))
+{
+    pthread_t thread;
+    pthread_barrier_init(&done, NULL, 2);
+    if (argc == 1)
+        serve(NULL);
+    pthread_create(&thread, NULL, serve, NULL);
+    pthread_exit(NULL);
 }
