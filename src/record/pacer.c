@@ -38,6 +38,12 @@ void pacer_init(struct pacer *pacer, uint64_t ring_capacity, struct sampling_pla
     pacer_update(pacer, &(struct pacer_reading){0}, plan);
 }
 
+void pacer_expect_larger(struct pacer *pacer, uint64_t bytes, struct sampling_plan *plan)
+{
+    pacer->event_bytes += (double)bytes;
+    pacer_update(pacer, &(struct pacer_reading){0}, plan);
+}
+
 void pacer_observe(struct pacer *pacer, uint64_t size, double weight)
 {
     size_t class = MIN(size ? 64 - (size_t)__builtin_clzll(size) : 0, PACER_SIZE_CLASSES - 1);

@@ -34,3 +34,6 @@ void pacer_observe(struct pacer *pacer, uint64_t size, double weight);
 
 /** Sets the interval and the budget of @plan for what comes next. */
 void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct sampling_plan *plan);
+
+/** Before the first sample: each will take @bytes more of the ring than a heap sample's usual. */
+void pacer_expect_larger(struct pacer *pacer, uint64_t bytes, struct sampling_plan *plan);

@@ -31,6 +31,12 @@ static struct error *switch_on(struct recorder *recorder)
     intake->collector = recorder->collector;
     if (recorder->options.type == RECORD_MMAP)
         TRY(traces_find_heap_end(intake));
+
+    // A fault's stack comes in whole pages, and a goroutine's comes as well as its thread's.
+    if (intake->pacer && recorder->options.type == RECORD_FAULTS)
+        pacer_expect_larger(intake->pacer, 3 * PAGE_BYTES, &recorder->plan);
+    if (intake->pacer && collector_state(recorder->collector)->go_thread_slot)
+        pacer_expect_larger(intake->pacer, GOROUTINE_BYTES, &recorder->plan);
     collector_state(recorder->collector)->enabled = 1;
     return recorder->engine_ops->steer(recorder->engine, &recorder->plan);
 }

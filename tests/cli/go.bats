@@ -32,6 +32,17 @@ rate_is() {
     check_both_heaps
 }
 
+@test "a burst of C allocations, with their goroutines' stacks, fits in the ring" {
+    start_go native
+    start_recording
+    kill -STOP "$recorder"
+    ask_target malloc 5000
+    kill -CONT "$recorder"
+    stop_recording
+    refute_match "$(summary_note Lost)" 'too fast'
+    assert_near "$(pprof_cum inuse_space leak_in_c)" 5000000 2500000
+}
+
 @test "Go's CPU time is followed through its system stack" {
     check_cpu -ldflags='-s -w'
 }

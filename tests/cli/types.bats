@@ -142,6 +142,17 @@ thread_samples() { # NAME
     assert_near "$(pprof_cum touched_space grow_pool)" "$grown" $((grown / 6))
 }
 
+@test "a burst of page faults fits in the ring" {
+    start_target mapper
+    start_recording --type faults
+    kill -STOP "$recorder"
+    ask_target grow 5000
+    kill -CONT "$recorder"
+    stop_recording
+    refute_match "$(summary_note Lost)" 'too fast'
+    assert_near "$(pprof_cum touched_pages grow_pool)" 5000 2500
+}
+
 @test "when RSS grows and the heap does not, the summary says which type to try" {
     start_target mapper
     record_command map 5000
