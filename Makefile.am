@@ -10,6 +10,7 @@ heapsnap_SOURCES = \
 	src/cli/census_print.c \
 	src/cli/command.c \
 	src/cli/destination.c \
+	src/cli/doctor.c \
 	src/cli/family.c \
 	src/cli/family_summary.c \
 	src/cli/frames.c \

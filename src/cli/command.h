@@ -51,7 +51,7 @@ extern const struct command *const commands[];
 extern const struct command cmd_record;
 extern const struct command cmd_gcore;
 extern const struct command cmd_strings;
-extern const struct command cmd_threads, cmd_leaks, cmd_census;
+extern const struct command cmd_threads, cmd_leaks, cmd_census, cmd_doctor;
 extern const struct command cmd_report, cmd_top;
 
 /** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed

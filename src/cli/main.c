@@ -11,7 +11,7 @@
 
 const struct command *const commands[] = {
     &cmd_record, &cmd_gcore,  &cmd_strings, &cmd_threads, &cmd_leaks,
-    &cmd_census, &cmd_report, &cmd_top,     NULL,
+    &cmd_census, &cmd_report, &cmd_top,     &cmd_doctor,  NULL,
 };
 
 uint64_t command_file_limit;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "target.h"
 
@@ -152,6 +153,8 @@ static void run(const char *command, long number)
             block = block->next;
         ((uintptr_t *)keep(block))[-1] = 0x4141414141414141;
         reply("%p", (void *)((char *)block - 16));
+    } else if (IS(command, "allow-tracers")) {
+        prctl(0x59616d61, -1L); // PR_SET_PTRACER and its ANY, for Yama
     } else if (IS(command, "exec")) {
         execl("./successor", "successor", NULL);
     } else {

@@ -1,0 +1,229 @@
+// heapsnap doctor: what will work on this machine and on a process, and how to mend what will not.
+//
+// The machine is tested on a child of our own. The process is only looked at.
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/message.h"
+#include "cli/record_options.h"
+#include "golang/runtime.h"
+#include "image/live.h"
+#include "process/twin.h"
+#include "record/hazards.h"
+#include "x86/patch.h"
+
+enum grade {
+    GRADE_GOOD,
+    GRADE_NOTE,
+    GRADE_BAD,
+};
+
+static const struct command_option options[] = {
+    {"pid", 'p', "PID", "a process to look at as well", command_set_pid, 0},
+    {0},
+};
+
+static PRINTF(3) void say(enum grade grade, const char *topic, const char *format, ...)
+{
+    static const char *const marks[] = {"ok", "note", "NO"};
+    va_list args;
+    va_start(args, format);
+    AUTO(freep) char *text = xvasprintf(format, args);
+    va_end(args);
+    AUTO(freep) char *clean = text_sanitize(text);
+    printf("%-5s %-11s %s\n", marks[grade], topic, clean);
+}
+
+// Frees @err, and tells whether there was none.
+static bool judge(const char *topic, struct error *err, enum grade if_failed, const char *if_good)
+{
+    say(err ? if_failed : GRADE_GOOD, topic, "%s", err ? err->message : if_good);
+    return !error_failed(err);
+}
+
+static void check_policies(void)
+{
+    AUTO(freep) char *scope = NULL;
+    if (!error_failed(file_read_text(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &scope)) &&
+        *scope != '0')
+        say(*scope == '3' ? GRADE_BAD : GRADE_NOTE, "Yama", "kernel.yama.ptrace_scope is %c: %s",
+            *scope,
+            *scope == '3' ? "no process can be paused until a reboot; use --engine probe"
+                          : "pausing a process takes root, or CAP_SYS_PTRACE");
+
+    AUTO(freep) char *lockdown = NULL;
+    if (!error_failed(file_read_text(AT_FDCWD, "/sys/kernel/security/lockdown", &lockdown)) &&
+        strstr(lockdown, "[confidentiality]"))
+        say(GRADE_NOTE, "Lockdown",
+            "is at confidentiality, which keeps BPF from kernel memory; boot with "
+            "lockdown=integrity");
+}
+
+static struct error *try_recording(const struct process *process, const struct engine_ops *engine)
+{
+    struct record_settings settings = record_settings_default();
+    settings.pid = process->pid;
+    settings.record.engine = engine;
+    TRY(record_settings_finish(&settings));
+    AUTO(recorder_freep) struct recorder *recorder = NULL;
+    return recorder_start(process, &settings.record, &recorder);
+}
+
+static struct error *try_snapshot(const struct process *process)
+{
+    AUTO(image_closep) struct image *image = NULL;
+    TRY(live_open(process, &(struct live_options){.contents = LIVE_DUMPABLE}, &image));
+    return image_finish(image);
+}
+
+// Whether recordings and snapshots both work.
+static bool check_machine(void)
+{
+    struct utsname system;
+    uname(&system);
+    printf("Linux %s, as %s\n", system.release, geteuid() ? "a user other than root" : "root");
+    check_policies();
+
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_PTRACER, getppid());
+        _exit(pause());
+    }
+    AUTO(process_closep) struct process *process = NULL;
+    bool works =
+        judge("/proc", process_open(child, &process), GRADE_BAD, "processes can be inspected");
+    if (works) {
+        bool has_gate = judge("Gate", try_recording(process, &engine_gate), GRADE_BAD,
+                              "recording works at low cost");
+        bool has_probes = judge("Probes", try_recording(process, &engine_probe), GRADE_BAD,
+                                "--engine probe works");
+        works = judge("Snapshots", try_snapshot(process), GRADE_BAD,
+                      "gcore, strings, threads, leaks and census work") &&
+                (has_gate || has_probes);
+    }
+    if (child > 0 && kill(child, SIGKILL) == 0)
+        waitpid(child, NULL, 0);
+    return works;
+}
+
+static struct error *check_gate(const struct process_status *status,
+                                const struct allocator *allocator)
+{
+    if (status->tracer_pid)
+        return error_new(ERR_UNSAFE, "not while PID %d traces it; end that, or use probes",
+                         status->tracer_pid);
+    if (status->shadow_stack)
+        return error_new(ERR_UNSAFE, "not with a shadow stack; probes will be used");
+    VEC_FOREACH (entry, &allocator->entries) {
+        struct x86_function function;
+        struct x86_patch patch;
+        TRY(allocator_function(entry, &function));
+        TRY(error_wrap(x86_patch_plan(&function, entry->first_landing, &patch),
+                       "probes will be used, because %s cannot be patched",
+                       entry->entrypoint->symbol));
+    }
+    if (status->seccomp_mode)
+        return error_new(ERR_UNSAFE,
+                         "only if its seccomp filter allows it, which is checked on attaching");
+    return NULL;
+}
+
+static bool check_allocator(const struct process *process, const struct loader *loader,
+                            const struct process_status *status)
+{
+    if (golang_runs_in(process)) {
+        say(GRADE_GOOD, "Allocator", "Go's, which is read from outside");
+        return true;
+    }
+    AUTO(allocator_free) struct allocator allocator = {0};
+    AUTO(string_list_free) string_list warnings = {0};
+    struct error *err = allocator_find(process, loader, &allocator, &warnings);
+    if (!judge("Allocator", err, GRADE_BAD, allocator.name))
+        return false;
+    VEC_FOREACH (warning, &warnings)
+        say(GRADE_NOTE, "Allocator", "%s", *warning);
+    if (strcmp(allocator.name, "glibc") != 0)
+        say(GRADE_NOTE, "Heap", "leaks and census cannot walk it; record with --leaks");
+
+    judge("Gate", check_gate(status, &allocator), GRADE_NOTE, "its entry points can be patched");
+    judge("Probes", hazards_check(hazards_find(), status), GRADE_NOTE, "are safe");
+    return true;
+}
+
+static void check_symbols(const struct modules *modules, const struct binary *program)
+{
+    if (binary_has_section(program, ".debug_info") || binary_has_section(program, ".gopclntab"))
+        say(GRADE_GOOD, "Symbols", "%s has names and lines", program->name);
+    else
+        say(GRADE_NOTE, "Symbols",
+            "%s itself has %s; its debug package, or DEBUGINFOD_URLS, gives the rest",
+            program->name,
+            binary_has_section(program, ".symtab") ? "names but no lines"
+                                                   : "only the names that it exports");
+    VEC_FOREACH (module, &modules->loaded) {
+        if (module->binary->fd < 0)
+            say(GRADE_NOTE, "Symbols",
+                "%s cannot be opened, so stacks end there; that takes CAP_SYS_ADMIN",
+                module->binary->path);
+    }
+}
+
+static struct error *check_twin(const struct process *process)
+{
+    AUTO(maps_free) struct maps details = {0};
+    AUTO(room_close) struct room room;
+    room_open(process->pid, &room);
+    TRY(maps_read_details(process, &details));
+    return error_wrap(twin_check(process, &details, &room), "a snapshot will freeze it");
+}
+
+static struct error *check_process(pid_t pid, bool *works)
+{
+    AUTO(process_closep) struct process *process = NULL;
+    AUTO(modules_closep) struct modules *modules = NULL;
+    AUTO(loader_free) struct loader loader = {0};
+    struct process_status status;
+    TRY(process_open(pid, &process));
+    printf("\n%s (PID %d)\n", process->name, pid);
+    TRY(process_read_status_of_all(process, &status));
+    TRY(modules_open(process, &modules));
+    TRY(loader_read(modules, &loader));
+
+    *works &= check_allocator(process, &loader, &status);
+    judge("Twin", check_twin(process), GRADE_NOTE, "there is room for one");
+    check_symbols(modules, loader.program.binary);
+    if (process_has_children(process))
+        say(GRADE_NOTE, "Children", "it has some; --children records them too");
+    return NULL;
+}
+
+static int run_doctor(int argc, char **argv)
+{
+    pid_t pid = 0;
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_doctor, argc, argv, &pid, &status))
+        return status;
+    bool works = check_machine();
+    struct error *err = pid ? check_process(pid, &works) : NULL;
+    if (err)
+        works = judge("Process", err, GRADE_BAD, "");
+    return works ? EXIT_OK : EXIT_FAILED;
+}
+
+const struct command cmd_doctor = {
+    .name = "doctor",
+    .synopsis = "doctor [PID]",
+    .summary = "Say what will work on this machine and on a process, and how to mend the rest",
+    .options = options,
+    .add_argument = command_set_pid,
+    .run = run_doctor,
+};
