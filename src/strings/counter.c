@@ -57,6 +57,16 @@ static size_t memory_bytes(const struct counter *counter)
     return counter->capacity * SHARDS * sizeof(struct counter_entry);
 }
 
+// For each entry of one shard, a thread has up to eight slots. Sorting takes two pointers a row.
+uint64_t counter_share(uint64_t bytes, size_t threads, uint64_t top)
+{
+    const uint64_t entry = sizeof(struct counter_entry), row = 2 * sizeof(void *);
+    uint64_t entry_bytes = entry + 1 + threads * 8 * sizeof(struct slot) / SHARDS;
+    if (top && top < bytes / 64 / row)
+        return (bytes - 2 * top * row) / entry_bytes * entry;
+    return bytes / (entry_bytes + row) * entry;
+}
+
 struct counter *counter_new(uint64_t max_bytes, enum counter_value rank)
 {
     struct counter *counter = aligned_alloc(64, sizeof(*counter));
@@ -64,9 +74,8 @@ struct counter *counter_new(uint64_t max_bytes, enum counter_value rank)
         abort();
     *counter = (struct counter){.rank = rank, .memory = MAP_FAILED};
 
-    // Sorting takes two pointers an entry more. A limit on address space may allow less.
-    size_t entries =
-        MIN(max_bytes / (sizeof(struct counter_entry) + 2 * sizeof(void *)), UINT32_MAX);
+    // A limit on address space may allow less.
+    size_t entries = MIN(max_bytes / sizeof(struct counter_entry), UINT32_MAX);
     for (size_t capacity = MAX(entries / SHARDS, LEAST_CAPACITY); counter->memory == MAP_FAILED;
          capacity /= 4) {
         if (capacity < LEAST_CAPACITY)

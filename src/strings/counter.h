@@ -27,6 +27,9 @@ struct counter;
 /** One thread's way in. */
 struct counter_feed;
 
+/** How much of @bytes counters may have, so that merging and ranking the @top fit in the rest. */
+uint64_t counter_share(uint64_t bytes, size_t threads, uint64_t top);
+
 /** Keys are ranked by the value @rank. */
 struct counter *counter_new(uint64_t max_bytes, enum counter_value rank);
 void counter_free(struct counter *counter);

@@ -30,17 +30,18 @@ static void finish_table(struct strings_table *table, uint64_t top)
 void strings_count(const struct scan_source *source, const struct scan_source *base,
                    const struct strings_options *options, struct strings_result *ret)
 {
-    // A quarter is left for the threads, and an eighth for merging.
     uint64_t memory_bytes = options->max_memory_bytes - OWN_BYTES;
-    size_t cores = parallel_core_count();
+    size_t cores = parallel_core_count(),
+           threads = MIN(cores, memory_bytes / 4 / SCAN_THREAD_BYTES);
+    memory_bytes = counter_share(memory_bytes - threads * SCAN_THREAD_BYTES, threads, options->top);
     struct scan_request request = {
         .source = source,
         .encoding = options->encoding,
         .min_length = options->min_length,
-        .threads = MIN(cores, memory_bytes / 4 / SCAN_THREAD_BYTES),
+        .threads = threads,
         .sign = 1,
-        .strings = counter_new(memory_bytes / 8 * 3, options->rank),
-        .patterns = counter_new(memory_bytes / 8 * 2, options->rank),
+        .strings = counter_new(memory_bytes / 4 * 3, options->rank),
+        .patterns = counter_new(memory_bytes / 4, options->rank),
     };
     if (getrandom(&request.seed, sizeof(request.seed), GRND_NONBLOCK) < 0)
         request.seed = clock_now_ns();
