@@ -5,186 +5,8 @@ bin_PROGRAMS = heapsnap
 noinst_LIBRARIES = libheapsnap.a
 
 heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
-heapsnap_SOURCES = \
-	src/cli/census.c \
-	src/cli/census_print.c \
-	src/cli/command.c \
-	src/cli/destination.c \
-	src/cli/doctor.c \
-	src/cli/family.c \
-	src/cli/family_summary.c \
-	src/cli/frames.c \
-	src/cli/gcore.c \
-	src/cli/input.c \
-	src/cli/leaks.c \
-	src/cli/leaks_print.c \
-	src/cli/main.c \
-	src/cli/member.c \
-	src/cli/message.c \
-	src/cli/output.c \
-	src/cli/record.c \
-	src/cli/record_options.c \
-	src/cli/render.c \
-	src/cli/report.c \
-	src/cli/report_core.c \
-	src/cli/signals.c \
-	src/cli/strings.c \
-	src/cli/strings_print.c \
-	src/cli/summary.c \
-	src/cli/summary_cpu.c \
-	src/cli/threads.c \
-	src/cli/top.c
-
-libheapsnap_a_SOURCES = \
-	src/base/alloc.c \
-	src/base/csv.c \
-	src/base/error.c \
-	src/base/file.c \
-	src/base/gzip.c \
-	src/base/infile.c \
-	src/base/intern.c \
-	src/base/intmap.c \
-	src/base/json.c \
-	src/base/outfile.c \
-	src/base/parallel.c \
-	src/base/range.c \
-	src/base/sink.c \
-	src/base/spool.c \
-	src/base/text.c \
-	src/base/units.c \
-	src/base/unpack.c \
-	src/base/vec.c \
-	src/format/callgrind.c \
-	src/format/csv.c \
-	src/format/dot.c \
-	src/format/folded.c \
-	src/format/folder.c \
-	src/format/format.c \
-	src/format/html.c \
-	src/format/json.c \
-	src/format/load.c \
-	src/format/pprof.c \
-	src/format/read_cpu.c \
-	src/format/read_heap_text.c \
-	src/format/read_pprof.c \
-	src/format/reader.c \
-	src/format/report.c \
-	src/format/sheet.c \
-	src/format/source.c \
-	src/format/store.c \
-	src/format/text.c \
-	src/gate/code.c \
-	src/gate/gate.c \
-	src/gate/place.c \
-	src/gate/region.c \
-	src/golang/buckets.c \
-	src/golang/coreheap.c \
-	src/golang/goroutine.c \
-	src/golang/runtime.c \
-	src/golang/sampler.c \
-	src/heap/census.c \
-	src/heap/glibc_arenas.c \
-	src/heap/glibc_cached.c \
-	src/heap/glibc_runs.c \
-	src/heap/glibc_walk.c \
-	src/heap/graph.c \
-	src/heap/heap.c \
-	src/heap/holders.c \
-	src/heap/jemalloc.c \
-	src/heap/kinds.c \
-	src/heap/leaks.c \
-	src/heap/reach.c \
-	src/heap/regions.c \
-	src/heap/roots.c \
-	src/heap/statics.c \
-	src/image/binary.c \
-	src/image/core.c \
-	src/image/core_modules.c \
-	src/image/core_notes.c \
-	src/image/core_write.c \
-	src/image/image.c \
-	src/image/live.c \
-	src/image/loader.c \
-	src/image/locate.c \
-	src/image/modules.c \
-	src/image/reader.c \
-	src/image/stub.c \
-	src/process/exitwatch.c \
-	src/process/find.c \
-	src/process/hold.c \
-	src/process/inject_x86_64.c \
-	src/process/instant.c \
-	src/process/launch_x86_64.c \
-	src/process/maps.c \
-	src/process/pagemap.c \
-	src/process/pause.c \
-	src/process/process.c \
-	src/process/room.c \
-	src/process/script_x86_64.c \
-	src/process/seccomp.c \
-	src/process/sigframe_x86_64.c \
-	src/process/twin.c \
-	src/profile/amount.c \
-	src/profile/filter.c \
-	src/profile/merge.c \
-	src/profile/profile.c \
-	src/profile/series.c \
-	src/profile/stack.c \
-	src/profile/tally.c \
-	src/profile/trend.c \
-	src/record/allocator.c \
-	src/record/attach.c \
-	src/record/calibrate_x86_64.c \
-	src/record/capture.c \
-	src/record/collector.c \
-	src/record/engine_gate.c \
-	src/record/engine_kernel.c \
-	src/record/engine_probe.c \
-	src/record/entrypoints.c \
-	src/record/estimate.c \
-	src/record/goheap.c \
-	src/record/hazards.c \
-	src/record/intake.c \
-	src/record/ledger.c \
-	src/record/notes.c \
-	src/record/notes_types.c \
-	src/record/overhead.c \
-	src/record/pacer.c \
-	src/record/perfevent.c \
-	src/record/recorder.c \
-	src/record/result.c \
-	src/record/snapshot.c \
-	src/record/spans.c \
-	src/record/traces.c \
-	src/record/type.c \
-	src/record/uprobe.c \
-	src/record/verdicts.c \
-	src/strings/classify.c \
-	src/strings/classify_x86_64.c \
-	src/strings/counter.c \
-	src/strings/fold.c \
-	src/strings/scan.c \
-	src/strings/strings.c \
-	src/strings/window.c \
-	src/symbol/cfi.c \
-	src/symbol/debugfile.c \
-	src/symbol/demangle.c \
-	src/symbol/gorules.c \
-	src/symbol/lines.c \
-	src/symbol/locations.c \
-	src/symbol/namer.c \
-	src/symbol/names.c \
-	src/symbol/pclntab.c \
-	src/symbol/pclntab_layout.c \
-	src/symbol/perfmap.c \
-	src/symbol/symtab.c \
-	src/symbol/unwind.c \
-	src/threads/goroutines.c \
-	src/threads/threads.c \
-	src/x86/decode.c \
-	src/x86/flow.c \
-	src/x86/patch.c \
-	src/x86/syscall.c
+include src/sources.am
+include src/serve/serve.am
 nodist_libheapsnap_a_SOURCES = generated/pprof.pb-c.c
 
 if HAVE_CAIRO
@@ -243,21 +65,8 @@ src/format/html.$(OBJEXT): generated/page.html
 src/gate/code.$(OBJEXT): generated/gate.bin
 src/record/collector.$(OBJEXT): generated/record.bpf.o
 
-# Tests. Each file in tests/unit is a program.
-
-unit_programs = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/unit/*.c))
-
-tests/unit/%: tests/unit/%.c $(wildcard $(srcdir)/tests/unit/*.h) libheapsnap.a generated/gate.bin
-	@$(MKDIR_P) $(@D)
-	$(AM_V_CCLD)$(COMPILE) $(LDFLAGS) $< -o $@ libheapsnap.a $(DEPS_LIBS) $(LIBS) -lcmocka -pthread
-
-unit-programs: $(unit_programs)
-
-check-local: unit-programs
-	$(srcdir)/tests/run .
-
-torture: all
-	KILLS=200 SEED=$${SEED:-$$(date +%s)} $(srcdir)/tests/run . $(srcdir)/tests/cli/kills.bats
+include tests/tests.am
+include tests/fuzz/fuzz.am
 
 bench: all
 	$(srcdir)/bench/run . $(BENCH)
@@ -266,7 +75,7 @@ lint: $(BUILT_SOURCES)
 	$(srcdir)/contrib/lint $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) \
 		-idirafter /usr/include/$(MULTIARCH)
 
-.PHONY: unit-programs torture bench lint
+.PHONY: bench lint
 
 clean-local:
 	rm -rf generated $(unit_programs)

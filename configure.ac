@@ -25,7 +25,7 @@ NEED_PROGRAM([OBJCOPY], [objcopy], [extracts the code of the gate])
 NEED_PROGRAM([PROTOC], [protoc-c], [protocol buffer compiler for C])
 
 PKG_CHECK_MODULES([DEPS], [libbpf >= 1.0 libdw libelf capstone libprotobuf-c libxxhash zlib
-  libzstd liblzma liblz4])
+  libzstd liblzma liblz4 libevent])
 AC_SEARCH_LIBS([BZ2_bzDecompress], [bz2], [],
   [AC_MSG_ERROR([libbz2 is missing; contrib/install-packages installs it])])
 AC_SEARCH_LIBS([pthread_create], [pthread])
@@ -51,6 +51,7 @@ AC_DEFUN([OPTIONAL_LIBRARY], [
 OPTIONAL_LIBRARY([cairo], [CAIRO], [cairo-svg cairo-pdf cairo-png], [pictures])
 OPTIONAL_LIBRARY([xlsxwriter], [XLSXWRITER], [xlsxwriter], [spreadsheets])
 OPTIONAL_LIBRARY([ncurses], [NCURSES], [ncursesw], [the top command])
+OPTIONAL_LIBRARY([curl], [CURL], [libcurl], [serve --push])
 
 # clang does not look for asm/ptrace.h in the host's folders when it compiles for BPF.
 AC_SUBST([MULTIARCH], [$($CC -print-multiarch 2>/dev/null)])

@@ -52,7 +52,7 @@ extern const struct command cmd_record;
 extern const struct command cmd_gcore;
 extern const struct command cmd_strings;
 extern const struct command cmd_threads, cmd_leaks, cmd_census, cmd_doctor;
-extern const struct command cmd_report, cmd_top;
+extern const struct command cmd_report, cmd_top, cmd_serve;
 
 /** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed
  *  the help or the error, and *@ret_status is the exit status. */

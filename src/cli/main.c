@@ -10,8 +10,8 @@
 #include "config.h"
 
 const struct command *const commands[] = {
-    &cmd_record, &cmd_gcore,  &cmd_strings, &cmd_threads, &cmd_leaks,
-    &cmd_census, &cmd_report, &cmd_top,     &cmd_doctor,  NULL,
+    &cmd_record, &cmd_gcore, &cmd_strings, &cmd_threads, &cmd_leaks, &cmd_census,
+    &cmd_report, &cmd_top,   &cmd_serve,   &cmd_doctor,  NULL,
 };
 
 uint64_t command_file_limit;
