@@ -87,7 +87,8 @@ TEST(a_cgroup_that_dies_together_needs_room_for_a_whole_copy)
           "echo $((450 << 20)) >memory.current; echo inactive_file $((50 << 20)) >memory.stat");
     const size_t bytes = 120 * MIB;
     AUTO(freep) char *memory = memset(xzalloc(bytes), 1, bytes);
-    struct process self = {.pid = getpid(), .dir_fd = open("/proc/self", O_PATH | O_CLOEXEC)};
+    struct process self = {
+        .pid = getpid(), .live_tid = getpid(), .dir_fd = open("/proc/self", O_PATH | O_CLOEXEC)};
 
     static const char *const changes[] = {
         "true", "echo 1 >cg/pod/memory.oom.group",
