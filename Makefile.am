@@ -18,6 +18,10 @@ endif
 if HAVE_NCURSES
 heapsnap_SOURCES += src/cli/top_screen.c src/cli/top_table.c
 endif
+if STATIC_BINARY
+heapsnap_SOURCES += src/cli/static_libc.c
+heapsnap_LDFLAGS = -static -Wl,--wrap=dlopen -Wl,--gc-sections -Wl,--strip-debug
+endif
 
 # What is generated, and embedded in the program.
 
@@ -61,9 +65,50 @@ generated/page.html: web/page.html web/page.css $(page_scripts)
 	$(AM_V_at)sed -e '/^<style>$$/r $(srcdir)/web/page.css' \
 		-e '/^<script type="module">$$/r generated/page.js' $< >$@
 
+generated/heapsnap.1.in: doc/heapsnap.1.in Makefile
+	@$(MKDIR_P) generated
+	$(AM_V_GEN)sed -e 's|[@]VERSION@|$(VERSION)|' -e 's|[@]docdir@|$(docdir)|' $< >$@
+
+generated/completion.bash: contrib/completion.bash
+	@$(MKDIR_P) generated
+	$(AM_V_GEN)cat $< >$@
+
+src/cli/help_manual.$(OBJEXT): generated/heapsnap.1.in
+src/cli/help_shells.$(OBJEXT): generated/completion.bash
 src/format/html.$(OBJEXT): generated/page.html
 src/gate/code.$(OBJEXT): generated/gate.bin
 src/record/collector.$(OBJEXT): generated/record.bpf.o
+
+# What the program writes from its command table.
+
+nodist_man1_MANS = generated/man/heapsnap.1
+nodist_bashcomp_DATA = generated/bash/heapsnap
+nodist_zshcomp_DATA = generated/zsh/_heapsnap
+
+$(nodist_man1_MANS) $(nodist_bashcomp_DATA) $(nodist_zshcomp_DATA): heapsnap$(EXEEXT)
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)./heapsnap help --format $(notdir $(@D)) >$@.new && mv $@.new $@
+
+# The manual keeps its layout, so that its links work.
+
+dist_doc_DATA = README.md LICENSE
+pagesdir = $(docdir)/doc
+pages_DATA = $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png)
+examplesdir = $(docdir)/examples
+examples_DATA = contrib/demo-daemon.c $(wildcard $(srcdir)/contrib/deploy/*)
+
+installcheck-local:
+	HEAPSNAP=$(DESTDIR)$(bindir)/heapsnap $(srcdir)/contrib/demo | \
+		grep 'Likeliest leak: .* open_session (demo-daemon.c'
+
+# distcheck looks for what is missing from the tarball, which a few tests show as well as all.
+AM_MAKEFLAGS = $(if $(filter distcheck,$(MAKECMDGOALS)),QUICK=1)
+
+deb: dist
+	$(srcdir)/contrib/build-deb $(distdir).tar.gz
+
+check-install: dist
+	$(srcdir)/contrib/check-install $(distdir).tar.gz
 
 include tests/tests.am
 include tests/fuzz/fuzz.am
@@ -75,13 +120,14 @@ lint: $(BUILT_SOURCES)
 	$(srcdir)/contrib/lint $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) \
 		-idirafter /usr/include/$(MULTIARCH)
 
-.PHONY: bench lint
+.PHONY: bench check-install deb lint
 
 clean-local:
 	rm -rf generated $(unit_programs)
 
-dist_doc_DATA = README.md LICENSE
-EXTRA_DIST = .clang-format .clang-tidy bench bpf contrib doc src tests web \
+# Naming the folder bench itself would make the target of that name.
+EXTRA_DIST = .ci .clang-format .clang-tidy .dockerignore .npmrc bpf contrib doc src tests web \
+	$(wildcard $(srcdir)/bench/*) bench/.shellcheckrc \
 	eslint.config.js package.json package-lock.json tsconfig.json
 
 # A build inside the source tree leaves its objects among the sources.

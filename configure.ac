@@ -24,6 +24,15 @@ NEED_PROGRAM([CLANG], [clang], [compiler for the BPF programs])
 NEED_PROGRAM([OBJCOPY], [objcopy], [extracts the code of the gate])
 NEED_PROGRAM([PROTOC], [protoc-c], [protocol buffer compiler for C])
 
+AC_ARG_ENABLE([static-binary], [AS_HELP_STRING([--enable-static-binary],
+  [link one file that needs no library; leaves out pictures, spreadsheets and pushes])])
+AS_IF([test "$enable_static_binary" = yes], [
+  AC_DEFINE([STATIC_BINARY], [1], [Define if the program is linked statically.])
+  PKG_CONFIG="$PKG_CONFIG --static"
+  # Distributions lack the archives of these, or of what they depend on.
+  : "${with_cairo=no}" "${with_xlsxwriter=no}" "${with_curl=no}"])
+AM_CONDITIONAL([STATIC_BINARY], [test "$enable_static_binary" = yes])
+
 PKG_CHECK_MODULES([DEPS], [libbpf >= 1.0 libdw libelf capstone libprotobuf-c libxxhash zlib
   libzstd liblzma liblz4 libevent])
 AC_SEARCH_LIBS([BZ2_bzDecompress], [bz2], [],
@@ -60,6 +69,12 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
+
+AC_SUBST([bashcompdir], ['${datadir}/bash-completion/completions'])
+AC_ARG_WITH([zshcompdir], [AS_HELP_STRING([--with-zshcompdir=DIR],
+  [where zsh looks for completions @<:@DATADIR/zsh/site-functions@:>@])],
+  [], [with_zshcompdir='${datadir}/zsh/site-functions'])
+AC_SUBST([zshcompdir], [$with_zshcompdir])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

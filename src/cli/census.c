@@ -4,6 +4,7 @@
 #include "base/csv.h"
 #include "cli/census_print.h"
 #include "cli/message.h"
+#include "cli/terminal.h"
 #include "format/pprof.h"
 #include "process/room.h"
 #include "strings/strings.h"
@@ -62,8 +63,9 @@ static void print_rows(FILE *out, const struct answer *answer, const census_rows
                                 : is_growth           ? "+"
                                                       : "",
                                 units_count((double)imaxabs(row->total.blocks)).text);
-        fprintf(out, "%12s %12s  ", census_print_size(row->total.bytes, is_growth).text, count);
-        output_print_text(out, row->name, SHOWN_BYTES);
+        int column =
+            fprintf(out, "%12s %12s  ", census_print_size(row->total.bytes, is_growth).text, count);
+        output_print_cell(out, row->name, SHOWN_BYTES, (size_t)MAX(column, 0));
         fputc('\n', out);
     }
 }
@@ -86,7 +88,8 @@ static void print_text(FILE *out, const struct answer *answer)
     print_rows(out, answer, &answer->texts, "Strings", "By the text in the blocks");
     print_rows(out, answer, &census->sizes, "Blocks", "By size in bytes");
     census_print_regions(out, &census->heap, &census->regions, census->is_growth);
-    fprintf(out, "\n%s\n", answer->verdict);
+    fputc('\n', out);
+    terminal_wrap(out, 0, answer->verdict);
 }
 
 static void print_json_rows(struct json *json, const struct answer *answer, const char *key,

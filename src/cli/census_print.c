@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "cli/terminal.h"
+
 struct units_text census_print_size(int64_t bytes, bool is_growth)
 {
     struct units_text text;
@@ -31,7 +33,8 @@ void census_print_regions(FILE *out, const struct heap *heap, const struct regio
         if (!is_growth)
             fprintf(out, " %4.0f %%",
                     100.0 * (double)regions->bytes[region] / (double)MAX(regions->total_bytes, 1));
-        fprintf(out, "  %s\n", regions_describe(region, heap));
+        fputs("  ", out);
+        terminal_wrap(out, is_growth ? 14 : 21, regions_describe(region, heap));
     }
 }
 

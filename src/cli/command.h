@@ -1,4 +1,5 @@
-// Commands and their options. One table for each drives both parsing and --help.
+// Commands and their options. One table for each drives parsing, --help, the manual page and
+// the completions.
 #pragma once
 
 #include <stdint.h>
@@ -52,14 +53,18 @@ extern const struct command cmd_record;
 extern const struct command cmd_gcore;
 extern const struct command cmd_strings;
 extern const struct command cmd_threads, cmd_leaks, cmd_census, cmd_doctor;
-extern const struct command cmd_report, cmd_top, cmd_serve;
+extern const struct command cmd_report, cmd_top, cmd_serve, cmd_help;
+
+/** What every command takes besides its own options. They have no setters. */
+extern const struct command_option command_common_options[];
+
+/** Fails with ERR_USAGE, and a guess at what was meant. */
+MUST_CHECK struct error *command_find(const char *name, const struct command **ret);
 
 /** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed
  *  the help or the error, and *@ret_status is the exit status. */
 bool command_parse(const struct command *command, int argc, char **argv, void *settings,
                    int *ret_status);
-
-void command_print_help(const struct command *command, FILE *out);
 
 // Setters for a bool, a `const char *` that may not be empty, a pid_t, and two for a uint64_t.
 command_setter command_set_flag, command_set_text, command_set_pid, command_set_count,

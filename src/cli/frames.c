@@ -1,24 +1,40 @@
 #include "cli/frames.h"
 
 #include "base/text.h"
+#include "cli/terminal.h"
 
 #define INNER_FRAMES 18
 #define OUTER_FRAMES 6
+#define INDENT 6
 #define NAME_COLUMNS 44
+#define USUAL_PLACE_COLUMNS 22
 #define MAX_NAME_BYTES 140
+
+static int print_name(FILE *out, const char *name, size_t max_bytes)
+{
+    int length = text_fit(name, max_bytes);
+    return fprintf(out, "%.*s%s", length, name, name[length] ? "..." : "");
+}
 
 void frames_print_one(FILE *out, const struct profile *profile, const struct stack_frame *frame,
                       bool aligned)
 {
     const char *name = profile_text(profile, frame->name);
-    int length = text_fit(name, MAX_NAME_BYTES);
-    fprintf(out, "%.*s%s", length, name, name[length] ? "..." : "");
-
     AUTO(freep) char *place = stack_place(profile, frame);
-    if (*place && aligned)
-        fprintf(out, "%*s  %s", MAX(NAME_COLUMNS - length, 0), "", place);
-    else if (*place)
-        fprintf(out, " (%s)", place);
+    if (!aligned) {
+        print_name(out, name, MAX_NAME_BYTES);
+        if (*place)
+            fprintf(out, " (%s)", place);
+        return;
+    }
+
+    // On a narrow terminal the padding goes first, then the end of the name. The place stays.
+    size_t room = terminal_room(out, INDENT + 2 + strlen(place));
+    size_t columns = MIN(NAME_COLUMNS, terminal_room(out, INDENT + 2 + USUAL_PLACE_COLUMNS));
+    int length = print_name(out, name,
+                            MIN(MAX_NAME_BYTES, strlen(name) > room ? room - strlen("...") : room));
+    if (*place)
+        fprintf(out, "%*s  %s", MAX((int)MIN(columns, room) - length, 0), "", place);
 }
 
 void frames_print(FILE *out, const struct profile *profile, const struct profile_sample *sample,
@@ -32,7 +48,7 @@ void frames_print(FILE *out, const struct profile *profile, const struct profile
             fprintf(out, "      ... %zu more\n", frames.count - INNER_FRAMES - OUTER_FRAMES);
             i = frames.count - OUTER_FRAMES;
         }
-        fputs("      ", out);
+        fprintf(out, "%*s", INDENT, "");
         frames_print_one(out, profile, &frames.items[i], true);
         fputc('\n', out);
     }

@@ -4,6 +4,7 @@
 
 #include "base/csv.h"
 #include "cli/census_print.h"
+#include "cli/terminal.h"
 #include "format/pprof.h"
 #include "symbol/locations.h"
 
@@ -71,10 +72,11 @@ static void print_holders(const struct printer *printer, uint32_t parent)
         uint32_t node = printer->order.items[i];
         const struct holder *holder = &printer->holders->nodes.items[node];
         AUTO(freep) char *name = holders_name(printer->holders, &printer->leaks->kinds, node);
-        fprintf(printer->out, "%12s %12s  %*s%s", units_size((double)holder->retained.bytes).text,
-                units_count((double)holder->retained.blocks).text, 2 * ((int)holder->depth - 1), "",
-                parent == HOLDERS_TOP ? "" : "-> ");
-        output_print_text(printer->out, name, SHOWN_BYTES);
+        int column = fprintf(printer->out, "%12s %12s  %*s%s",
+                             units_size((double)holder->retained.bytes).text,
+                             units_count((double)holder->retained.blocks).text,
+                             2 * ((int)holder->depth - 1), "", parent == HOLDERS_TOP ? "" : "-> ");
+        output_print_cell(printer->out, name, SHOWN_BYTES, (size_t)MAX(column, 0));
         fputc('\n', printer->out);
         print_holders(printer, node);
     }
@@ -108,30 +110,24 @@ static const struct leaks_group *group_at(const struct printer *printer, size_t 
     return &printer->leaks->groups.items[printer->leaks->order.items[rank]];
 }
 
-static void print_verdict(const struct printer *printer, const struct regions *regions)
+static char *verdict_of(const struct leaks *leaks, const struct regions *regions)
 {
-    const struct heap *heap = &printer->leaks->heap;
-    const struct heap_total *totals = printer->leaks->reach.totals;
+    const struct heap *heap = &leaks->heap;
+    const struct heap_total *totals = leaks->reach.totals;
     double lost = (double)(totals[REACH_LOST].bytes + totals[REACH_INDIRECTLY_LOST].bytes);
     if (lost > 0)
-        fprintf(printer->out,
-                "\n%s of what is in use is lost. `heapsnap -p PID --leaks` shows the code that "
-                "loses more.\n",
-                units_percent(lost / (double)heap->in_use.bytes).text);
-    else if (heap->is_partial || heap->image->is_damaged)
-        fputs("\nNothing lost was found in the part that could be read; see the warnings.\n",
-              printer->out);
-    else if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
-        fprintf(printer->out,
-                "\nNo block of glibc's is lost. But %s of anonymous memory lies outside its heap, "
-                "as in a pool "
-                "or another allocator, and a leak there is not ruled out; see `heapsnap -p PID "
-                "--type faults`.\n",
-                units_size((double)regions->bytes[REGION_ANONYMOUS]).text);
-    else
-        fputs("\nNo block is lost. If it grows, see who holds the most above, or run `heapsnap "
-              "census`.\n",
-              printer->out);
+        return xasprintf("%s of what is in use is lost. `heapsnap -p PID --leaks` shows the code "
+                         "that loses more.",
+                         units_percent(lost / (double)heap->in_use.bytes).text);
+    if (heap->is_partial || heap->image->is_damaged)
+        return xstrdup("Nothing lost was found in the part that could be read; see the warnings.");
+    if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
+        return xasprintf("No block of glibc's is lost. But %s of anonymous memory lies outside its "
+                         "heap, as in a pool or another allocator, and a leak there is not ruled "
+                         "out; see `heapsnap -p PID --type faults`.",
+                         units_size((double)regions->bytes[REGION_ANONYMOUS]).text);
+    return xstrdup(
+        "No block is lost. If it grows, see who holds the most above, or run `heapsnap census`.");
 }
 
 static void print_text(const struct printer *printer, const struct regions *regions)
@@ -153,7 +149,10 @@ static void print_text(const struct printer *printer, const struct regions *regi
     if (printer->order.count)
         fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks", "Who holds the rest");
     print_holders(printer, HOLDERS_TOP);
-    print_verdict(printer, regions);
+
+    AUTO(freep) char *verdict = verdict_of(leaks, regions);
+    fputc('\n', out);
+    terminal_wrap(out, 0, verdict);
 }
 
 static void print_json_group(struct json *json, const struct leaks *leaks,

@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/help.h"
 #include "cli/message.h"
-#include "config.h"
 
 const struct command *const commands[] = {
     &cmd_record, &cmd_gcore, &cmd_strings, &cmd_threads, &cmd_leaks, &cmd_census,
-    &cmd_report, &cmd_top,   &cmd_serve,   &cmd_doctor,  NULL,
+    &cmd_report, &cmd_top,   &cmd_serve,   &cmd_doctor,  &cmd_help,  NULL,
 };
 
 uint64_t command_file_limit;
@@ -42,23 +42,18 @@ static void prepare_process(void)
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
-        command_print_help(commands[0], stderr);
+        help_print(stderr, commands[0]);
         return EXIT_USAGE;
-    }
-    if (strcmp(argv[1], "--version") == 0) {
-        puts(PACKAGE_STRING);
-        return EXIT_OK;
     }
     if (argv[1][0] == '-')
         return commands[0]->run(argc, argv);
 
-    for (size_t i = 0; commands[i]; i++) {
-        if (strcmp(argv[1], commands[i]->name) == 0)
-            return commands[i]->run(argc - 1, argv + 1);
-    }
-    if (!argv[1][strspn(argv[1], "0123456789")])
+    if (*argv[1] && !argv[1][strspn(argv[1], "0123456789")])
         return message_failure(error_new(ERR_USAGE, "to record a process, use -p %s", argv[1]));
-    return message_failure(error_new(ERR_USAGE, "unknown command '%s'", argv[1]));
+
+    const struct command *command;
+    struct error *err = command_find(argv[1], &command);
+    return err ? message_failure(err) : command->run(argc - 1, argv + 1);
 }
 
 int main(int argc, char **argv)

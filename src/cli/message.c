@@ -1,12 +1,12 @@
 #include "cli/message.h"
 
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/terminal.h"
 
 #define ERASE_LINE "\r\033[K"
 
@@ -65,8 +65,6 @@ void message_progress(const char *format, ...)
     va_end(args);
 
     // A line that wraps could not be erased.
-    struct winsize size = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, ERASE_LINE "%.*s", (size.ws_col ? size.ws_col : 80) - 1, text);
+    fprintf(stderr, ERASE_LINE "%.*s", text_fit(text, terminal_columns(stderr) - 1), text);
     progress_shown = true;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/terminal.h"
 
 static const struct {
     const char *name;
@@ -66,7 +67,10 @@ struct error *output_open(struct output_settings *settings, bool shows_contents,
         if (is_same_file(path, *inputs))
             return error_new(ERR_USAGE, "-o would replace the input '%s'", *inputs);
     }
-    return outfile_open(path, shows_contents ? 0600 : 0666, ret);
+    TRY(outfile_open(path, shows_contents ? 0600 : 0666, ret));
+    if (outfile_is_stdout(*ret))
+        terminal_assume_stdout();
+    return NULL;
 }
 
 void output_json_warnings(struct json *json, const struct image *image, const struct image *base)
@@ -79,10 +83,28 @@ void output_json_warnings(struct json *json, const struct image *image, const st
     json_end(json, ']');
 }
 
-void output_print_text(FILE *out, const char *text, size_t max_bytes)
+static bool needs_quotes(const char *text)
+{
+    return *text == ' ' || text_ends_with(text, " ");
+}
+
+size_t output_print_text(FILE *out, const char *text, size_t max_bytes)
 {
     AUTO(freep) char *clean = text_sanitize(text);
     int length = text_fit(clean, max_bytes);
-    const char *quote = *clean == ' ' || text_ends_with(clean, " ") ? "\"" : "";
-    fprintf(out, "%s%.*s%s%s", quote, length, clean, clean[length] ? "..." : "", quote);
+    const char *quote = needs_quotes(clean) ? "\"" : "";
+    const char *dots = clean[length] ? "..." : "";
+    fprintf(out, "%s%.*s%s%s", quote, length, clean, dots, quote);
+    return (size_t)length + strlen(dots) + 2 * strlen(quote);
+}
+
+size_t output_print_cell(FILE *out, const char *text, size_t max_bytes, size_t column)
+{
+    if (max_bytes != SIZE_MAX) {
+        AUTO(freep) char *clean = text_sanitize(text);
+        size_t room = terminal_room(out, column) - (needs_quotes(clean) ? 2 : 0);
+        if (strlen(clean) > room)
+            max_bytes = MIN(max_bytes, room - strlen("..."));
+    }
+    return column + output_print_text(out, text, max_bytes);
 }

@@ -38,5 +38,9 @@ MUST_CHECK struct error *output_open(struct output_settings *settings, bool show
 void output_json_warnings(struct json *json, const struct image *image, const struct image *base);
 
 /** Prints @text sanitized, and cut to @max_bytes with "..." if it is longer. Quotes show any
- *  space at its ends. */
-void output_print_text(FILE *out, const char *text, size_t max_bytes);
+ *  space at its ends. Returns how many bytes that took. */
+size_t output_print_text(FILE *out, const char *text, size_t max_bytes);
+
+/** The same for a table's last cell, which starts at @column. On a terminal it is cut at the edge
+ *  too, unless @max_bytes is SIZE_MAX. Returns the column behind it. */
+size_t output_print_cell(FILE *out, const char *text, size_t max_bytes, size_t column);

@@ -5,16 +5,23 @@
 #include "base/csv.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/terminal.h"
 #include "format/pprof.h"
 #include "strings/fold.h"
 #include "symbol/locations.h"
 
 #define SHOWN_BYTES 100   // of a string in a table
 #define PROFILE_BYTES 200 // of one that names a frame
+#define EXAMPLE_LEAD "    e.g. "
 
 static bool has_blocks(const struct strings_result *result)
 {
     return result->source->spans_are_blocks;
+}
+
+static size_t numbers_columns(const struct strings_result *result)
+{
+    return has_blocks(result) ? 36 : 24;
 }
 
 static void print_size(FILE *out, int64_t bytes, bool is_growth)
@@ -55,15 +62,17 @@ static void print_table(FILE *out, const struct strings_result *result,
         if (has_blocks(result))
             print_size(out, row.values[COUNTER_BLOCK_BYTES], is_growth);
         fputs("  ", out);
-        output_print_text(out, row.text, shown_bytes);
-        if (row.example) {
-            fputs("    e.g. ", out);
-            output_print_text(out, row.example, shown_bytes);
+        size_t column = output_print_cell(out, row.text, shown_bytes, numbers_columns(result) + 2);
+        column += strlen(EXAMPLE_LEAD);
+        if (row.example && (!result->options.top ||
+                            column + terminal_room(out, column) <= terminal_columns(out))) {
+            fputs(EXAMPLE_LEAD, out);
+            output_print_cell(out, row.example, shown_bytes, column);
         }
         fputc('\n', out);
     }
     if (table->total_count > table->count && !table->doubt)
-        fprintf(out, "%*s  and %s more\n", has_blocks(result) ? 36 : 24, "",
+        fprintf(out, "%*s  and %s more\n", (int)numbers_columns(result), "",
                 units_count((double)(table->total_count - table->count)).text);
 }
 
