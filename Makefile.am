@@ -57,7 +57,7 @@ generated/gate.bin: src/gate/target/gate.lds $(gate_inputs) src/gate/target/tabl
 
 # The page's modules are joined into one script, so their imports and exports go.
 page_scripts = $(addprefix $(srcdir)/web/,$(addsuffix .js,dom amounts data state sums flame \
-	functions stacks chart main))
+	functions stacks chart live main))
 
 generated/page.html: web/page.html web/page.css $(page_scripts)
 	@$(MKDIR_P) generated

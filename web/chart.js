@@ -37,7 +37,6 @@ export class ChartView {
     /** @type {number | null} */
     this.dragStart = null;
 
-    byId('trend').hidden = false;
     this.showLegend();
     this.svg.addEventListener('pointerdown', (event) => {
       if (event.button !== 0) return;
@@ -58,6 +57,17 @@ export class ChartView {
     });
     this.svg.addEventListener('pointerleave', (event) => showTooltip(event, []));
     this.svg.addEventListener('keydown', (event) => this.onKey(event));
+  }
+
+  /**
+   * @param {import('./data.js').Report} report
+   * @param {import('./data.js').Series} series
+   */
+  replace(report, series) {
+    this.report = report;
+    this.series = series;
+    this.width = 0;
+    this.showLegend();
   }
 
   /** @param {number} ms */

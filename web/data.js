@@ -1,5 +1,4 @@
 // Reads the report that src/format/html.c put in the page.
-import { byId } from './dom.js';
 
 /**
  * @typedef {{ms: number, rss: number, total: number, charted: number[]}} Point
@@ -30,7 +29,17 @@ import { byId } from './dom.js';
  * @property {Float64Array[]} values by type, then by stack
  * @property {Growth[]} growth by rank
  *
- * @typedef {Description & Stacks} Report
+ * @typedef {object} Live what a server says of the page that it sends
+ * @property {string} type
+ * @property {string[]} types
+ * @property {string[]} versions the newest first
+ * @property {number} everyMs
+ * @property {string} trouble why nothing is being recorded
+ * @property {string} whyEmpty
+ * @property {string} compared
+ * @property {string} base
+ *
+ * @typedef {Description & Stacks & {live: Live | null}} Report
  */
 
 class NumberReader {
@@ -151,11 +160,16 @@ function readGrowth(reader, keys) {
   });
 }
 
-/** @returns {Promise<Report>} */
-export async function readReport() {
+/**
+ * @param {Document} page
+ * @returns {Promise<Report>}
+ */
+export async function readReport(page) {
+  /** @param {string} id */
+  const textOf = (id) => page.getElementById(id)?.textContent ?? '';
   /** @type {Description} */
-  const description = JSON.parse(byId('description').textContent ?? '');
-  const reader = new NumberReader(await unpack(byId('numbers').textContent ?? ''));
+  const description = JSON.parse(textOf('description'));
+  const reader = new NumberReader(await unpack(textOf('numbers')));
   const { lines, firstLines } = readLocations(reader);
   const count = reader.number();
   const frameReader = new FrameReader(reader, lines, firstLines);
@@ -168,7 +182,7 @@ export async function readReport() {
   });
   const values = description.types.map(() => readValues(reader, count));
   const growth = description.series ? readGrowth(reader, description.series.keys.length) : [];
-  return { ...description, count, lines, frames, names, starts, stackLabels, values, growth };
+  return { ...description, count, lines, frames, names, starts, stackLabels, values, growth, live: JSON.parse(textOf('server') || 'null') };
 }
 
 /**

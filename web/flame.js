@@ -140,7 +140,7 @@ export class FlameView {
     this.cursor = null;
     /** @type {Uint8Array | null} */
     this.matches = null;
-    /** @type {number[]} */
+    /** @type {string[]} */
     this.modules = [];
 
     this.canvas.addEventListener('mousemove', (event) => {
@@ -244,11 +244,11 @@ export class FlameView {
     const { module } = report.lines[report.frames[tree.frameAt(node.stacks[0], node.depth)]];
     const hues = [26, 44, 168, 12, 92, 196];
     const shade = (Math.imul(node.name, 0x9e3779b1) >>> 29) - 4;
-    const hue = hues[this.moduleNumber(module) % hues.length] + shade * 1.5;
+    const hue = hues[this.moduleNumber(report.strings[module]) % hues.length] + shade * 1.5;
     return dark ? `hsl(${hue} 48% ${33 + shade}%)` : `hsl(${hue} ${hue > 60 ? 48 : 90}% ${75 + shade}%)`;
   }
 
-  /** @param {number} module */
+  /** @param {string} module */
   moduleNumber(module) {
     const known = this.modules.indexOf(module);
     return known < 0 ? this.modules.push(module) - 1 : known;

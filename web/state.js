@@ -8,6 +8,7 @@ const DEFAULTS = {
   invert: '',
   zoom: '', // the numbers of function names, from the root
   range: '', // two of the series' keys
+  end: '', // show the values at the end of the range, not their change
   sort: '-flat',
   function: '',
   stack: '',

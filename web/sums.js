@@ -9,6 +9,7 @@ import { amountText } from './amounts.js';
  * @property {Report} report
  * @property {number} metric
  * @property {[number, number] | null} range
+ * @property {boolean} isAtEnd of the range
  * @property {boolean} isChange
  * @property {Float64Array} values by stack
  * @property {number[]} stacks those that are not zero
@@ -47,6 +48,16 @@ function growthIn(report, [from, to]) {
 
 /**
  * @param {Report} report
+ * @param {number} key
+ */
+function valuesAt(report, key) {
+  const values = new Float64Array(report.count);
+  for (const { stack, history } of report.growth) values[stack] = history[key];
+  return values;
+}
+
+/**
+ * @param {Report} report
  * @param {State} state
  * @returns {Slice}
  */
@@ -54,7 +65,8 @@ export function makeSlice(report, state) {
   const range = parseRange(report, state.range);
   const named = report.types.findIndex((type) => type.name === state.metric);
   const metric = range || named < 0 ? report.metric : named;
-  const values = range ? growthIn(report, range) : report.values[metric];
+  const isAtEnd = range !== null && state.end !== '';
+  const values = !range ? report.values[metric] : isAtEnd ? valuesAt(report, range[1]) : growthIn(report, range);
   const label = report.labels.indexOf(state.label);
   /** @param {number} stack */
   const hasLabel = (stack) => label < 0 || Boolean(report.stackLabels[stack]?.includes(label));
@@ -68,10 +80,10 @@ export function makeSlice(report, state) {
     net += values[stack];
     whole += Math.abs(values[stack]);
   }
-  const isChange = report.isDiff || range !== null || net !== whole;
+  const isChange = (range ? !isAtEnd : report.isDiff) || net !== whole;
   /** @param {number} value */
   const text = (value) => amountText(value, report.types[metric].unit, isChange);
-  return { report, metric, range, isChange, values, stacks, net, whole, text, hasLabel };
+  return { report, metric, range, isAtEnd, isChange, values, stacks, net, whole, text, hasLabel };
 }
 
 /**

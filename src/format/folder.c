@@ -5,11 +5,15 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "format/format.h"
+
+#define LOCK_TRIES 100
 
 struct walk {
     struct source *source;
@@ -47,6 +51,30 @@ static struct error *list_files(const char *path, string_list *paths)
     closedir(folder);
     VEC_SORT(paths, compare_names);
     return NULL;
+}
+
+// `serve` deletes nothing while the folder is locked. It holds the lock itself only for a moment.
+static int hold_files(const char *folder)
+{
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (int i = 0; i < LOCK_TRIES && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         i++)
+        nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
+    return fd;
+}
+
+// `serve` keeps each type but the heap in a folder of its own.
+static struct error *explain_empty(const char *folder)
+{
+    static const char *const types[] = {"cpu", "threads", "mmap", "faults"};
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+        AUTO(string_list_free) string_list paths = {0};
+        AUTO(freep)
+        char *inner = xasprintf("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", types[i]);
+        if (!error_failed(list_files(inner, &paths)) && paths.count)
+            return error_new(ERR_FORMAT, "'%s' holds no profile, but '%s' does", folder, inner);
+    }
+    return error_new(ERR_FORMAT, "'%s' holds no profile; record some with --every", folder);
 }
 
 // The first file that can be read decides the metric, unless it was asked for.
@@ -163,14 +191,21 @@ struct error *folder_read(struct source *source, const char *folder, struct seri
                           char **ret_metric)
 {
     AUTO(string_list_free) string_list paths = {0};
-    TRY(list_files(folder, &paths));
+    AUTO(closep) int lock_fd = -1;
+    if (source->request->is_series) {
+        VEC_FOREACH (path, &source->request->paths)
+            string_list_add(&paths, "%s", *path);
+    } else {
+        lock_fd = hold_files(folder);
+        TRY(list_files(folder, &paths));
+    }
     AUTO(walk_free) struct walk walk = {.source = source, .series = xzalloc(sizeof(struct series))};
     walk.metric = source->request->metric ? xstrdup(source->request->metric) : NULL;
     VEC_FOREACH (path, &paths)
         survey(&walk, *path);
     if (!walk.series->points.count)
-        return error_new(ERR_FORMAT, "'%s' holds no profile%s", folder,
-                         paths.count ? " that can be used" : "; record some with --every");
+        return paths.count ? error_new(ERR_FORMAT, "'%s' holds no profile that can be used", folder)
+                           : explain_empty(folder);
 
     series_plan(walk.series, source->merger.profile->samples.count);
     warn_of_times(&walk);

@@ -1,13 +1,17 @@
 // The page: web/ as the build joined it, and the report inside as data. Names and other small
 // things are JSON. The stacks are a gzipped stream of numbers, which web/data.js reads.
+#include "format/html.h"
+
 #include <math.h>
 
+#include "base/base64.h"
 #include "base/embed.h"
 #include "base/gzip.h"
 #include "base/json.h"
 #include "format/format.h"
 #include "profile/stack.h"
 
+#define POLICY_MARK "default-src 'none';"
 #define DATA_MARK "<!-- report -->"
 
 EMBED(html_page, "generated/page.html");
@@ -156,19 +160,6 @@ static void put_report(byte_list *out, const struct report *report, struct inter
         put_growth(out, report->series, &order);
 }
 
-static void write_base64(FILE *out, const byte_list *bytes)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < bytes->count; at += 3) {
-        size_t count = MIN(bytes->count - at, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < count; i++)
-            group |= (uint32_t)bytes->items[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            putc_unlocked(i <= count ? digits[group >> (18 - 6 * i) & 0x3f] : '=', out);
-    }
-}
-
 static void write_table(struct json *json, const char *key, const struct intern *table)
 {
     json_begin(json, key, '[');
@@ -245,23 +236,37 @@ static void write_description(FILE *out, const struct report *report, const stru
     json_end(&json, '}');
 }
 
-struct error *format_write_html(const struct report *report, FILE *out)
+// Writes the page from *@at to the end of @mark.
+static void write_through(FILE *out, const unsigned char **at, const char *mark)
+{
+    const unsigned char *found = memmem(*at, (size_t)(html_page_end - *at), mark, strlen(mark));
+    fwrite(*at, 1, (size_t)(found - *at) + strlen(mark), out);
+    *at = found + strlen(mark);
+}
+
+struct error *html_write_live(const struct report *report, const char *live, FILE *out)
 {
     AUTO(intern_free) struct intern labels = {0};
     AUTO(vec_freep) byte_list numbers = {0};
     AUTO(vec_freep) byte_list packed = {0};
     put_report(&numbers, report, &labels);
     TRY(gzip_pack(numbers.items, numbers.count, &packed));
+    AUTO(freep) char *encoded = base64_encode(packed.items, packed.count);
 
-    const unsigned char *mark =
-        memmem(html_page, (size_t)(html_page_end - html_page), DATA_MARK, strlen(DATA_MARK));
-    fwrite(html_page, 1, (size_t)(mark - html_page), out);
+    const unsigned char *at = html_page;
+    write_through(out, &at, POLICY_MARK);
+    fputs(live ? " connect-src 'self';" : "", out);
+    write_through(out, &at, DATA_MARK);
     fputs("<script id=\"description\" type=\"application/json\">", out);
     write_description(out, report, &labels);
-    fputs("</script>\n<script id=\"numbers\" type=\"text/plain\">", out);
-    write_base64(out, &packed);
-    fputs("</script>", out);
-    mark += strlen(DATA_MARK);
-    fwrite(mark, 1, (size_t)(html_page_end - mark), out);
+    fprintf(out, "</script>\n<script id=\"numbers\" type=\"text/plain\">%s</script>", encoded);
+    if (live)
+        fprintf(out, "\n<script id=\"server\" type=\"application/json\">%s</script>", live);
+    fwrite(at, 1, (size_t)(html_page_end - at), out);
     return NULL;
+}
+
+struct error *format_write_html(const struct report *report, FILE *out)
+{
+    return html_write_live(report, NULL, out);
 }

@@ -111,7 +111,8 @@ struct error *report_load(const struct report_request *request, string_list *war
 {
     if (!request->paths.count)
         return error_new(ERR_USAGE, "name a profile, a folder of them, or - for standard input");
-    bool is_series = request->paths.count == 1 && is_folder(request->paths.items[0]);
+    bool is_series =
+        request->is_series || (request->paths.count == 1 && is_folder(request->paths.items[0]));
     if (request->view == VIEW_GROWTH && !is_series)
         return error_new(ERR_USAGE, "growth is of a series; name a folder, or compare with --base");
 

@@ -26,6 +26,7 @@ struct report_request {
     enum report_view view;
     uint64_t top;       // 0 for all, or REPORT_TOP_DEFAULT
     bool keeps_detail;  // see struct merger
+    bool is_series;     // the paths are the snapshots of a series, as a folder's files are
     bool needs_charted; // a series' charted stacks, at every snapshot
 
     /** Is offered each file first, and sets *@ret if it takes it. May be NULL. */

@@ -25,7 +25,12 @@ void store_free(struct store *store)
     free(store->last_path);
 }
 
-static void find_highest(struct store *store)
+static int compare_paths(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+void store_list(const struct store *store, string_list *paths)
 {
     AUTO(freep) char *copy = xasprintf("%s0", store->prefix);
     const char *start = file_base_name(store->prefix);
@@ -36,10 +41,19 @@ static void find_highest(struct store *store)
         const char *digits = entry->d_name + strlen(start);
         size_t length = strspn(digits, "0123456789");
         if (length <= MAX_DIGITS && strcmp(digits + length, SUFFIX) == 0)
-            store->number = MAX(store->number, strtoull(digits, NULL, 10));
+            string_list_add(paths, "%s%s", store->prefix, digits);
     }
     if (folder)
         closedir(folder);
+    VEC_SORT(paths, compare_paths);
+}
+
+static void find_highest(struct store *store)
+{
+    AUTO(string_list_free) string_list paths = {0};
+    store_list(store, &paths);
+    VEC_FOREACH (path, &paths)
+        store->number = MAX(store->number, strtoull(*path + strlen(store->prefix), NULL, 10));
 }
 
 static char *next_path(const struct store *store)
@@ -86,12 +100,16 @@ struct error *store_add(struct store *store, struct profile *profile)
     profile->duration_ns = 0;
     AUTO(vec_freep) byte_list bytes = {0};
     TRY(pprof_encode(profile, &bytes));
+    return store_add_encoded(store, &bytes);
+}
 
+struct error *store_add_encoded(struct store *store, const byte_list *bytes)
+{
     for (int attempt = 0;; attempt++) {
         if (attempt || !store->number)
             find_highest(store);
         AUTO(freep) char *path = next_path(store);
-        struct error *err = write_new(path, &bytes);
+        struct error *err = write_new(path, bytes);
         if (!err) {
             store->number++;
             free(store->last_path);

@@ -22,4 +22,10 @@ MUST_CHECK struct error *store_open(struct store *store, const char *folder, con
 /** Dates @profile at its end, with no duration, as that marks a snapshot to other tools. */
 MUST_CHECK struct error *store_add(struct store *store, struct profile *profile);
 
+/** The same for one that is encoded already. */
+MUST_CHECK struct error *store_add_encoded(struct store *store, const byte_list *bytes);
+
+/** Adds the paths of the files that are named as those of the series are, in order. */
+void store_list(const struct store *store, string_list *paths);
+
 void store_free(struct store *store);

@@ -1,0 +1,61 @@
+// What `heapsnap serve` has been asked to do. Each of its processes has a copy.
+#pragma once
+
+#include "base/units.h"
+#include "profile/labels.h"
+#include "record/recorder.h"
+#include "serve/address.h"
+
+/** The kinds of profile: each `enum record_type`, and then the stacks of the threads. */
+enum {
+    KIND_THREADS = RECORD_TYPE_COUNT,
+    KIND_COUNT
+};
+
+static inline const char *kind_name(unsigned kind)
+{
+    return kind == KIND_THREADS ? "threads" : record_types[kind].name;
+}
+
+/** KIND_COUNT if there is none. */
+static inline unsigned kind_named(const char *name)
+{
+    unsigned kind = 0;
+    while (kind < KIND_COUNT && strcmp(name, kind_name(kind)) != 0)
+        kind++;
+    return kind;
+}
+
+/** Only the destination is needed; the rest may be NULL. */
+struct push_config {
+    const char *destination; // a URL, or gcp:PROJECT; NULL for no pushes
+    const char *endpoint, *token_path, *ca_path, *tenant;
+};
+
+/** Its texts are borrowed. */
+struct serve_config {
+    pid_t pid; // or else the name
+    const char *name;
+    bool collects[KIND_COUNT]; // all the time; CPU time and threads can also be had on request
+    struct record_options record[RECORD_TYPE_COUNT];
+    struct labels labels;
+    uint64_t every_ns, duration_ns;
+
+    struct address address;
+    const char *token; // that clients must show, or NULL
+
+    const char *folder; // NULL to keep the series in memory
+    struct units_time_or_size keep;
+    struct push_config push;
+
+    /** Shows the user one line. */
+    PRINTF(1) void (*say)(const char *format, ...);
+};
+
+static inline unsigned config_first_kind(const struct serve_config *config)
+{
+    unsigned kind = 0;
+    while (kind + 1 < KIND_COUNT && !config->collects[kind])
+        kind++;
+    return kind;
+}
