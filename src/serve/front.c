@@ -179,7 +179,7 @@ static void wait_for_second(struct call *call, int64_t first_ns, int first_blob)
     int64_t left_us = (whole_ns - MIN(MAX(past_ns, 0), whole_ns)) / 1000;
     call->id = 0;
     call->first_blob = dup(first_blob);
-    evtimer_add(call->timer, &(struct timeval){left_us / 1000000, left_us % 1000000});
+    event_add(call->timer, &(struct timeval){left_us / 1000000, left_us % 1000000});
 }
 
 static void take_profile(struct call *call, int64_t time_ns, int blob)
