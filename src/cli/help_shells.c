@@ -1,5 +1,4 @@
 // Completion for bash and zsh. What an option takes is told from the name of its value.
-#include <ctype.h>
 #include <string.h>
 
 #include "base/embed.h"
@@ -7,6 +6,8 @@
 #include "cli/help.h"
 #include "format/format.h"
 #include "record/type.h"
+
+#define WORD_CHARS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 EMBED(help_bash_template, "generated/completion.bash");
 
@@ -54,7 +55,7 @@ static struct values values_of_option(const struct command_option *option)
 
     for (size_t bytes; *name; name += bytes + (name[bytes] == '|')) {
         bytes = strcspn(name, "|");
-        if (islower((unsigned char)*name))
+        if (strspn(name, WORD_CHARS) == bytes)
             string_list_add(&values.words, "%.*s", (int)bytes, name);
     }
     if (!values.words.count)
