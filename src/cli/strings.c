@@ -50,7 +50,7 @@ static struct error *set_max_memory(void *field, const char *value)
     TRY(units_parse_size(value, field));
     return *(uint64_t *)field >= STRINGS_LEAST_MEMORY_BYTES
                ? NULL
-               : error_new(ERR_USAGE, "it must be 16MiB or more");
+               : error_new(ERR_USAGE, "it must be 32MiB or more");
 }
 
 #define FIELD(name) offsetof(struct strings_settings, name)

@@ -2,12 +2,13 @@
 
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "strings/fold.h"
 
-#define OWN_BYTES (8 * MIB) // that heapsnap takes before it counts
+#define LATER_BYTES (4 * MIB) // for the code and the buffers that print the answer
 
 void strings_find_data(struct scan_source *source)
 {
@@ -27,10 +28,19 @@ static void finish_table(struct strings_table *table, uint64_t top)
     table->entries = counter_rank(table->counter, top, &table->count, &table->total_count);
 }
 
+// What heapsnap holds before it counts is mostly libraries, and so depends on the build.
+static uint64_t bytes_for_counting(uint64_t max_memory_bytes)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    uint64_t own_bytes = (uint64_t)usage.ru_maxrss * KIB + LATER_BYTES;
+    return max_memory_bytes - MIN(own_bytes, STRINGS_LEAST_MEMORY_BYTES / 4 * 3);
+}
+
 void strings_count(const struct scan_source *source, const struct scan_source *base,
                    const struct strings_options *options, struct strings_result *ret)
 {
-    uint64_t memory_bytes = options->max_memory_bytes - OWN_BYTES;
+    uint64_t memory_bytes = bytes_for_counting(options->max_memory_bytes);
     size_t cores = parallel_core_count(),
            threads = MIN(cores, memory_bytes / 4 / SCAN_THREAD_BYTES);
     memory_bytes = counter_share(memory_bytes - threads * SCAN_THREAD_BYTES, threads, options->top);

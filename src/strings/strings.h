@@ -6,7 +6,7 @@
 
 #include "strings/scan.h"
 
-#define STRINGS_LEAST_MEMORY_BYTES (16 * MIB)
+#define STRINGS_LEAST_MEMORY_BYTES (32 * MIB)
 #define STRINGS_MAX_TEXT_BYTES MIB
 
 struct strings_options {

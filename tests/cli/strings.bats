@@ -115,9 +115,9 @@ check_against_pipeline() { # FILE MIN_LENGTH [ENCODING GNU_FLAG]
         ask_target add 100
     done
     gcore
-    run -0 /usr/bin/time -f %M -o peak "$HEAPSNAP" strings core --max-memory 16MB -o strings.json
+    run -0 /usr/bin/time -f %M -o peak "$HEAPSNAP" strings core --max-memory 32MB -o strings.json
     assert_match "$output" 'approximate.*count of up to [0-9]{1,2} may be missing'
-    (($(<peak) < 16384))
+    (($(<peak) < 32768))
     assert_count strings 'the same every time' 600
     assert_count patterns 'session N of userN' 300
     assert_equal "$(jq .approximate strings.json)" true
