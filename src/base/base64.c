@@ -6,7 +6,8 @@
 
 char *base64_encode(const void *data, size_t bytes)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+    static const char digits[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
     char *text = xzalloc((bytes + 2) / 3 * 4 + 1), *out = text;
     for (size_t at = 0; at < bytes; at += 3) {
         size_t count = MIN(bytes - at, 3);

@@ -188,6 +188,7 @@ static void print_zsh_command(FILE *out, const struct command *command)
 
 void help_print_zsh(FILE *out)
 {
+    const char *default_name = commands[0]->name;
     fputs("#compdef heapsnap\n\n_heapsnap() {\n    local -a names=(\n", out);
     for (const struct command *const *command = commands; *command; command++) {
         fprintf(out, "        '%s:", (*command)->name);
@@ -207,7 +208,7 @@ void help_print_zsh(FILE *out)
             "        ((CURRENT--))\n"
             "    fi\n"
             "    case $name in\n",
-            commands[0]->name);
+            default_name);
     for (const struct command *const *command = commands; *command; command++)
         print_zsh_command(out, *command);
     fputs("    esac\n}\n\n"

@@ -44,7 +44,8 @@ static struct error *set_types(void *field, const char *value)
 static struct error *set_time(void *field, const char *value)
 {
     TRY(units_parse_time(value, field));
-    return *(uint64_t *)field < MIN_EVERY_NS ? error_new(ERR_USAGE, "it must be 50ms or more") : NULL;
+    return *(uint64_t *)field < MIN_EVERY_NS ? error_new(ERR_USAGE, "it must be 50ms or more")
+                                             : NULL;
 }
 
 static struct error *set_keep(void *field, const char *value)

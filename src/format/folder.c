@@ -191,12 +191,12 @@ struct error *folder_read(struct source *source, const char *folder, struct seri
                           char **ret_metric)
 {
     AUTO(string_list_free) string_list paths = {0};
-    AUTO(closep) int lock_fd = -1;
+    AUTO(closep)
+    __attribute__((unused)) int lock_fd = source->request->is_series ? -1 : hold_files(folder);
     if (source->request->is_series) {
         VEC_FOREACH (path, &source->request->paths)
             string_list_add(&paths, "%s", *path);
     } else {
-        lock_fd = hold_files(folder);
         TRY(list_files(folder, &paths));
     }
     AUTO(walk_free) struct walk walk = {.source = source, .series = xzalloc(sizeof(struct series))};

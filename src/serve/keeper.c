@@ -69,8 +69,8 @@ static void start_page(struct keeper *keeper)
 {
     while (keeper->pages.count && !keeper->renderer.pid) {
         AUTO(error_freep)
-        struct error *err =
-            worker_start(&keeper->renderer, &(struct worker_job){"heapsnap-page", render, keeper, {0}});
+        struct error *err = worker_start(
+            &keeper->renderer, &(struct worker_job){"heapsnap-page", render, keeper, {0}});
         if (err) {
             refuse(keeper, keeper->pages.items[0].id, 503, err->message);
             drop_first_page(keeper);

@@ -51,7 +51,8 @@ static struct error *add_change(struct outbox *outbox, unsigned kind, const char
     reshape_clamp(change); // Pyroscope drops a sample with a negative value whole
     if (is_split)
         reshape_keep_types(change, HEAP_ALLOC_BLOCKS, 2);
-    TRY(enqueue(outbox, (struct parcel){.kind = kind, .is_allocations = is_split}, subject, change));
+    TRY(enqueue(outbox, (struct parcel){.kind = kind, .is_allocations = is_split}, subject,
+                change));
     if (!is_split)
         return NULL;
 

@@ -88,9 +88,9 @@ static void choose_series(struct page *page, const shelf *list, const struct pag
             continue;
         if (facts->time_ns >= next_ns)
             next_ns += ALIGN_DOWN(facts->time_ns - next_ns, step_ns) + step_ns;
-        const char *name = add_input(
-            page, wanted.items[i],
-            wanted.items[i]->path ? xstrdup(wanted.items[i]->path) : xasprintf("snapshot %zu", i));
+        const char *name = add_input(page, wanted.items[i],
+                                     wanted.items[i]->path ? xstrdup(wanted.items[i]->path)
+                                                           : xasprintf("snapshot %zu", i));
         if (name)
             VEC_PUSH(&page->request.paths, name);
     }
@@ -152,7 +152,8 @@ static char *describe(const struct page *page, const struct archive *archive,
     json_string(&json, "trouble", request->text);
     const char *headline = !page->request.paths.count ? page->why_empty : "";
     json_string(&json, "whyEmpty", headline);
-    json_string(&json, "compared", page->request.base && !*headline ? page->request.paths.items[0] : "");
+    json_string(&json, "compared",
+                page->request.base && !*headline ? page->request.paths.items[0] : "");
     json_string(&json, "base", page->request.base ?: "");
     json_end(&json, '}');
     fclose(json.out);

@@ -54,7 +54,8 @@ static struct error *parse_path(const char *path, struct route *route)
     else if (text_starts_with(path, GPERFTOOLS_PREFIX))
         return find_profile(path + strlen(GPERFTOOLS_PREFIX), route);
     else
-        return error_new(ERR_UNSUPPORTED, "there is no such page; try /, " GO_PREFIX " or /metrics");
+        return error_new(ERR_UNSUPPORTED,
+                         "there is no such page; try /, " GO_PREFIX " or /metrics");
     return NULL;
 }
 

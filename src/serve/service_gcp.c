@@ -46,7 +46,8 @@ static struct error *check(const struct serve_config *config)
         return error_new(ERR_USAGE, "--service: Cloud Profiler takes only small letters and "
                                     "digits, with '-', '_' or '.' between them");
     size_t bytes = 0;
-    for (const struct label *label = labels->items; label < labels->items + labels->count; label++) {
+    for (const struct label *label = labels->items; label < labels->items + labels->count;
+         label++) {
         bytes += strlen(label->key) + strlen(label->value);
         if (!matches(label->key, KEY_PATTERN))
             return error_new(ERR_USAGE,
@@ -83,7 +84,8 @@ static void build(const struct serve_config *config, const struct parcel *parcel
                   struct service_request *ret)
 {
     const struct labels *labels = &config->labels;
-    AUTO(freep) char *path = xasprintf("/v2/projects/%s/profiles:createOffline", project_of(config));
+    AUTO(freep)
+    char *path = xasprintf("/v2/projects/%s/profiles:createOffline", project_of(config));
     ret->url = service_join(config->push.endpoint ?: ENDPOINT, path);
     ret->content_type = "application/json";
 
@@ -91,7 +93,8 @@ static void build(const struct serve_config *config, const struct parcel *parcel
     AUTO(freep) char *target = target_of(labels->service ?: parcel->subject);
     AUTO(freep) char *encoded = base64_encode(parcel->profile.items, parcel->profile.count);
     AUTO(freep)
-    char *duration = xasprintf("%.9fs", clock_seconds((uint64_t)(parcel->until_ns - parcel->from_ns)));
+    char *duration =
+        xasprintf("%.9fs", clock_seconds((uint64_t)(parcel->until_ns - parcel->from_ns)));
     size_t bytes;
     struct json json = {.out = open_memstream(&text, &bytes)};
     json_begin_row(&json, NULL);

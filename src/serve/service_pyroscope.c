@@ -18,7 +18,8 @@ static struct error *check(const struct serve_config *config)
     if (labels->service && labels->service[strspn(labels->service, NAME_CHARS)])
         return error_new(ERR_USAGE,
                          "--service: Pyroscope takes only letters, digits, '_', '.', '/' and '-'");
-    for (const struct label *label = labels->items; label < labels->items + labels->count; label++) {
+    for (const struct label *label = labels->items; label < labels->items + labels->count;
+         label++) {
         if (strchr(label->key, '-') || strpbrk(label->value, SEPARATORS))
             return error_new(ERR_USAGE,
                              "--label %s: Pyroscope takes no '-' in a key, and none of '" SEPARATORS
@@ -49,9 +50,9 @@ static void build(const struct serve_config *config, const struct parcel *parcel
     AUTO(freep) char *name = series_name(&config->labels, parcel->subject);
     AUTO(freep) char *encoded = evhttp_uriencode(name, -1, false);
     AUTO(freep) char *url = service_join(config->push.destination, "/ingest");
-    ret->url =
-        xasprintf("%s?name=%s&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=heapsnap", url,
-                  encoded, parcel->from_ns / (int64_t)NS_PER_S, parcel->until_ns / (int64_t)NS_PER_S);
+    ret->url = xasprintf(
+        "%s?name=%s&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=heapsnap", url, encoded,
+        parcel->from_ns / (int64_t)NS_PER_S, parcel->until_ns / (int64_t)NS_PER_S);
     ret->content_type = "application/octet-stream";
     VEC_APPEND(&ret->body, parcel->profile.items, parcel->profile.count);
 }

@@ -131,9 +131,9 @@ static void receive(struct supervisor *supervisor, enum role role)
     if (!wire_receive(worker->fd, &message, role == ROLE_KEEPER ? &blob : NULL)) {
         int status = worker_end(worker);
         if (!supervisor->is_closing && !supervisor->failure)
-            supervisor->config->say("warning: the %s ended (%s), and is started again",
-                                    role_names[role],
-                                    WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "by itself");
+            supervisor->config->say(
+                "warning: the %s ended (%s), and is started again", role_names[role],
+                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "by itself");
     } else if (message.type == WIRE_FAILURE) {
         if (!supervisor->failure)
             supervisor->failure =

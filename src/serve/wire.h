@@ -17,9 +17,9 @@ enum wire_type {
     WIRE_SNAPSHOT, // to an agent, which sends a profile
     WIRE_PROFILE,  // from an agent, and on to the keeper and the pusher
     WIRE_FIGURES,  // for the metrics
-    WIRE_FAILURE, // a worker's last word
+    WIRE_FAILURE,  // a worker's last word
     WIRE_TOKEN,    // the pusher asks, and gets the open file or else a text
-    WIRE_FLUSH, // to the pusher: send what is left, and end
+    WIRE_FLUSH,    // to the pusher: send what is left, and end
 };
 
 /** For the recording that is going on. */
