@@ -23,6 +23,16 @@ struct error *labels_set_service(struct labels *labels, const char *name)
     return NULL;
 }
 
+// Prometheus has only '_', and refuses a whole scrape in which two keys are the same.
+static bool look_alike(const char *left, const char *right)
+{
+    for (; *left && *right; left++, right++) {
+        if (*left != *right && !(strchr("_.-", *left) && strchr("_.-", *right)))
+            return false;
+    }
+    return *left == *right;
+}
+
 struct error *labels_add(struct labels *labels, const char *text)
 {
     size_t key_bytes = strspn(text, TEXT_PORTABLE_CHARS);
@@ -38,8 +48,12 @@ struct error *labels_add(struct labels *labels, const char *text)
     struct label label = {.value = text + key_bytes + 1};
     memcpy(label.key, text, key_bytes);
     TRY(check_value(label.value));
-    if (labels_find(labels, label.key))
-        return error_new(ERR_USAGE, "'%s' is given twice", label.key);
+    for (size_t i = 0; i < labels->count; i++) {
+        if (look_alike(labels->items[i].key, label.key))
+            return error_new(ERR_USAGE, "'%s' is given twice%s", label.key,
+                             labels_find(labels, label.key) ? ""
+                                                            : "; '_', '.' and '-' count alike");
+    }
     if (labels->count == LABELS_MAX)
         return error_new(ERR_USAGE, "there may be at most %d labels", LABELS_MAX);
     labels->items[labels->count++] = label;

@@ -36,7 +36,7 @@ struct push_config {
 struct serve_config {
     pid_t pid; // or else the name
     const char *name;
-    bool collects[KIND_COUNT]; // all the time; CPU time and threads can also be had on request
+    bool collects[KIND_COUNT]; // all the time
     struct record_options record[RECORD_TYPE_COUNT];
     struct labels labels;
     uint64_t every_ns, duration_ns;
@@ -51,6 +51,12 @@ struct serve_config {
     /** Shows the user one line. */
     PRINTF(1) void (*say)(const char *format, ...);
 };
+
+/** CPU time and threads can be had on request, even if they are not collected all the time. */
+static inline bool config_offers(const struct serve_config *config, unsigned kind)
+{
+    return config->collects[kind] || kind == RECORD_CPU || kind == KIND_THREADS;
+}
 
 static inline unsigned config_first_kind(const struct serve_config *config)
 {

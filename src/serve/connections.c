@@ -2,7 +2,7 @@
 
 #include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <stdbool.h>
+#include <poll.h>
 
 #define REQUEST_SECONDS 10
 #define REPLY_SECONDS 60
@@ -119,4 +119,11 @@ void connections_begin_reply(struct connections *connections, struct evhttp_requ
         return;
     connection->is_held = false;
     evtimer_add(connection->timer, &(struct timeval){.tv_sec = REPLY_SECONDS});
+}
+
+bool connections_is_abandoned(const struct connections *connections, struct evhttp_request *request)
+{
+    const struct connection *connection = find(connections, request);
+    return !connection ||
+           poll(&(struct pollfd){bufferevent_getfd(connection->stream), POLLRDHUP, 0}, 1, 0) > 0;
 }

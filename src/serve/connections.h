@@ -4,6 +4,7 @@
 #pragma once
 
 #include <event2/http.h>
+#include <stdbool.h>
 
 #include "base/vec.h"
 
@@ -19,3 +20,7 @@ void connections_watch(struct connections *connections, struct evhttp *http);
  *  connections_begin_reply(). */
 void connections_hold(struct connections *connections, struct evhttp_request *request);
 void connections_begin_reply(struct connections *connections, struct evhttp_request *request);
+
+/** Whether the client of a request that is held has closed its end. */
+bool connections_is_abandoned(const struct connections *connections,
+                              struct evhttp_request *request);

@@ -229,12 +229,38 @@ static void on_answer(evutil_socket_t fd, short what __attribute__((unused)), vo
         end_with_blob(call, blob, call->route.action == ROUTE_PAGE ? HTML_TYPE : METRICS_TYPE);
 }
 
+// Or a few interrupted runs of pprof would keep everyone else out for minutes.
+static void end_abandoned_calls(struct front *front)
+{
+    for (size_t i = front->calls.count; i-- > 0;) {
+        struct call *call = front->calls.items[i];
+        if (call->route.seconds && connections_is_abandoned(&front->connections, call->request))
+            end_with_text(call, 503, "the client has closed its end");
+    }
+}
+
 static bool has_room(const struct front *front, const struct route *route)
 {
     size_t timed = 0;
     VEC_FOREACH (call, &front->calls)
         timed += (*call)->route.seconds != 0;
     return front->calls.count < MAX_CALLS && (!route->seconds || timed < MAX_TIMED_CALLS);
+}
+
+static void begin_call(struct front *front, struct evhttp_request *request,
+                       const struct route *route)
+{
+    if (!has_room(front, route))
+        end_abandoned_calls(front);
+    if (!has_room(front, route)) {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
+        reply_text(front, request, 503, "too many requests are in progress");
+        return;
+    }
+    struct call *call = xzalloc(sizeof(*call));
+    *call = (struct call){front, request, *route, 0, -1, evtimer_new(front->base, on_timer, call)};
+    VEC_PUSH(&front->calls, call);
+    ask(call);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
@@ -257,15 +283,8 @@ static void on_request(struct evhttp_request *request, void *context)
         AUTO(freep) char *index = route_index(front->config);
         evbuffer_add(evhttp_request_get_output_buffer(request), index, strlen(index));
         reply(front, request, HTTP_OK, HTML_TYPE);
-    } else if (!has_room(front, &route)) {
-        evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
-        reply_text(front, request, 503, "too many requests are in progress");
     } else {
-        struct call *call = xzalloc(sizeof(*call));
-        *call =
-            (struct call){front, request, route, 0, -1, evtimer_new(front->base, on_timer, call)};
-        VEC_PUSH(&front->calls, call);
-        ask(call);
+        begin_call(front, request, &route);
     }
 }
 

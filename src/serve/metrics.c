@@ -113,9 +113,9 @@ void metrics_write(FILE *out, const struct target *target, const struct keeper_f
         write_process(out, target);
     write_recordings(out, target);
     write_one(out, "thread_pauses_total", "Pauses of the process to read its threads.",
-              target->pauses);
+              target->feeds[KIND_THREADS].pauses);
     write_one(out, "thread_pause_seconds_total", "The length of those pauses.",
-              target->pause_seconds);
+              target->feeds[KIND_THREADS].pause_seconds);
     write_one(out, "stored_snapshots", "Snapshots in the series.", keeper->snapshots);
     write_one(out, "stored_bytes", "The size of the series.", keeper->bytes);
     write_one(out, "store_failures_total", "Snapshots that could not be stored.", keeper->failures);

@@ -108,6 +108,7 @@ static void push_first(struct pusher *pusher, const char *token)
     struct service_request request = {0};
     struct post_result result;
     pusher->outbox.service->build(pusher->config, pusher->outbox.parcels.items, &request);
+    send_figures(pusher); // it may hang until heapsnap ends
     poster_send(pusher->poster, &request, token, &result);
     free(request.url);
     free(request.body.items);

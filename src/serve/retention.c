@@ -17,18 +17,29 @@ static double worth(const shelf *list, size_t index)
                 1e9);
 }
 
+// So that a kind which is no longer collected grows old too.
+static int64_t newest_of_all(const shelf *shelves, size_t count)
+{
+    int64_t newest_ns = 0;
+    for (const shelf *list = shelves; list < shelves + count; list++) {
+        if (list->count)
+            newest_ns = MAX(newest_ns, list->items[list->count - 1].facts.time_ns);
+    }
+    return newest_ns;
+}
+
 bool retention_choose(const shelf *shelves, size_t count, struct units_time_or_size keep,
                       size_t *ret_shelf, size_t *ret_index)
 {
     uint64_t bytes = 0;
     double least = INFINITY;
+    int64_t now_ns = newest_of_all(shelves, count);
     for (size_t i = 0; i < count; i++) {
         const shelf *list = &shelves[i];
         VEC_FOREACH (stored, list)
             bytes += stored->bytes;
         for (size_t index = 0; index + 1 < list->count; index++) {
-            int64_t age_ns =
-                list->items[list->count - 1].facts.time_ns - list->items[index].facts.time_ns;
+            int64_t age_ns = now_ns - list->items[index].facts.time_ns;
             double value = keep.ns && (uint64_t)age_ns > keep.ns ? -1 : worth(list, index);
             if (value < least) {
                 least = value;

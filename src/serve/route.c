@@ -127,7 +127,7 @@ char *route_index(const struct serve_config *config)
           "<link rel=\"icon\" href=\"data:,\">\n<h1>Profiles</h1>\n<dl>\n",
           out);
     for (const struct named_profile *at = profiles; at < profiles + ARRAY_SIZE(profiles); at++) {
-        if (config->collects[at->kind] || at->kind == RECORD_CPU || at->kind == KIND_THREADS)
+        if (config_offers(config, at->kind))
             fprintf(out,
                     "<dt><a href=\"" GO_PREFIX "%s\">%s</a> (<a href=\"" GO_PREFIX
                     "%s?debug=1\">as text</a>)<dd>%s\n",

@@ -253,7 +253,7 @@ struct error *supervisor_run(struct serve_config *config, struct supervisor_sign
         .workers = {WORKER_NONE, WORKER_NONE, WORKER_NONE},
     };
     TRY(target_open(&supervisor.target, config,
-                    (struct target_hooks){&supervisor, pass_answer, pass_profile}));
+                    (struct feed_hooks){&supervisor, pass_answer, pass_profile}));
     TRY(address_listen(&config->address, &supervisor.listen_fd));
     if (config->folder)
         TRY(archive_claim(config, &supervisor.lock_fd));

@@ -1,37 +1,10 @@
-// The process that is being profiled, through its restarts, and the agents on it. It hands each
-// profile to whoever asked for it, and limits how often the process is paused.
+// The process that is being profiled, through its restarts, with a feed for each kind of profile.
 #pragma once
 
-#include "serve/agent.h"
-
-typedef VEC(uint64_t) id_list;
-
-/** One kind of profile. */
-struct feed {
-    struct worker agent;
-    bool is_ready, is_stopping; // the agent has attached; it has been told to let go
-    bool is_busy;               // a profile is on its way
-    bool is_due, is_for_series; // one is wanted for the series; that on its way is
-    id_list waiting, serving;   // requests for the next profile, and for that on its way
-    uint64_t asked_ns, rest_until_ns, lease_until_ns;
-
-    int last_blob; // of threads, to answer with while they may not be paused; or -1
-    char *failure; // why there is no profile, or NULL
-    bool has_failed_now, has_ever_worked;
-    unsigned failures; // in a row
-    struct recording_figures figures;
-    char method[96]; // such as "glibc, gate engine"
-};
-
-struct target_hooks {
-    void *context;
-    void (*answer)(void *context, const struct wire_message *answer, int blob);
-    void (*keep)(void *context, const struct wire_message *profile, int blob); // for the series
-};
+#include "serve/feed.h"
 
 struct target {
     const struct serve_config *config;
-    struct target_hooks hooks;
     struct process *process; // NULL while there is none
     struct feed feeds[KIND_COUNT];
     int64_t run_ns;
@@ -41,13 +14,13 @@ struct target {
 
     bool is_ending, is_too_costly;
     struct error *failure;
-    double attaches, pauses, pause_seconds;
+    double attaches;
 };
 
 /** Fails if the process cannot be opened. One that is named and not running is waited for.
  *  @target is to be freed in any case. */
 MUST_CHECK struct error *target_open(struct target *target, const struct serve_config *config,
-                                     struct target_hooks hooks);
+                                     struct feed_hooks hooks);
 void target_free(struct target *target);
 
 /** Does what is due, and returns when it wants to be called again at the latest. */
