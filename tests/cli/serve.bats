@@ -142,10 +142,10 @@ fetch_while_churning() { # PROFILE BLOCKS
     assert_near "$(metric target_resident_bytes)" $(($(target_status VmRSS) * 1024)) 500000
     assert_match "$(metric 'overhead_ratio{type="heap"}')" '^0\.[0-9]+$'
     assert_equal "$(metric 'lost_samples_total{type="heap"}')" 0
-    get /metrics >metrics
-    promtool check metrics <metrics
-    grep -qF 'label_app_version="1 \"x\" \\y"} 1' metrics
-    run ! grep -q $'\e' metrics serve.err
+    get /metrics >scraped
+    promtool check metrics <scraped
+    grep -qF 'label_app_version="1 \"x\" \\y"} 1' scraped
+    run ! grep -q $'\e' scraped serve.err
 }
 
 @test "-n waits for the daemon, and attaches again after each restart" {

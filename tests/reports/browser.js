@@ -5,7 +5,7 @@ import { pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
 
 /**
- * @param {string} path
+ * @param {string} path or the address of a live page
  * @param {(page: import('playwright-core').Page, url: string) => Promise<void>} use
  */
 export async function withPage(path, use) {
@@ -13,7 +13,7 @@ export async function withPage(path, use) {
   const browser = await chromium.launch({ executablePath, headless: false, args: ['--headless', '--disable-gpu'] });
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
-    const url = pathToFileURL(path).href;
+    const url = path.startsWith('http://') ? path : pathToFileURL(path).href;
     /** @type {string[]} */
     const problems = [];
     page.setDefaultTimeout(60000);
