@@ -62,7 +62,7 @@ bool wire_receive(int fd, struct wire_message *ret, int *ret_blob)
     // A peer that ends with a message unread causes one error, ahead of what it had sent.
     ssize_t bytes;
     do
-        bytes = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+        bytes = recvmsg(fd, &header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
     while (bytes < 0 && (errno == EINTR || errno == ECONNRESET));
 
     AUTO(closep) int blob = -1;

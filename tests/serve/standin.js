@@ -108,7 +108,7 @@ function take({ method, url, headers }, body) {
   return { ...facts, path, samples: samples.length, ...Object.fromEntries(totals) };
 }
 
-/** @type {http.RequestListener} */
+/** @type {(request: http.IncomingMessage, response: http.ServerResponse) => Promise<void>} */
 async function answer(request, response) {
   const body = await buffer(request);
   /** @param {object} facts */
