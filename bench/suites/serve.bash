@@ -60,6 +60,7 @@ slowest() { # FILE
 
 taskset -cp 1 $$ >/dev/null
 table "serve on redis, SET with -P 16" Tool "Alone, ns a request" "Added CPU time" Range
+compare "heapsnap record" "$ROUNDS" attached attach_heapsnap
 compare "heapsnap serve, just attached" "$ROUNDS" attached attach_and_scrape
 target "At most 5 % more CPU time a request" "$added %" "$added <= 5"
 
@@ -91,7 +92,7 @@ target "Every scrape is answered" "$failed of $(wc -l <scrapes) failed; the slow
 
 # The server closes these after 10 s.
 for kind in idle:70 slow:70 deaf:60; do
-    background "${kind%:*}.log" node "$BENCH/../tests/serve/crowd.js" "$url/debug/pprof/heap" "${kind%:*}" "${kind#*:}"
+    background "${kind%:*}.log" node "$BENCH/../tests/serve/crowd.js" "$url/debug/pprof/allocs" "${kind%:*}" "${kind#*:}"
 done
 for kind in idle slow deaf; do
     wait_for grep -q connected $kind.log

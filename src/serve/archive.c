@@ -133,6 +133,24 @@ void archive_close(struct archive *archive)
     }
 }
 
+static void unshelve(shelf *list, size_t index)
+{
+    struct stored *stored = &list->items[index];
+    stored_free(stored);
+    memmove(stored, stored + 1, (--list->count - index) * sizeof(*stored));
+}
+
+void archive_forget_missing(struct archive *archive)
+{
+    for (shelf *list = archive->shelves; list < archive->shelves + KIND_COUNT; list++) {
+        for (size_t i = list->count; i-- > 0;) {
+            const char *path = list->items[i].path;
+            if (path && access(path, F_OK) != 0 && errno == ENOENT)
+                unshelve(list, i);
+        }
+    }
+}
+
 // Someone may have put a file of their own in its place.
 static void discard(shelf *list, size_t index)
 {
@@ -140,8 +158,7 @@ static void discard(shelf *list, size_t index)
     if (stored->path && read_mark(stored->path, &found) &&
         found.facts.time_ns == stored->facts.time_ns)
         unlink(stored->path);
-    stored_free(stored);
-    memmove(stored, stored + 1, (--list->count - index) * sizeof(*stored));
+    unshelve(list, index);
 }
 
 // `report` holds a shared lock on the folder that it reads.
@@ -169,6 +186,19 @@ static void thin(struct archive *archive)
     }
 }
 
+// The folder may have been deleted, or the disk too full to make it.
+static struct error *write_file(struct archive *archive, unsigned kind, const byte_list *bytes)
+{
+    struct store *store = &archive->stores[kind];
+    struct error *err = store_add_encoded(store, bytes);
+    if (!err || err->errnum != ENOENT)
+        return err;
+    error_free(err);
+    store_free(store);
+    TRY(open_store(archive->config, kind, store));
+    return store_add_encoded(store, bytes);
+}
+
 struct error *archive_add(struct archive *archive, unsigned kind,
                           const struct snapshot_facts *facts, int blob)
 {
@@ -180,7 +210,8 @@ struct error *archive_add(struct archive *archive, unsigned kind,
     if (archive->config->folder) {
         AUTO(vec_freep) byte_list marked = {0};
         add_mark(&marked, &profile, facts);
-        TRY(store_add_encoded(&archive->stores[kind], &marked));
+        archive_forget_missing(archive);
+        TRY(write_file(archive, kind, &marked));
         stored.path = xstrdup(archive->stores[kind].last_path);
         stored.bytes = ALIGN_UP(marked.count, PAGE_BYTES);
     } else {

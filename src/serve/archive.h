@@ -26,5 +26,8 @@ void archive_close(struct archive *archive);
 MUST_CHECK struct error *archive_add(struct archive *archive, unsigned kind,
                                      const struct snapshot_facts *facts, int blob);
 
+/** Drops the snapshots whose files someone else has deleted. */
+void archive_forget_missing(struct archive *archive);
+
 /** A copy of a snapshot, in a blob. */
 MUST_CHECK struct error *archive_fetch(const struct stored *stored, int *ret_blob);

@@ -8,11 +8,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "format/format.h"
 #include "serve/access.h"
 #include "serve/connections.h"
-#include "serve/reshape.h"
-#include "serve/route.h"
+#include "serve/convert.h"
 
 #define MAX_HEADER_BYTES (16 * KIB)
 #define MAX_CALLS 64
@@ -28,6 +26,7 @@ struct front {
     int listen_fd, fd;
     struct event_base *base;
     struct connections connections;
+    struct converter converter;
     VEC(struct call *) calls;
     uint64_t last_id;
 };
@@ -137,40 +136,6 @@ static void on_timer(evutil_socket_t fd __attribute__((unused)), short what __at
         ask(call);
 }
 
-static struct error *write_text(const struct profile *profile, int *ret_blob)
-{
-    AUTO(string_list_free) string_list warnings = {0};
-    AUTO(report_freep) struct report *report = NULL;
-    TRY(report_of_profile(&(struct report_request){.top = REPORT_TOP_DEFAULT}, profile, &warnings,
-                          &report));
-    AUTO(freep) char *text = NULL;
-    size_t bytes;
-    FILE *out = open_memstream(&text, &bytes);
-    struct error *err = format_write_text(report, out);
-    fclose(out);
-    return err ? err : blob_of_bytes(text, bytes, ret_blob);
-}
-
-static struct error *convert(const struct call *call, int blob, int *ret_blob)
-{
-    AUTO(profile_freep) struct profile *profile = NULL;
-    TRY(blob_read_profile(blob, &profile));
-    if (call->first_blob >= 0) {
-        AUTO(profile_freep) struct profile *before = NULL, *after = TAKE(profile);
-        TRY(blob_read_profile(call->first_blob, &before));
-        if (before->run_ns != after->run_ns)
-            return error_new(ERR_GONE, "the recording began anew within those seconds; ask again");
-        TRY(reshape_change(before, after, 0, &profile));
-        AUTO(freep)
-        char *note = xasprintf("Change: over %s; the other notes are of the whole recording",
-                               units_time((uint64_t)MAX(profile->duration_ns, 0)).text);
-        VEC_PUSH(&profile->comments, profile_intern(profile, note));
-    }
-    if (call->route.shows_allocs)
-        profile->default_type = profile_intern(profile, "alloc_space");
-    return call->route.is_text ? write_text(profile, ret_blob) : blob_of_profile(profile, ret_blob);
-}
-
 // The seconds count from when the first profile was taken, not from when its frames had names.
 static void wait_for_second(struct call *call, int64_t first_ns, int first_blob)
 {
@@ -190,17 +155,17 @@ static void take_profile(struct call *call, int64_t time_ns, int blob)
         return;
     }
     AUTO(closep) int converted = -1;
-    if (route->seconds || route->shows_allocs || route->is_text) {
-        AUTO(error_freep) struct error *err = convert(call, blob, &converted);
-        if (err) {
-            end_with_text(call, err->code == ERR_GONE ? 503 : 500, err->message);
-            return;
-        }
+    AUTO(error_freep)
+    struct error *err =
+        convert_for_route(&call->front->converter, route, call->first_blob, blob, &converted);
+    if (err) {
+        end_with_text(call, err->code == ERR_GONE ? 503 : 500, err->message);
+        return;
     }
     if (!route->is_text)
         evhttp_add_header(evhttp_request_get_output_headers(call->request), "Content-Disposition",
                           "attachment; filename=\"profile.pb.gz\"");
-    end_with_blob(call, converted >= 0 ? converted : blob, route->is_text ? TEXT_TYPE : PPROF_TYPE);
+    end_with_blob(call, converted, route->is_text ? TEXT_TYPE : PPROF_TYPE);
 }
 
 static void on_answer(evutil_socket_t fd, short what __attribute__((unused)), void *context)

@@ -68,6 +68,7 @@ static void drop_first_page(struct keeper *keeper)
 static void start_page(struct keeper *keeper)
 {
     while (keeper->pages.count && !keeper->renderer.pid) {
+        archive_forget_missing(&keeper->archive);
         AUTO(error_freep)
         struct error *err = worker_start(
             &keeper->renderer, &(struct worker_job){"heapsnap-page", render, keeper, {0}});

@@ -46,6 +46,9 @@ fetch_while_churning() { # PROFILE BLOCKS
         assert_equal "$(pprof_flat inuse_space leak_here)" "$leaked"
     done
     assert_equal "$(pprof_flat alloc_space churn)" "$churned"
+    ask_target churn 500
+    fetch allocs
+    assert_equal "$(pprof_flat alloc_space churn)" $((2 * churned))
     refute_match "$(pprof -raw)" 'bytes:\[' # Alloy matches samples by their labels too
 
     assert_match "$(get /debug/pprof/heap?debug=1)" '19.5 KiB .* leak_here'

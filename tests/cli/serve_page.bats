@@ -12,7 +12,7 @@ browse() { # SCENARIO
     start_exact_server --dir series --label version=1 --type threads,heap
     ask_target leak 100
     stop_server
-    start_exact_server --dir series --label 'version=2 <b>'
+    start_exact_server --dir series --label 'version=2 </script><b>'
     wait_for metric_reaches stored_snapshots 4
     for _ in 1 2 3; do
         ask_target leak 100

@@ -27,6 +27,19 @@ sums() { # FOLDER
     assert_equal "$(pprof_flat inuse_space leak_here)" 80000
 }
 
+@test "files and folders that someone deletes are forgotten, and the series goes on" {
+    start_target leak
+    start_server --dir series
+    take_snapshot
+    rm series/heap.000001.pb.gz
+    refute_match "$(get /)" heap.000001
+    rm -r series
+    kill -USR1 "$server"
+    wait_for has_file 1
+    wait_for sh -c "curl -s $url/metrics | grep -qx 'heapsnap_stored_snapshots 1'"
+    refute_match "$(<serve.err)" warning
+}
+
 @test "--keep SIZE thins the series, keeps both its ends, and deletes only its own files" {
     start_target leak
     "$HEAPSNAP" -p "$target" --duration 120ms --every 50ms -o series >heapsnap.out 2>&1

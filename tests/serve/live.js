@@ -36,7 +36,7 @@ const SCENARIOS = {
     await shows(page, '#live-status', /^A time in the past/);
 
     await page.selectOption('#live-base', { index: 2 });
-    await shows(page, '#headline', /2 <b>, build .*, against 1, build/);
+    await shows(page, '#headline', /2 <\/script><b>, build .*, against 1, build/);
     await shows(page, '#summary', /since the base: \+39.1 KiB/);
 
     await load(page, address);
