@@ -36,6 +36,12 @@ given_two_profiles() {
     "$HEAPSNAP" -p "$target" --duration 200ms -o after.pb.gz
 }
 
+given_a_server() {
+    : >serve.log
+    background nsenter --net="/proc/$network/ns/net" "$HEAPSNAP" serve -p "$target" 2>serve.log
+    wait_for grep -q '^heapsnap: recording' serve.log
+}
+
 given_a_cgo_profile() {
     start_go native
     "$HEAPSNAP" -p "$target" --duration 100ms
