@@ -83,6 +83,7 @@ static void decode_function(const struct golang *go, const char *name, instructi
     if (!pclntab_find_named(go->table, name, &function))
         return;
     size_t size = MIN(function.end - function.entry, MAX_FUNCTION_BYTES);
+    size = MIN(size, go->program.binary->file_bytes);
     AUTO(freep) uint8_t *bytes = xzalloc(size + 1);
     pclntab_read(go->table, function.entry, bytes, size);
 

@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 
@@ -23,6 +24,9 @@ void binary_format_build_id(const void *id, ssize_t bytes, char *ret)
 
 static void read_headers(struct binary *binary)
 {
+    struct stat info;
+    binary->file_bytes = fstat(binary->fd, &info) == 0 ? (uint64_t)info.st_size : 0;
+
     GElf_Phdr segment;
     for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(binary->elf, i, &segment); i++) {
         VEC_PUSH(&binary->segments, segment);
@@ -99,7 +103,7 @@ uint64_t binary_file_offset(const struct binary *binary, uint64_t addr)
 const struct x86_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias)
 {
     const GElf_Phdr *segment = binary_code_segment(binary, addr);
-    if (!segment || segment->p_filesz > MAX_CODE_BYTES)
+    if (!segment || segment->p_filesz > MIN(binary->file_bytes, MAX_CODE_BYTES))
         return NULL;
     if (binary->code.bytes && binary->code.addr == segment->p_vaddr + bias)
         return &binary->code;

@@ -10,6 +10,7 @@
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 #define MAX_FUNCTIONS (1 << 22)
+#define LEAST_FUNCTION_BYTES 48 // of its index entry and its record
 #define MAX_SECTION_BYTES (256 * MIB)
 
 struct header {
@@ -84,7 +85,9 @@ static bool take_module(struct pclntab *table, const uint64_t *words)
         return false;
     pclntab_read(table, addr, &header, sizeof(header));
     if (header.magic != (table->release < 20 ? MAGIC_1_18 : MAGIC_1_20) || header.names != names ||
-        header.pointer_bytes != 8 || header.function_count > MAX_FUNCTIONS ||
+        header.pointer_bytes != 8 ||
+        header.function_count >
+            MIN(table->binary->file_bytes / LEAST_FUNCTION_BYTES, MAX_FUNCTIONS) ||
         !binary_code_segment(table->binary, words[MODULE_TEXT]))
         return false;
 
@@ -107,7 +110,7 @@ struct error *pclntab_locate(struct pclntab *table)
     GElf_Shdr section;
     if ((binary_find_section(table->binary, ".go.module", &section) ||
          binary_find_section(table->binary, ".noptrdata", &section)) &&
-        section.sh_size <= MAX_SECTION_BYTES) {
+        section.sh_size <= MIN(table->binary->file_bytes, MAX_SECTION_BYTES)) {
         size_t count = section.sh_size / 8;
         AUTO(freep) uint64_t *words = xcalloc(count + 1, sizeof(*words));
         binary_read_relocated(table->binary, section.sh_addr, words, count);

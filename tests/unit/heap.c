@@ -5,6 +5,10 @@
 
 #define BLOCKS 3000
 
+// A sanitizer replaces malloc and free, but not these.
+void *__libc_calloc(size_t count, size_t item_bytes);
+void __libc_free(void *block);
+
 static void *blocks[BLOCKS];
 static int64_t least_blocks = INT64_MAX;
 
@@ -36,10 +40,10 @@ static uint64_t offset_of(const struct image *image, uint64_t addr)
 TEST(a_damaged_heap_is_walked_within_its_bounds)
 {
     for (size_t i = 0; i < BLOCKS; i++)
-        blocks[i] = xzalloc(1 + random_below(i % 2 ? 40 : 200));
+        blocks[i] = __libc_calloc(1, 1 + random_below(i % 2 ? 40 : 200));
     uint64_t low = (uint64_t)blocks[BLOCKS / 2], high = low + 20000;
     for (size_t i = 0; i < BLOCKS; i += 3)
-        free(TAKE(blocks[i]));
+        __libc_free(TAKE(blocks[i]));
 
     AUTO(closep) int fd = make_sample_core();
     AUTO(image_closep) struct image *image = NULL;
