@@ -213,6 +213,15 @@ fetch_while_churning() { # PROFILE BLOCKS
     assert_equal "$(ask_target entry-bytes)" "$before"
 }
 
+@test "past --max-overhead it keeps what it has, and exits with 4" {
+    start_target leak
+    ask_target spin
+    start_server --sample all --max-overhead 5 --dir series
+    wait_for_server 4
+    has_said 'stopped early: the cost passed --max-overhead 5 %'
+    assert_match "$("$HEAPSNAP" report series --metric alloc_space)" churn
+}
+
 @test "mistakes in the command are named" {
     start_target leak
     while IFS='|' read -r code flags expected; do

@@ -106,6 +106,7 @@ crowd_has() { # COUNT LINE
     wait_for crowd_has 188 closed
     wait_for answers 200 /debug/pprof/heap
     (($(find "/proc/$(worker http)/fd" -lname 'socket:*' | wc -l) <= 512 + 5))
+    run ! crowd_has 700 closed # as they would be, had they only timed out
     refute_match "$(<serve.err)" warning
 }
 
