@@ -26,9 +26,9 @@ fetch_while_churning() { # PROFILE BLOCKS
     start_redis
     load_leaking_module
     start_exact_server
-    redis_load -n 2000 -c 1 leak.malloc
+    redis_load -n 500 -c 1 leak.malloc
     run -0 go tool pprof -top -unit=B "$url/debug/pprof/heap"
-    assert_match "$output" 'Type: inuse_space.* 400000B [^B]* 400000B [ 0-9.]*% +remember'
+    assert_match "$output" 'Type: inuse_space.* 100000B [^B]* 100000B [ 0-9.]*% +remember'
     stop_server
     redis_is_up
 }

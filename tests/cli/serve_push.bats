@@ -107,12 +107,12 @@ leak_a_little() {
     echo 100000 >max-bytes
     start_exact_server --push "http://$service" --stack-bytes 2k
     leaked=$(ask_target leak 17000)
+    wait_for metric_reaches 'stacks{type="heap"}' 17000
     take_snapshot
     wait_for has_taken 1
     assert_equal "$(requests 'map(.status) | unique')" '[200,413]'
     assert_equal "$(requests '.[-1].inuse_space')" "$leaked"
     zgrep -qF '[other stacks]' pushed/1.pb.gz
-    assert_equal "$(metric 'stacks{type="heap"}')" 17000
 }
 
 @test "a service that hangs holds up neither the recording nor a scrape" {
