@@ -5,7 +5,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define GZIP_WINDOW_BITS (15 + 16) // 16 asks zlib for a gzip header
 #define CHUNK_BYTES (64 * KIB)
 
 struct error *gzip_pack(const void *data, size_t bytes, byte_list *out)

@@ -34,6 +34,21 @@
 /** -1, 0 or 1, as qsort() wants. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/** The first @index below @count for which @condition holds, or @count. It must hold from there on.
+ */
+#define SEARCH_FIRST(index, count, condition)   \
+    ({                                          \
+        size_t low_ = 0, high_ = (count);       \
+        while (low_ < high_) {                  \
+            size_t(index) = (low_ + high_) / 2; \
+            if (condition)                      \
+                high_ = (index);                \
+            else                                \
+                low_ = (index) + 1;             \
+        }                                       \
+        low_;                                   \
+    })
+
 #define KIB 1024ULL
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

@@ -34,15 +34,4 @@ void range_list_add_except(range_list *list, struct range range, const range_lis
 uint64_t range_list_overlap(const range_list *list, struct range range, uint64_t margin);
 
 /** In a VEC of anything with an `end`, in order: the index of the first that ends after @addr. */
-#define RANGE_SEARCH(vec, addr)                      \
-    ({                                               \
-        size_t low_ = 0, high_ = (vec)->count;       \
-        while (low_ < high_) {                       \
-            size_t middle_ = (low_ + high_) / 2;     \
-            if ((vec)->items[middle_].end <= (addr)) \
-                low_ = middle_ + 1;                  \
-            else                                     \
-                high_ = middle_;                     \
-        }                                            \
-        low_;                                        \
-    })
+#define RANGE_SEARCH(vec, addr) SEARCH_FIRST(at_, (vec)->count, (vec)->items[at_].end > (addr))

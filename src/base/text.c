@@ -76,6 +76,11 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
+char *text_copy_without(const char *text, const char *suffix)
+{
+    return xstrndup(text, strlen(text) - (text_ends_with(text, suffix) ? strlen(suffix) : 0));
+}
+
 char *text_quote_for_shell(const char *path)
 {
     const char *prefix = *path == '-' ? "./" : "";

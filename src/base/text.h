@@ -25,6 +25,9 @@ int text_fit(const char *text, size_t max_bytes);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/** A copy of @text, which the caller frees, less @suffix if it ends with that. */
+char *text_copy_without(const char *text, const char *suffix);
+
 /** @path as one word that a shell passes on unchanged, and no command takes for a flag.
  *  The caller frees it. */
 char *text_quote_for_shell(const char *path);

@@ -11,8 +11,8 @@
 #include <zlib.h>
 
 #include "base/alloc.h"
+#include "base/gzip.h"
 
-#define GZIP_WINDOW_BITS (15 + 16)
 #define ZSTD_MAX_WINDOW_LOG 31 // as `zstd --long=31` writes
 #define XZ_MAX_MEMORY_BYTES (2 * GIB)
 

@@ -1,16 +1,8 @@
 // heapsnap census: what the heap holds, and where the resident memory goes.
-#include <inttypes.h>
 
-#include "base/csv.h"
 #include "cli/census_print.h"
 #include "cli/message.h"
-#include "cli/terminal.h"
-#include "format/pprof.h"
-#include "process/room.h"
 #include "strings/strings.h"
-#include "symbol/locations.h"
-
-#define SHOWN_BYTES 100
 
 struct census_settings {
     struct input_settings input;
@@ -36,140 +28,6 @@ struct side {
     struct census census;
 };
 
-struct answer {
-    const struct census *census;
-    const struct image *base;
-    census_rows texts; // whose blocks are counts of strings
-    size_t top;
-    char *verdict;
-};
-
-static size_t shown_count(const struct answer *answer, const census_rows *rows)
-{
-    return answer->top ? MIN(answer->top, rows->count) : rows->count;
-}
-
-static void print_rows(FILE *out, const struct answer *answer, const census_rows *rows,
-                       const char *counted, const char *title)
-{
-    bool is_growth = answer->census->is_growth;
-    if (rows->count)
-        fprintf(out, "\n%12s %12s  %s\n", "Bytes", counted, title);
-    for (size_t i = 0; i < shown_count(answer, rows); i++) {
-        const struct census_row *row = &rows->items[i];
-        AUTO(freep)
-        char *count = xasprintf("%s%s",
-                                row->total.blocks < 0 ? "-"
-                                : is_growth           ? "+"
-                                                      : "",
-                                units_count((double)imaxabs(row->total.blocks)).text);
-        int column =
-            fprintf(out, "%12s %12s  ", census_print_size(row->total.bytes, is_growth).text, count);
-        output_print_cell(out, row->name, SHOWN_BYTES, (size_t)MAX(column, 0));
-        fputc('\n', out);
-    }
-}
-
-static void print_text(FILE *out, const struct answer *answer)
-{
-    const struct census *census = answer->census;
-    output_print_text(out, census->heap.image->title, SIZE_MAX);
-    if (answer->base) {
-        fputs(", since ", out);
-        output_print_text(out, answer->base->title, SIZE_MAX);
-    }
-    if (census->heap.is_walked)
-        fprintf(out, ": %s in use and %s free, in %s of glibc",
-                census_print_size(census->in_use.bytes, census->is_growth).text,
-                census_print_size(census->free.bytes, census->is_growth).text,
-                units_count_of((double)census->heap.arena_count, "arena").text);
-    fputc('\n', out);
-    print_rows(out, answer, &census->types, "Blocks", "By type");
-    print_rows(out, answer, &answer->texts, "Strings", "By the text in the blocks");
-    print_rows(out, answer, &census->sizes, "Blocks", "By size in bytes");
-    census_print_regions(out, &census->heap, &census->regions, census->is_growth);
-    fputc('\n', out);
-    terminal_wrap(out, 0, answer->verdict);
-}
-
-static void print_json_rows(struct json *json, const struct answer *answer, const char *key,
-                            const census_rows *rows)
-{
-    json_begin(json, key, '[');
-    for (size_t i = 0; i < shown_count(answer, rows); i++) {
-        json_begin_row(json, NULL);
-        json_string(json, "name", rows->items[i].name);
-        json_integer(json, rows == &answer->texts ? "count" : "blocks",
-                     rows->items[i].total.blocks);
-        json_integer(json, "bytes", rows->items[i].total.bytes);
-        json_end(json, '}');
-    }
-    json_end(json, ']');
-}
-
-static void print_json(FILE *out, const struct answer *answer)
-{
-    const struct census *census = answer->census;
-    struct json json = {.out = out};
-    json_begin(&json, NULL, '{');
-    census_json_total(&json, "in_use", census->in_use, census->heap.is_walked);
-    census_json_total(&json, "free", census->free, census->heap.is_walked);
-    print_json_rows(&json, answer, "types", &census->types);
-    print_json_rows(&json, answer, "texts", &answer->texts);
-    print_json_rows(&json, answer, "sizes", &census->sizes);
-    census_json_regions(&json, &census->heap, &census->regions);
-    json_string(&json, "verdict", answer->verdict);
-    output_json_warnings(&json, census->heap.image, answer->base);
-    json_end(&json, '}');
-}
-
-static void print_csv_rows(FILE *out, const struct answer *answer, const char *table,
-                           const census_rows *rows)
-{
-    for (size_t i = 0; i < shown_count(answer, rows); i++) {
-        fprintf(out, "%s,", table);
-        csv_write_text(out, rows->items[i].name);
-        fprintf(out, ",%" PRId64 ",%" PRId64 "\n", rows->items[i].total.blocks,
-                rows->items[i].total.bytes);
-    }
-}
-
-static void print_csv(FILE *out, const struct answer *answer)
-{
-    const struct census *census = answer->census;
-    fputs("table,name,count,bytes\n", out);
-    print_csv_rows(out, answer, "type", &census->types);
-    print_csv_rows(out, answer, "text", &answer->texts);
-    print_csv_rows(out, answer, "size", &census->sizes);
-    for (enum region region = census->heap.is_walked ? 0 : REGION_STACKS; region < REGION_COUNT;
-         region++)
-        fprintf(out, "region,%s,,%" PRId64 "\n", regions_key(region),
-                census->regions.bytes[region]);
-}
-
-// The regions, with the types in place of the blocks in use.
-static struct error *write_pprof(const struct answer *answer, struct outfile *file)
-{
-    const struct census *census = answer->census;
-    AUTO(profile_freep) struct profile *profile = profile_new();
-    VEC_PUSH(&profile->types, profile_type_of(profile, "inuse_objects", "count"));
-    VEC_PUSH(&profile->types, profile_type_of(profile, "inuse_space", "bytes"));
-    VEC_PUSH(&profile->comments, profile_intern(profile, answer->verdict));
-
-    uint32_t in_use = locations_add_marker(profile, regions_describe(REGION_IN_USE, &census->heap));
-    VEC_FOREACH (row, &census->types) {
-        profile_add_sample(profile, (int64_t[]){row->total.blocks, row->total.bytes});
-        profile_add_frame(profile, locations_add_marker(profile, row->name));
-        profile_add_frame(profile, in_use);
-    }
-    for (enum region region = REGION_FREE; region < REGION_COUNT; region++) {
-        profile_add_sample(profile, (int64_t[]){0, census->regions.bytes[region]});
-        profile_add_frame(profile,
-                          locations_add_marker(profile, regions_describe(region, &census->heap)));
-    }
-    return pprof_write(profile, file);
-}
-
 static struct scan_source blocks_of(const struct side *side)
 {
     return (struct scan_source){side->input.image, side->census.heap.blocks, true, true};
@@ -183,11 +41,11 @@ static int compare_texts(const void *left, const void *right)
 }
 
 // A string with a number in it is shown as its pattern.
-static void count_texts(const struct side *side, const struct side *base, struct answer *answer)
+static void count_texts(const struct side *side, const struct side *base,
+                        struct census_answer *answer)
 {
-    uint64_t share = room_own_bytes() / 4;
     struct strings_options request = {ENCODING_UTF8, 7, COUNTER_BLOCK_BYTES, 4 * answer->top,
-                                      MAX(share, STRINGS_LEAST_MEMORY_BYTES)};
+                                      strings_default_memory_bytes()};
     struct scan_source now = blocks_of(side), before = blocks_of(base);
     AUTO(strings_result_free) struct strings_result result;
     strings_count(&now, answer->base ? &before : NULL, &request, &result);
@@ -223,7 +81,7 @@ static void side_close(struct side *side)
     input_close(&side->input);
 }
 
-static void answer_free(struct answer *answer)
+static void answer_free(struct census_answer *answer)
 {
     census_rows_free(&answer->texts);
     free(answer->verdict);
@@ -233,9 +91,8 @@ static struct error *take_census(struct census_settings *settings)
 {
     TRY(input_check(&settings->input));
     AUTO(outfile_closep) struct outfile *file = NULL;
-    const char *inputs[] = {settings->input.pid ? "" : settings->input.core_path,
-                            settings->base_path, NULL};
-    TRY(output_open(&settings->output, true, inputs, &file));
+    TRY(output_open(&settings->output, true, settings->input.core_path, settings->base_path,
+                    &file));
 
     AUTO(side_close) struct side base = {.input = INPUT_INIT};
     AUTO(side_close) struct side side = {.input = INPUT_INIT};
@@ -246,7 +103,8 @@ static struct error *take_census(struct census_settings *settings)
     TRY(take_side(&settings->input, &side));
 
     AUTO(answer_free)
-    struct answer answer = {.census = &side.census, .base = base.input.image, .top = settings->top};
+    struct census_answer answer = {
+        .census = &side.census, .base = base.input.image, .top = settings->top};
     count_texts(&side, &base, &answer);
     message_clear_progress();
     TRY(input_finish(&side.input));
@@ -256,14 +114,7 @@ static struct error *take_census(struct census_settings *settings)
     }
     answer.verdict = census_verdict(&side.census);
 
-    if (settings->output.format == OUTPUT_PPROF)
-        TRY(write_pprof(&answer, file));
-    else if (settings->output.format == OUTPUT_JSON)
-        print_json(outfile_stream(file), &answer);
-    else if (settings->output.format == OUTPUT_CSV)
-        print_csv(outfile_stream(file), &answer);
-    else
-        print_text(outfile_stream(file), &answer);
+    TRY(census_print(file, settings->output.format, &answer));
     return outfile_commit(file);
 }
 

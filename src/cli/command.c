@@ -185,8 +185,3 @@ struct error *command_set_count(void *field, const char *value)
 {
     return units_parse_count(value, UINT64_MAX, field);
 }
-
-struct error *command_set_size(void *field, const char *value)
-{
-    return units_parse_size(value, field);
-}

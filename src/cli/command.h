@@ -66,6 +66,5 @@ MUST_CHECK struct error *command_find(const char *name, const struct command **r
 bool command_parse(const struct command *command, int argc, char **argv, void *settings,
                    int *ret_status);
 
-// Setters for a bool, a `const char *` that may not be empty, a pid_t, and two for a uint64_t.
-command_setter command_set_flag, command_set_text, command_set_pid, command_set_count,
-    command_set_size;
+// Setters for a bool, a `const char *` that may not be empty, a pid_t, and a uint64_t.
+command_setter command_set_flag, command_set_text, command_set_pid, command_set_count;

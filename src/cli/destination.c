@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/message.h"
+#include "cli/output.h"
 #include "format/pprof.h"
 
 #define PPROF_SUFFIX ".pb.gz"
@@ -33,9 +34,8 @@ static struct error *with_remedy(struct error *failure)
 
 static struct error *open_file(const char *path, const struct format *format, struct outfile **ret)
 {
-    if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_new(ERR_USAGE, "%s is binary; send -o - to a pipe or a file",
-                         format->keeps_detail ? "a profile" : format->name);
+    if (format->is_binary)
+        TRY(output_check_binary(path, format->keeps_detail ? "a profile" : format->name));
     return with_remedy(outfile_open(path, STORE_FILE_MODE, ret));
 }
 

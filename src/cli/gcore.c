@@ -1,13 +1,13 @@
 // heapsnap gcore: write a core of a running process.
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/message.h"
+#include "cli/output.h"
 #include "image/core_write.h"
 
 #define CORE_MODE 0600
@@ -99,8 +99,7 @@ static struct error *write_core(const struct gcore_settings *settings)
     AUTO(freep)
     char *path =
         settings->path ? xstrdup(settings->path) : xasprintf("core.%d", settings->input.pid);
-    if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_new(ERR_USAGE, "a core is binary; send -o - to a pipe or a file");
+    TRY(output_check_binary(path, "a core"));
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(outfile_open(path, CORE_MODE, &file));
     TRY(live_estimate_core(input.process, &bytes));

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/csv.h"
-#include "cli/census_print.h"
+#include "cli/heap_print.h"
 #include "cli/terminal.h"
 #include "format/pprof.h"
 #include "symbol/locations.h"
@@ -45,14 +45,9 @@ static int compare_holders(const void *left, const void *right, void *nodes)
 static struct range shown_children(const struct printer *printer, uint32_t parent)
 {
     const struct holder *nodes = printer->holders->nodes.items;
-    struct range found = {0, printer->order.count};
-    while (found.start < found.end) {
-        size_t middle = (found.start + found.end) / 2;
-        if (nodes[printer->order.items[middle]].parent < parent)
-            found.start = middle + 1;
-        else
-            found.end = middle;
-    }
+    size_t first =
+        SEARCH_FIRST(i, printer->order.count, nodes[printer->order.items[i]].parent >= parent);
+    struct range found = {first, first};
     int64_t least = parent == HOLDERS_TOP || !printer->top
                         ? 1
                         : MAX(nodes[HOLDERS_TOP].retained.bytes / LEAST_SHOWN_SHARE,
@@ -164,8 +159,8 @@ static void print_json_group(struct json *json, const struct leaks *leaks,
     json_string(json, "class", class_keys[group->class]);
     json_string(json, "name", name);
     json_integer(json, "size", (int64_t)group->block_bytes);
-    census_json_amount(json, group->direct);
-    census_json_total(json, "indirect", group->indirect, true);
+    heap_json_amount(json, group->direct);
+    heap_json_total(json, "indirect", group->indirect, true);
     json_address(json, "address", group->example_addr);
     json_string(json, "preview", preview);
     json_end(json, '}');
@@ -180,7 +175,7 @@ static void print_json_holders(struct json *json, const struct printer *printer,
         AUTO(freep) char *name = holders_name(printer->holders, &printer->leaks->kinds, node);
         json_begin(json, NULL, '{');
         json_string(json, "name", name);
-        census_json_amount(json, printer->holders->nodes.items[node].retained);
+        heap_json_amount(json, printer->holders->nodes.items[node].retained);
         print_json_holders(json, printer, node);
         json_end(json, '}');
     }
@@ -192,10 +187,10 @@ static void print_json(const struct printer *printer, const struct regions *regi
     const struct leaks *leaks = printer->leaks;
     struct json json = {.out = printer->out};
     json_begin(&json, NULL, '{');
-    census_json_total(&json, "in_use", leaks->heap.in_use, leaks->heap.is_walked);
+    heap_json_total(&json, "in_use", leaks->heap.in_use, leaks->heap.is_walked);
     for (enum reach_class class = 0; class < REACH_CLASSES; class ++)
-        census_json_total(&json, class_keys[class], leaks->reach.totals[class],
-                          leaks->heap.is_walked);
+        heap_json_total(&json, class_keys[class], leaks->reach.totals[class],
+                        leaks->heap.is_walked);
     json_begin(&json, "groups", '[');
     for (size_t i = 0; i < shown_groups(printer); i++)
         print_json_group(&json, leaks, group_at(printer, i));
@@ -203,7 +198,7 @@ static void print_json(const struct printer *printer, const struct regions *regi
     if (leaks->heap.is_walked)
         print_json_holders(&json, printer, HOLDERS_TOP);
     else
-        census_json_regions(&json, &leaks->heap, regions);
+        heap_json_regions(&json, &leaks->heap, regions);
     output_json_warnings(&json, leaks->heap.image, NULL);
     json_end(&json, '}');
 }
@@ -288,7 +283,7 @@ struct error *leaks_print(struct outfile *file, enum output_format format,
     else if (leaks->heap.is_walked)
         print_text(&printer, regions);
     else
-        census_print_regions(printer.out, &leaks->heap, regions, false);
+        heap_print_regions(printer.out, &leaks->heap, regions, false);
     free(printer.order.items);
     return NULL;
 }

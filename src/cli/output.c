@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "profile/amount.h"
 
 static const struct {
     const char *name;
@@ -42,7 +43,7 @@ static struct error *choose_by_extension(struct output_settings *settings)
     for (size_t i = 0; extension && i < ARRAY_SIZE(drawn); i++) {
         if (strcasecmp(extension, drawn[i]) == 0)
             return error_new(ERR_USAGE,
-                             "for %s, write -o NAME.pb.gz and give that to heapsnap report",
+                             "for %s, write -o NAME.pb.gz and give that to `heapsnap report`",
                              extension);
     }
     return NULL;
@@ -55,18 +56,30 @@ static bool is_same_file(const char *left, const char *right)
            a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+struct error *output_check_binary(const char *path, const char *what)
+{
+    if (strcmp(path, "-") != 0 || !isatty(STDOUT_FILENO))
+        return NULL;
+    return error_new(ERR_USAGE, "%s is binary; send it to a pipe, or name a file with -o", what);
+}
+
+struct error *output_check_distinct(const char *path, const char *input)
+{
+    if (!input || !is_same_file(path, input))
+        return NULL;
+    return error_new(ERR_USAGE, "-o would replace the input '%s'", input);
+}
+
 struct error *output_open(struct output_settings *settings, bool shows_contents,
-                          const char *const *inputs, struct outfile **ret)
+                          const char *core_path, const char *base_path, struct outfile **ret)
 {
     const char *path = settings->path ? settings->path : "-";
     if (settings->format == OUTPUT_UNSET)
         TRY(choose_by_extension(settings));
-    if (settings->format == OUTPUT_PPROF && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_new(ERR_USAGE, "a profile is binary; name a file with -o");
-    for (; *inputs; inputs++) {
-        if (is_same_file(path, *inputs))
-            return error_new(ERR_USAGE, "-o would replace the input '%s'", *inputs);
-    }
+    if (settings->format == OUTPUT_PPROF)
+        TRY(output_check_binary(path, "a profile"));
+    TRY(output_check_distinct(path, core_path));
+    TRY(output_check_distinct(path, base_path));
     TRY(outfile_open(path, shows_contents ? 0600 : 0666, ret));
     if (outfile_is_stdout(*ret))
         terminal_assume_stdout();
@@ -81,6 +94,11 @@ void output_json_warnings(struct json *json, const struct image *image, const st
     for (size_t i = 0; base && i < base->warnings.count; i++)
         json_string(json, NULL, base->warnings.items[i]);
     json_end(json, ']');
+}
+
+struct units_text output_amount(int64_t value, const char *unit, bool is_growth)
+{
+    return (is_growth ? amount_change : amount_text)((double)value, unit);
 }
 
 static bool needs_quotes(const char *text)

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/outfile.h"
+#include "base/units.h"
 #include "cli/input.h"
 
 enum output_format {
@@ -29,10 +30,20 @@ command_setter output_set_format;
      output_set_format, offsetof(type, output.format)}
 // clang-format on
 
+/** Fails if @path is standard output and that is a terminal. @what is, say, "a core". */
+MUST_CHECK struct error *output_check_binary(const char *path, const char *what);
+
+/** Fails if @path is the same file as @input, which may be NULL. */
+MUST_CHECK struct error *output_check_distinct(const char *path, const char *input);
+
 /** Settles settings->format, and opens the file. It is private if it is to show memory contents,
- *  and must not be one of the @inputs, which end with NULL. */
+ *  and must not be one of the two inputs, which may be NULL. */
 MUST_CHECK struct error *output_open(struct output_settings *settings, bool shows_contents,
-                                     const char *const *inputs, struct outfile **ret);
+                                     const char *core_path, const char *base_path,
+                                     struct outfile **ret);
+
+/** "1.5 MiB" of "bytes" or "1,000" of "count"; with @is_growth, "+1.5 MiB". */
+struct units_text output_amount(int64_t value, const char *unit, bool is_growth);
 
 /** Writes the member "warnings", with those of @image and, unless it is NULL, of @base. */
 void output_json_warnings(struct json *json, const struct image *image, const struct image *base);

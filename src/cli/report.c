@@ -1,10 +1,9 @@
 // heapsnap report: read profiles or a series, and write them in some format.
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/message.h"
+#include "cli/output.h"
 #include "cli/render.h"
 #include "cli/report_core.h"
 
@@ -65,27 +64,17 @@ static struct error *choose_format(struct report_settings *settings)
         return error_new(ERR_USAGE, "no format goes with the name '%s'; add --format", output);
     if (!settings->format)
         settings->format = formats;
-    if (settings->format->is_binary && strcmp(output, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_new(ERR_USAGE, "%s is binary; name a file with -o", settings->format->name);
+    if (settings->format->is_binary)
+        TRY(output_check_binary(output, settings->format->name));
     return format_prepare(settings->format, &settings->request);
-}
-
-static bool is_same_file(const char *path, const char *other_path)
-{
-    struct stat info, other;
-    return path && stat(path, &info) == 0 && stat(other_path, &other) == 0 &&
-           S_ISREG(info.st_mode) && info.st_dev == other.st_dev && info.st_ino == other.st_ino;
 }
 
 static struct error *report(struct report_settings *settings)
 {
     TRY(choose_format(settings));
-    bool overwrites = is_same_file(settings->request.base, settings->output);
+    TRY(output_check_distinct(settings->output, settings->request.base));
     VEC_FOREACH (path, &settings->request.paths)
-        overwrites |= is_same_file(*path, settings->output);
-    if (overwrites)
-        return error_new(ERR_USAGE, "'%s' is one of the profiles to read; choose another -o",
-                         settings->output);
+        TRY(output_check_distinct(settings->output, *path));
 
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(outfile_open(settings->output, RENDER_FILE_MODE, &file));

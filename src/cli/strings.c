@@ -6,7 +6,6 @@
 #include "cli/strings_print.h"
 #include "heap/heap.h"
 #include "image/core.h"
-#include "process/room.h"
 
 #define RANK_UNSET COUNTER_VALUES
 
@@ -189,15 +188,12 @@ static struct error *count_strings(struct strings_settings *settings)
         *rank = COUNTER_BLOCK_BYTES;
     else if (*rank == RANK_UNSET)
         *rank = COUNTER_COUNT;
-    if (!settings->count.max_memory_bytes) {
-        uint64_t share = room_own_bytes() / 4;
-        settings->count.max_memory_bytes = MAX(share, STRINGS_LEAST_MEMORY_BYTES);
-    }
+    if (!settings->count.max_memory_bytes)
+        settings->count.max_memory_bytes = strings_default_memory_bytes();
 
     AUTO(outfile_closep) struct outfile *file = NULL;
-    const char *inputs[] = {settings->input.pid ? "" : settings->input.core_path,
-                            settings->base_path, NULL};
-    TRY(output_open(&settings->output, true, inputs, &file));
+    TRY(output_open(&settings->output, true, settings->input.core_path, settings->base_path,
+                    &file));
 
     AUTO(side_close) struct side base = {.input = INPUT_INIT};
     AUTO(side_close) struct side side = {.input = INPUT_INIT};

@@ -24,17 +24,6 @@ static size_t numbers_columns(const struct strings_result *result)
     return has_blocks(result) ? 36 : 24;
 }
 
-static void print_size(FILE *out, int64_t bytes, bool is_growth)
-{
-    AUTO(freep)
-    char *text = xasprintf("%s%s",
-                           bytes < 0   ? "-"
-                           : is_growth ? "+"
-                                       : "",
-                           units_size((double)imaxabs(bytes)).text);
-    fprintf(out, " %11s", text);
-}
-
 static void print_table(FILE *out, const struct strings_result *result,
                         const struct strings_table *table, bool is_growth)
 {
@@ -50,17 +39,11 @@ static void print_table(FILE *out, const struct strings_result *result,
         struct strings_row row = strings_read_row(
             result, table, i, result->options.top ? SHOWN_BYTES + 4 : STRINGS_MAX_TEXT_BYTES);
         size_t shown_bytes = result->options.top ? SHOWN_BYTES : SIZE_MAX;
-        int64_t count = row.values[COUNTER_COUNT];
-        AUTO(freep)
-        char *count_text = xasprintf("%s%s",
-                                     count < 0   ? "-"
-                                     : is_growth ? "+"
-                                                 : "",
-                                     units_count((double)imaxabs(count)).text);
-        fprintf(out, "%12s", count_text);
-        print_size(out, row.values[COUNTER_BYTES], is_growth);
+        fprintf(out, "%12s %11s", output_amount(row.values[COUNTER_COUNT], "count", is_growth).text,
+                output_amount(row.values[COUNTER_BYTES], "bytes", is_growth).text);
         if (has_blocks(result))
-            print_size(out, row.values[COUNTER_BLOCK_BYTES], is_growth);
+            fprintf(out, " %11s",
+                    output_amount(row.values[COUNTER_BLOCK_BYTES], "bytes", is_growth).text);
         fputs("  ", out);
         size_t column = output_print_cell(out, row.text, shown_bytes, numbers_columns(result) + 2);
         column += strlen(EXAMPLE_LEAD);
@@ -198,10 +181,7 @@ static struct error *print_pprof(FILE *out, const struct strings_result *result)
         add_string(profile, &row, &patterns);
     }
 
-    AUTO(vec_freep) byte_list bytes = {0};
-    TRY(pprof_encode(profile, &bytes));
-    fwrite(bytes.items, 1, bytes.count, out);
-    return NULL;
+    return pprof_print(profile, out);
 }
 
 struct error *strings_print(FILE *out, enum output_format format,

@@ -22,25 +22,15 @@
 
 static struct error *write_pprof(const struct report *report, FILE *out)
 {
-    AUTO(vec_freep) byte_list bytes = {0};
-    TRY(pprof_encode(report->profile, &bytes));
-    fwrite(bytes.items, 1, bytes.count, out);
-    return NULL;
+    return pprof_print(report->profile, out);
 }
 
 const struct format formats[] = {
-    {"text", {".txt"}, "text/plain; charset=utf-8", format_write_text, .views = TABLES},
-    {"html", {".html", ".htm"}, "text/html; charset=utf-8", format_write_html, .has_trend = true},
-    {"svg",
-     {".svg"},
-     "image/svg+xml",
-     WITH_CAIRO(format_write_svg),
-     "cairo",
-     PICTURES,
-     .has_trend = true},
+    {"text", {".txt"}, format_write_text, .views = TABLES},
+    {"html", {".html", ".htm"}, format_write_html, .has_trend = true},
+    {"svg", {".svg"}, WITH_CAIRO(format_write_svg), "cairo", PICTURES, .has_trend = true},
     {"pdf",
      {".pdf"},
-     "application/pdf",
      WITH_CAIRO(format_write_pdf),
      "cairo",
      PICTURES,
@@ -48,7 +38,6 @@ const struct format formats[] = {
      .has_trend = true},
     {"png",
      {".png"},
-     "image/png",
      WITH_CAIRO(format_write_png),
      "cairo",
      PICTURES,
@@ -56,30 +45,16 @@ const struct format formats[] = {
      .has_trend = true},
     {"xlsx",
      {".xlsx"},
-     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
      WITH_XLSXWRITER(format_write_xlsx),
      "libxlsxwriter",
      .is_binary = true,
      .has_trend = true},
-    {"csv",
-     {".csv"},
-     "text/csv; charset=utf-8",
-     format_write_csv,
-     .views = TABLES,
-     .has_trend = true},
-    {"json", {".json"}, "application/json", format_write_json, .views = TABLES},
-    {"dot", {".dot", ".gv"}, "text/vnd.graphviz", format_write_dot, .views = 1U << VIEW_GRAPH},
-    {"folded",
-     {".folded", ".collapsed"},
-     "text/plain; charset=utf-8",
-     .write = format_write_folded},
-    {"callgrind", {".callgrind"}, "text/plain; charset=utf-8", .write = format_write_callgrind},
-    {"pprof",
-     {".pb.gz", ".pprof", ".pb"},
-     "application/octet-stream",
-     write_pprof,
-     .is_binary = true,
-     .keeps_detail = true},
+    {"csv", {".csv"}, format_write_csv, .views = TABLES, .has_trend = true},
+    {"json", {".json"}, format_write_json, .views = TABLES},
+    {"dot", {".dot", ".gv"}, format_write_dot, .views = 1U << VIEW_GRAPH},
+    {"folded", {".folded", ".collapsed"}, .write = format_write_folded},
+    {"callgrind", {".callgrind"}, .write = format_write_callgrind},
+    {"pprof", {".pb.gz", ".pprof", ".pb"}, write_pprof, .is_binary = true, .keeps_detail = true},
     {0},
 };
 

@@ -11,7 +11,6 @@ typedef struct error *format_writer(const struct report *report, FILE *out);
 struct format {
     const char *name;
     const char *extensions[4];
-    const char *media_type;
     format_writer *write; // NULL if this build lacks the library
     const char *library;
     unsigned views;    // a bit for each enum report_view that it can be asked for

@@ -163,3 +163,11 @@ struct error *pprof_write(const struct profile *profile, struct outfile *file)
     TRY(pprof_encode(profile, &packed));
     return outfile_write(file, packed.items, packed.count);
 }
+
+struct error *pprof_print(const struct profile *profile, FILE *out)
+{
+    AUTO(vec_freep) byte_list packed = {0};
+    TRY(pprof_encode(profile, &packed));
+    fwrite(packed.items, 1, packed.count, out);
+    return NULL;
+}

@@ -12,3 +12,6 @@
 MUST_CHECK struct error *pprof_encode(const struct profile *profile, byte_list *ret);
 
 MUST_CHECK struct error *pprof_write(const struct profile *profile, struct outfile *file);
+
+/** The same to a stream, whose own failures are the caller's to find. */
+MUST_CHECK struct error *pprof_print(const struct profile *profile, FILE *out);

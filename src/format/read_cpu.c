@@ -3,21 +3,15 @@
 //     0 3 0 microseconds 0       the header
 //     count depth address...     for each stack
 //     0 1 0                      the end
+#include "base/cursor.h"
 #include "format/reader.h"
 
 #define MAX_PERIOD_US 1000000000
 
-struct words {
-    const uint8_t *at, *end;
-};
-
-static bool take_word(struct words *words, uint64_t *ret)
+static bool take_word(struct cursor *words, uint64_t *ret)
 {
-    if ((size_t)(words->end - words->at) < sizeof(*ret))
-        return false;
-    memcpy(ret, words->at, sizeof(*ret));
-    words->at += sizeof(*ret);
-    return true;
+    *ret = cursor_number(words, sizeof(*ret));
+    return !words->failed;
 }
 
 bool read_cpu_detect(const uint8_t *data, size_t bytes)
@@ -26,7 +20,7 @@ bool read_cpu_detect(const uint8_t *data, size_t bytes)
     return bytes > sizeof(uint64_t) && memcmp(data, start, MIN(bytes, sizeof(start))) == 0;
 }
 
-static struct error *read_stacks(struct words *words, struct profile *profile,
+static struct error *read_stacks(struct cursor *words, struct profile *profile,
                                  struct intmap *locations)
 {
     for (uint64_t count, depth, leaf; take_word(words, &count) && take_word(words, &depth);) {
@@ -57,7 +51,7 @@ static struct error *read_stacks(struct words *words, struct profile *profile,
 
 struct error *read_cpu(const uint8_t *data, size_t bytes, struct reading *reading)
 {
-    struct words words = {data, data + bytes};
+    struct cursor words = {.at = data, .left = bytes};
     uint64_t header[5];
     for (size_t i = 0; i < ARRAY_SIZE(header); i++) {
         if (!take_word(&words, &header[i]))
@@ -74,5 +68,5 @@ struct error *read_cpu(const uint8_t *data, size_t bytes, struct reading *readin
 
     AUTO(intmap_clear) struct intmap locations = INTMAP_OF(uint32_t);
     TRY(read_stacks(&words, profile, &locations));
-    return reader_place_addresses(profile, (const char *)words.at, (size_t)(words.end - words.at));
+    return reader_place_addresses(profile, (const char *)words.at, words.left);
 }

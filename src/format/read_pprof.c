@@ -1,6 +1,7 @@
 // Reads pprof. A file may list its items in any order, so there is a pass over it for each kind,
 // after the kinds that it refers to. protobuf-c unpacks one item at a time, so that a limit is met
 // before memory is spent.
+#include "base/cursor.h"
 #include "base/text.h"
 #include "format/pprof.h"
 #include "format/reader.h"
@@ -27,10 +28,6 @@ enum wire_type {
     WIRE_32_BITS = 5,
 };
 
-struct cursor {
-    const uint8_t *at, *end;
-};
-
 struct field {
     uint64_t number;
     enum wire_type wire;
@@ -48,9 +45,10 @@ struct parser {
 static bool take_varint(struct cursor *cursor, uint64_t *ret)
 {
     *ret = 0;
-    for (int shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
-        *ret |= (uint64_t)(*cursor->at & 0x7f) << shift;
-        if (*cursor->at++ < 0x80)
+    for (int shift = 0; shift < 64 && cursor->left; shift += 7) {
+        uint64_t byte = cursor_number(cursor, 1);
+        *ret |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
             return true;
     }
     return false;
@@ -63,7 +61,7 @@ static struct error *damaged(const char *reason)
 
 static struct error *take_field(struct cursor *cursor, struct field *ret)
 {
-    const uint8_t *start = cursor->at;
+    struct cursor start = *cursor;
     uint64_t tag, bytes = 0;
     bool whole = take_varint(cursor, &tag);
     enum wire_type wire = tag & 7;
@@ -73,12 +71,11 @@ static struct error *take_field(struct cursor *cursor, struct field *ret)
         return damaged("it is not a protocol buffer throughout");
     if (wire != WIRE_BYTES)
         bytes = wire == WIRE_64_BITS ? 8 : wire == WIRE_32_BITS ? 4 : 0;
-    if (!whole || bytes > (size_t)(cursor->end - cursor->at))
+    if (!whole || bytes > cursor->left)
         return reader_cut_short("in the middle of an entry, or is no profile");
 
-    const uint8_t *end = cursor->at + bytes;
-    *ret = (struct field){tag >> 3, wire, {start, end}, {cursor->at, end}};
-    cursor->at = end;
+    struct cursor value = cursor_split(cursor, bytes);
+    *ret = (struct field){tag >> 3, wire, cursor_split(&start, start.left - cursor->left), value};
     if (!ret->number || (ret->number <= FIELD_STRING && wire != WIRE_BYTES))
         return damaged("it is not a pprof profile throughout");
     return NULL;
@@ -202,12 +199,12 @@ static struct error *read_items(struct parser *parser, enum field_number number,
                                 const ProtobufCMessageDescriptor *descriptor,
                                 struct error *(*add)(struct parser *, const void *))
 {
-    for (struct cursor rest = parser->file; rest.at < rest.end;) {
+    for (struct cursor rest = parser->file; rest.left;) {
         struct field field = {0};
         TRY(take_field(&rest, &field));
         if (field.number != number)
             continue;
-        size_t bytes = (size_t)(field.value.end - field.value.at);
+        size_t bytes = field.value.left;
         if (bytes > MAX_ITEM_BYTES)
             return number == FIELD_SAMPLE ? reader_too_deep() : damaged("an entry is too long");
         ProtobufCMessage *message =
@@ -225,16 +222,15 @@ static struct error *read_items(struct parser *parser, enum field_number number,
 // Also gathers the fields that describe the whole, in @summary.
 static struct error *read_strings(struct parser *parser, byte_list *summary)
 {
-    for (struct cursor rest = parser->file; rest.at < rest.end;) {
+    for (struct cursor rest = parser->file; rest.left;) {
         struct field field = {0};
         TRY(take_field(&rest, &field));
         if (field.number == FIELD_STRING) {
             AUTO(freep)
-            char *text =
-                xstrndup((const char *)field.value.at, (size_t)(field.value.end - field.value.at));
+            char *text = xstrndup((const char *)field.value.at, field.value.left);
             VEC_PUSH(&parser->strings, profile_intern(parser->profile, text));
         } else if (field.number > FIELD_STRING && field.number <= FIELD_LAST_KNOWN) {
-            VEC_APPEND(summary, field.whole.at, (size_t)(field.whole.end - field.whole.at));
+            VEC_APPEND(summary, field.whole.at, field.whole.left);
         }
         if (summary->count > MAX_ITEM_BYTES)
             return damaged("its description is too long");
@@ -300,7 +296,7 @@ struct error *read_pprof(const uint8_t *data, size_t bytes, struct reading *read
     AUTO(parser_free)
     struct parser parser = {
         .profile = reading->profile,
-        .file = {data, data + bytes},
+        .file = {.at = data, .left = bytes},
         .mappings = INTMAP_OF(uint32_t),
         .functions = INTMAP_OF(uint32_t),
         .locations = INTMAP_OF(uint32_t),

@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "process/maps.h"
 
-#define DELETED_SUFFIX " (deleted)"
-
 struct error *reader_cut_short(const char *where)
 {
     return error_new(ERR_FORMAT, "it is cut short %s", where);
@@ -47,8 +45,7 @@ static char *tidy_copy(const char *text, size_t bytes)
 
 static uint32_t add_mapping(struct profile *profile, const struct mapping *mapping)
 {
-    size_t suffix = text_ends_with(mapping->path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0;
-    AUTO(freep) char *path = xstrndup(mapping->path, strlen(mapping->path) - suffix);
+    AUTO(freep) char *path = text_copy_without(mapping->path, MAPS_DELETED);
     VEC_PUSH(&profile->mappings, {.start = mapping->start,
                                   .end = mapping->end,
                                   .file_offset = mapping->file_offset,

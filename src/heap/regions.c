@@ -71,7 +71,7 @@ static void split_mapping(const struct heap *heap, struct reader *reader,
 static enum region region_of(struct image *image, const struct mapping *mapping)
 {
     uint64_t pointer;
-    bool is_memory = text_ends_with(mapping->path, " (deleted)") || *mapping->path != '/' ||
+    bool is_memory = text_ends_with(mapping->path, MAPS_DELETED) || *mapping->path != '/' ||
                      text_starts_with(mapping->path, "/dev/shm/");
     if (mapping->shared || mapping->inode)
         return mapping->shared && is_memory ? REGION_SHARED : REGION_FILES;

@@ -5,13 +5,12 @@
 #include "base/file.h"
 #include "image/core.h"
 
-#define MAX_VDSO_BYTES MIB
 #define NAMED_IN_WARNING 3
 
 // A file with the start of @mapping in it, or -1.
 static int copy_start(struct image *image, const struct mapping *mapping, bool whole)
 {
-    size_t bytes = MIN(mapping->known_bytes, whole ? MAX_VDSO_BYTES : PAGE_BYTES);
+    size_t bytes = MIN(mapping->known_bytes, whole ? MODULES_MAX_VDSO_BYTES : PAGE_BYTES);
     AUTO(freep) Elf64_Ehdr *header = xzalloc(MAX(bytes, sizeof(*header)));
     image_read(image, mapping->start, header, bytes);
     if (!whole)

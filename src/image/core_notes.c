@@ -49,9 +49,7 @@ static void read_vectors(struct cursor note, struct image *image)
         return;
     thread->vector_offset = image->vectors.count;
     thread->vector_bytes = note.left;
-    VEC_RESERVE(&image->vectors, note.left);
-    memcpy(image->vectors.items + image->vectors.count, note.at, note.left);
-    image->vectors.count += note.left;
+    VEC_APPEND(&image->vectors, note.at, note.left);
 }
 
 static void read_files(struct cursor note, size_t word_bytes, struct core_notes *ret)

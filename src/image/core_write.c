@@ -11,7 +11,6 @@
 #define LONGEST_HOLE_BYTES (64 * MIB)
 #define LONGEST_ZEROS_BYTES MIB
 
-typedef VEC(uint8_t) buffer;
 typedef VEC(Elf64_Phdr) segment_list;
 
 uint64_t core_data_bytes(const struct image *image)
@@ -22,45 +21,37 @@ uint64_t core_data_bytes(const struct image *image)
     return bytes;
 }
 
-static void append(buffer *out, const void *data, size_t bytes)
-{
-    VEC_RESERVE(out, bytes + 1);
-    memcpy(out->items + out->count, data, bytes);
-    out->count += bytes;
-}
-
-static void add_note(buffer *notes, const char *owner, uint32_t type, const void *data,
+static void add_note(byte_list *notes, const char *owner, uint32_t type, const void *data,
                      size_t bytes)
 {
     Elf64_Nhdr header = {(uint32_t)strlen(owner) + 1, (uint32_t)bytes, type};
-    append(notes, &header, sizeof(header));
-    append(notes, owner, header.n_namesz);
-    append(notes, "\0\0\0", -notes->count % 4);
-    append(notes, bytes ? data : "", bytes);
-    append(notes, "\0\0\0", -notes->count % 4);
+    VEC_APPEND(notes, &header, sizeof(header));
+    VEC_APPEND(notes, owner, header.n_namesz);
+    VEC_APPEND(notes, "\0\0\0", -notes->count % 4);
+    VEC_APPEND(notes, data, bytes);
+    VEC_APPEND(notes, "\0\0\0", -notes->count % 4);
 }
 
-static void add_files_note(buffer *notes, const struct image *image)
+static void add_files_note(byte_list *notes, const struct image *image)
 {
-    AUTO(vec_freep) buffer table = {0};
-    AUTO(vec_freep) buffer names = {0};
+    AUTO(vec_freep) byte_list table = {0};
+    AUTO(vec_freep) byte_list names = {0};
     uint64_t head[] = {0, PAGE_BYTES};
-    append(&table, head, sizeof(head));
+    VEC_APPEND(&table, head, sizeof(head));
     VEC_FOREACH (mapping, &image->maps.list) {
         if (!mapping->inode)
             continue;
         uint64_t entry[] = {mapping->start, mapping->end, mapping->file_offset / PAGE_BYTES};
-        append(&table, entry, sizeof(entry));
-        append(&names, mapping->path, strlen(mapping->path) + 1);
+        VEC_APPEND(&table, entry, sizeof(entry));
+        VEC_APPEND(&names, mapping->path, strlen(mapping->path) + 1);
         head[0]++;
     }
     memcpy(table.items, head, sizeof(head));
-    if (names.count)
-        append(&table, names.items, names.count);
+    VEC_APPEND(&table, names.items, names.count);
     add_note(notes, "CORE", NT_FILE, table.items, table.count);
 }
 
-static void add_process_notes(buffer *notes, const struct image *image)
+static void add_process_notes(byte_list *notes, const struct image *image)
 {
     struct elf_prpsinfo info = {.pr_sname = 'R', .pr_pid = image->pid};
     snprintf(info.pr_fname, sizeof(info.pr_fname), "%s", image->name);
@@ -70,7 +61,7 @@ static void add_process_notes(buffer *notes, const struct image *image)
     add_files_note(notes, image);
 }
 
-static void add_thread_notes(buffer *notes, const struct image *image)
+static void add_thread_notes(byte_list *notes, const struct image *image)
 {
     const size_t legacy_bytes = sizeof(struct user_fpregs_struct);
     VEC_FOREACH (thread, &image->threads) {
@@ -89,7 +80,7 @@ static void add_thread_notes(buffer *notes, const struct image *image)
     }
 }
 
-static void add_own_notes(buffer *notes, const struct image *image)
+static void add_own_notes(byte_list *notes, const struct image *image)
 {
     AUTO(freep) char *text = NULL;
     size_t bytes;
@@ -140,7 +131,7 @@ static void add_segments(const struct image *image, const struct mapping *mappin
 }
 
 // Gives each segment its offset. The first is that of the notes.
-static void build_head(segment_list *segments, const buffer *notes, buffer *head)
+static void build_head(segment_list *segments, const byte_list *notes, byte_list *head)
 {
     bool many = segments->count >= PN_XNUM;
     uint64_t table_end = sizeof(Elf64_Ehdr) + segments->count * sizeof(Elf64_Phdr);
@@ -164,10 +155,10 @@ static void build_head(segment_list *segments, const buffer *notes, buffer *head
         segment->p_offset = offset;
         offset = ALIGN_UP(offset + segment->p_filesz, PAGE_BYTES);
     }
-    append(head, &header, sizeof(header));
-    append(head, segments->items, segments->count * sizeof(Elf64_Phdr));
-    append(head, &count_holder, header.e_shentsize);
-    append(head, notes->items, notes->count);
+    VEC_APPEND(head, &header, sizeof(header));
+    VEC_APPEND(head, segments->items, segments->count * sizeof(Elf64_Phdr));
+    VEC_APPEND(head, &count_holder, header.e_shentsize);
+    VEC_APPEND(head, notes->items, notes->count);
 }
 
 struct writer {
@@ -206,7 +197,7 @@ static struct error *write_segment(struct writer *writer, const Elf64_Phdr *segm
 
 struct error *core_write(struct image *image, struct sink *sink, core_progress *progress)
 {
-    AUTO(vec_freep) buffer notes = {0};
+    AUTO(vec_freep) byte_list notes = {0};
     add_thread_notes(&notes, image);
     add_own_notes(&notes, image);
 
@@ -216,7 +207,7 @@ struct error *core_write(struct image *image, struct sink *sink, core_progress *
         add_segments(image, mapping,
                      sink_takes_holes(sink) ? LONGEST_HOLE_BYTES : LONGEST_ZEROS_BYTES, &segments);
 
-    AUTO(vec_freep) buffer head = {0};
+    AUTO(vec_freep) byte_list head = {0};
     build_head(&segments, &notes, &head);
     TRY(sink_write(sink, head.items, head.count));
     TRY(sink_write_zeros(sink, -head.count % PAGE_BYTES));

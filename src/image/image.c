@@ -141,7 +141,7 @@ bool image_is_gate_data(const struct image *image, const struct mapping *mapping
 {
     const struct mapping *before = mapping > image->maps.list.items ? mapping - 1 : NULL;
     return before && before->end == mapping->start && maps_is_anonymous(mapping) &&
-           text_starts_with(before->path, "/memfd:heapsnap-gate");
+           text_starts_with(before->path, MODULES_GATE_PATH);
 }
 
 void image_add_extent(struct image *image, struct range range, int fd, uint64_t offset)

@@ -57,7 +57,7 @@ static bool is_wanted_whole(const struct mapping *mapping, unsigned filter)
     if (mapping->flags & MAPPING_HUGETLB)
         return filter & FILTER_HUGETLB << mapping->shared;
     if (mapping->shared) {
-        bool unlinked = text_ends_with(mapping->path, " (deleted)") || *mapping->path != '/';
+        bool unlinked = text_ends_with(mapping->path, MAPS_DELETED) || *mapping->path != '/';
         return filter & (unlinked ? FILTER_ANONYMOUS : FILTER_FILE) << 1;
     }
     return ((written || !mapping->inode) && filter & FILTER_ANONYMOUS) ||

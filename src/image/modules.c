@@ -5,10 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/range.h"
 #include "base/text.h"
-
-#define DELETED_SUFFIX " (deleted)"
-#define MAX_VDSO_BYTES MIB
 
 // Takes over @fd. A file that is open already is not opened twice.
 static struct binary *adopt(struct modules *modules, int fd, const char *path)
@@ -25,8 +23,7 @@ static struct binary *adopt(struct modules *modules, int fd, const char *path)
     }
 
     if (index == modules->binaries.count) {
-        size_t suffix_bytes = text_ends_with(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0;
-        AUTO(freep) char *plain_path = xstrndup(path, strlen(path) - suffix_bytes);
+        AUTO(freep) char *plain_path = text_copy_without(path, MAPS_DELETED);
         VEC_PUSH(&modules->binaries, binary_open(TAKE_FD(owned), plain_path))->index = index;
     }
     return modules->binaries.items[index];
@@ -74,7 +71,7 @@ static void insert(struct modules *modules, struct module module)
 
 static int copy_vdso(const struct process *process, const struct mapping *mapping)
 {
-    size_t bytes = MIN(mapping->end - mapping->start, MAX_VDSO_BYTES);
+    size_t bytes = MIN(mapping->end - mapping->start, MODULES_MAX_VDSO_BYTES);
     AUTO(freep) void *image = xzalloc(bytes);
     AUTO(closep) int fd = memfd_create("vdso", MFD_CLOEXEC);
     if (error_failed(process_read(process, mapping->start, image, bytes)) ||
@@ -175,18 +172,9 @@ void modules_keep_listed(struct modules *modules, const uint64_t *dynamic_addrs,
 
 const struct module *modules_find(const struct modules *modules, uint64_t addr)
 {
-    size_t low = 0, high = modules->loaded.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        const struct module *module = &modules->loaded.items[middle];
-        if (addr < module->start)
-            high = middle;
-        else if (addr >= module->end)
-            low = middle + 1;
-        else
-            return module;
-    }
-    return NULL;
+    size_t index = RANGE_SEARCH(&modules->loaded, addr);
+    bool found = index < modules->loaded.count && modules->loaded.items[index].start <= addr;
+    return found ? &modules->loaded.items[index] : NULL;
 }
 
 const struct module *modules_find_object(const struct modules *modules, uint64_t dynamic_addr)

@@ -6,6 +6,9 @@
 #include "image/binary.h"
 #include "process/maps.h"
 
+#define MODULES_GATE_PATH "/memfd:heapsnap-gate"
+#define MODULES_MAX_VDSO_BYTES MIB
+
 struct module {
     uint64_t start, end; // of its code
     uint64_t bias;

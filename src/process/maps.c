@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define DELETED_SUFFIX " (deleted)"
 #define ESCAPED_NEWLINE "\\012"
 
 static const struct {
@@ -147,9 +146,7 @@ void maps_print(FILE *out, const struct mapping *mapping)
 
 char *maps_file_path(const struct mapping *mapping)
 {
-    char *path = xstrdup(mapping->path), *out = path;
-    if (text_ends_with(path, DELETED_SUFFIX))
-        path[strlen(path) - strlen(DELETED_SUFFIX)] = '\0';
+    char *path = text_copy_without(mapping->path, MAPS_DELETED), *out = path;
     for (const char *in = path; *in;) {
         bool escaped = text_starts_with(in, ESCAPED_NEWLINE);
         *out++ = (char)(escaped ? '\n' : *in);

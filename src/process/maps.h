@@ -6,6 +6,8 @@
 #include "base/vec.h"
 #include "process/process.h"
 
+#define MAPS_DELETED " (deleted)" // ends the path of a file that has been unlinked
+
 enum mapping_flag {
     MAPPING_DONT_DUMP = 1 << 0,
     MAPPING_DONT_FORK = 1 << 1,

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
+#include "process/room.h"
 #include "strings/fold.h"
 
 #define LATER_BYTES (4 * MIB) // for the code and the buffers that print the answer
@@ -20,6 +21,12 @@ void strings_find_data(struct scan_source *source)
             image_find_data(image, (struct range){mapping->start, mapping->end}, &source->spans);
     }
     source->skips_pointers = !image->foreign;
+}
+
+uint64_t strings_default_memory_bytes(void)
+{
+    uint64_t share = room_own_bytes() / 4;
+    return MAX(share, STRINGS_LEAST_MEMORY_BYTES);
 }
 
 static void finish_table(struct strings_table *table, uint64_t top)

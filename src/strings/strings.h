@@ -46,6 +46,9 @@ struct strings_row {
  */
 void strings_find_data(struct scan_source *source);
 
+/** A quarter of the memory that is available. */
+uint64_t strings_default_memory_bytes(void);
+
 /** With a @base, the values are what has been added since. @source is borrowed. */
 void strings_count(const struct scan_source *source, const struct scan_source *base,
                    const struct strings_options *options, struct strings_result *ret);

@@ -21,15 +21,8 @@ static void add_ranges(lines_ranges *ranges, Dwarf_Die *die, Dwarf_Die *owner)
 
 static Dwarf_Die *find_range(const lines_ranges *ranges, uint64_t addr)
 {
-    size_t low = 0, high = ranges->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (ranges->items[middle].start <= addr)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && addr < ranges->items[low - 1].end ? &ranges->items[low - 1].die : NULL;
+    size_t next = SEARCH_FIRST(i, ranges->count, ranges->items[i].start > addr);
+    return next && addr < ranges->items[next - 1].end ? &ranges->items[next - 1].die : NULL;
 }
 
 void lines_index(struct lines *lines, Dwarf *dwarf)

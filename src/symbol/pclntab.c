@@ -203,12 +203,8 @@ const char *pclntab_version(const struct pclntab *table)
 
 bool pclntab_find(struct pclntab *table, uint64_t addr, struct pclntab_function *ret)
 {
-    uint64_t low = 0, high = table->function_count;
-    while (high - low > 1) {
-        uint64_t middle = (low + high) / 2;
-        *(entry_of(table, middle) <= addr ? &low : &high) = middle;
-    }
-    *ret = function_at(table, low);
+    size_t next = SEARCH_FIRST(i, table->function_count, entry_of(table, i) > addr);
+    *ret = function_at(table, next ? next - 1 : 0);
 
     // A linker may list C functions too, by name alone.
     return addr >= ret->entry && addr < ret->end && field(table, ret, RECORD_FRAME_SIZES);

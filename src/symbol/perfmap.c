@@ -21,19 +21,12 @@ static size_t take_line(const char *line, struct perfmap_query *queries, size_t 
     if (*size_text != ' ' || *name != ' ' || !name[1])
         return 0;
 
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (queries[middle].addr < start)
-            low = middle + 1;
-        else
-            high = middle;
+    size_t first = SEARCH_FIRST(i, count, queries[i].addr >= start), end = first;
+    for (; end < count && queries[end].addr - start < size; end++) {
+        free(queries[end].name);
+        queries[end].name = xstrdup(name + 1);
     }
-    for (; high < count && queries[high].addr - start < size; high++) {
-        free(queries[high].name);
-        queries[high].name = xstrdup(name + 1);
-    }
-    return high - low;
+    return end - first;
 }
 
 void perfmap_name(int fd, struct perfmap_query *queries, size_t count)

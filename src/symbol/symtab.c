@@ -41,17 +41,10 @@ void symtab_read(Dwfl_Module *module, bool variables, symtab *table)
 
 const char *symtab_find(const symtab *table, uint64_t addr)
 {
-    size_t low = 0, high = table->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (table->items[middle].start <= addr)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t back = 1; back <= MAX_NESTING && back <= low; back++) {
-        if (addr < table->items[low - back].end)
-            return table->items[low - back].name;
+    size_t next = SEARCH_FIRST(i, table->count, table->items[i].start > addr);
+    for (size_t back = 1; back <= MAX_NESTING && back <= next; back++) {
+        if (addr < table->items[next - back].end)
+            return table->items[next - back].name;
     }
     return NULL;
 }

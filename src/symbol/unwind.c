@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "symbol/gorules.h"
 
-#define GATE_PATH "/memfd:heapsnap-gate"
 #define MAX_ADDR (1ULL << 57)
 
 struct binary_frames {
@@ -119,7 +118,7 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
             if (!guess->frame_count)
                 *guess = (struct guess){trace->count, module ? UNWIND_NO_RULE : UNWIND_OUTSIDE};
             // A walk must end at a gate's frame, which is how a call from inside it is known.
-            if ((module && text_starts_with(module->binary->path, GATE_PATH)) ||
+            if ((module && text_starts_with(module->binary->path, MODULES_GATE_PATH)) ||
                 !follow_frame_pointer(unwinder, stack, regs))
                 return UNWIND_NO_RULE;
         } else if (!cfi_apply(&unwinder->pool, rule, stack, regs)) {

@@ -39,7 +39,7 @@ load ../reports/lib
     refused 'csv has no --view flame' heap.pb.gz --format csv --view flame
     refused 'growth is of a series' heap.pb.gz --view growth
     refused 'name it alone' heap.pb.gz .
-    refused 'one of the profiles to read' heap.pb.gz -o ./heap.pb.gz
+    refused 'would replace the input' heap.pb.gz -o ./heap.pb.gz
     run -1 report heap.pb.gz -o /dev/full
     assert_match "$output" 'No space left'
 }
