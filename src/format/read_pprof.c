@@ -6,10 +6,10 @@
 #include "format/pprof.h"
 #include "format/reader.h"
 #include "generated/pprof.pb-c.h"
+#include "profile/filter.h"
 #include "symbol/demangle.h"
 
 #define MAX_ITEM_BYTES MIB
-#define MAX_PATTERN_BYTES 4096
 
 enum field_number {
     FIELD_TYPE = 1,
@@ -251,15 +251,16 @@ static void add_comment(struct profile *profile, profile_string comment)
         VEC_PUSH(&profile->comments, comment);
 }
 
-// Counted repeats and back references are left out: they can cost regcomp() any time and memory.
-static char *whole_name_pattern(struct parser *parser, int64_t index)
+// A list of frames to drop is of no use without its exceptions.
+static void read_patterns(struct parser *parser, const Pprof__Profile *summary,
+                          struct reading *reading)
 {
-    const char *text = profile_text(parser->profile, string_at(parser, index));
-    for (const char *at = text; *at; at++) {
-        if (at - text > MAX_PATTERN_BYTES || (strchr("\\{", *at) && at[1] >= '0' && at[1] <= '9'))
-            return NULL;
-    }
-    return *text ? xasprintf("^(%s)$", text) : NULL;
+    const char *drop = profile_text(parser->profile, string_at(parser, summary->drop_frames));
+    const char *keep = profile_text(parser->profile, string_at(parser, summary->keep_frames));
+    if (!*drop || !filter_is_cheap(drop) || !filter_is_cheap(keep))
+        return;
+    reading->drop_frames = reading->patterns[0] = xasprintf("^(%s)$", drop);
+    reading->keep_frames = reading->patterns[1] = *keep ? xasprintf("^(%s)$", keep) : NULL;
 }
 
 static struct error *read_summary(struct parser *parser, const byte_list *bytes,
@@ -277,8 +278,7 @@ static struct error *read_summary(struct parser *parser, const byte_list *bytes,
     profile->default_type = string_at(parser, summary->default_type);
     for (size_t i = 0; i < summary->n_comments; i++)
         add_comment(profile, string_at(parser, summary->comments[i]));
-    reading->drop_frames = reading->patterns[0] = whole_name_pattern(parser, summary->drop_frames);
-    reading->keep_frames = reading->patterns[1] = whole_name_pattern(parser, summary->keep_frames);
+    read_patterns(parser, summary, reading);
     pprof__profile__free_unpacked(summary, NULL);
     return check_references(parser);
 }

@@ -12,6 +12,11 @@
 #define MAX_SEGMENTS (1 << 22)
 #define MAX_NOTE_BYTES GIB
 
+// So that no step of a walk wraps around, and no sum of sizes overflows. The vsyscall page is
+// lower.
+#define MAX_END_ADDR (0 - 8 * MIB)
+#define MAX_MAPPED_BYTES (1ULL << 60)
+
 struct segment {
     uint64_t start, end;
     uint64_t offset, stored_bytes;
@@ -154,6 +159,12 @@ static int compare_mappings(const void *a, const void *b)
     return COMPARE(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
 }
 
+static struct error *out_of_range(const struct parser *parser)
+{
+    return error_new(ERR_FORMAT, "core '%s' is damaged: it has addresses that no process can have",
+                     parser->path);
+}
+
 static struct error *add_extents(struct parser *parser)
 {
     uint64_t covered = 0, stored_bytes = 0;
@@ -163,6 +174,8 @@ static struct error *add_extents(struct parser *parser)
         if (segment->start < covered || stored_bytes > parser->file_bytes)
             return error_new(ERR_FORMAT, "core '%s' is damaged: its segments overlap",
                              parser->path);
+        if (segment->end > MAX_END_ADDR)
+            return out_of_range(parser);
         covered = segment->end;
         image_add_file_extents(
             parser->image, (struct range){segment->start, segment->start + segment->stored_bytes},
@@ -218,6 +231,22 @@ static char *describe_mappings(struct parser *parser)
     return text;
 }
 
+static struct error *bound_mappings(const struct parser *parser)
+{
+    uint64_t total = 0;
+    VEC_FOREACH (mapping, &parser->image->maps.list) {
+        uint64_t bytes = mapping->end - mapping->start;
+        total += bytes;
+        if (mapping->end > MAX_END_ADDR || total > MAX_MAPPED_BYTES)
+            return out_of_range(parser);
+        mapping->known_bytes = MIN(mapping->known_bytes, bytes);
+        mapping->rss_bytes = MIN(mapping->rss_bytes, bytes);
+        mapping->anonymous_bytes = MIN(mapping->anonymous_bytes, bytes);
+        mapping->swap_bytes = MIN(mapping->swap_bytes, bytes);
+    }
+    return NULL;
+}
+
 static struct error *add_mappings(struct parser *parser)
 {
     struct image *image = parser->image;
@@ -234,9 +263,7 @@ static struct error *add_mappings(struct parser *parser)
         if (mapping && (!image->has_details || (segment->is_cut && stored < mapping->known_bytes)))
             mapping->known_bytes = stored;
     }
-    VEC_FOREACH (mapping, &image->maps.list)
-        mapping->known_bytes = MIN(mapping->known_bytes, mapping->end - mapping->start);
-    return NULL;
+    return bound_mappings(parser);
 }
 
 static void parser_free(struct parser *parser)

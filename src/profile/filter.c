@@ -1,5 +1,36 @@
 #include "profile/filter.h"
 
+#include <ctype.h>
+
+#define MAX_PATTERN_BYTES 4096
+#define MAX_ANCHORS 4
+#define MAX_OPTIONAL_PARTS 64
+
+// regcomp() can take any time and memory over counts, repeats of groups or of repeats, back
+// references, anchors, and long runs of parts that may match nothing.
+bool filter_is_cheap(const char *pattern)
+{
+    size_t anchors = 0, optional = 0;
+    char before = 0;
+    for (const char *at = pattern; *at; at++) {
+        if (*at == '\\' && at[1]) {
+            if (isdigit((unsigned char)*++at))
+                return false;
+            anchors += strchr("bB<>`'", *at) != NULL;
+            before = 0;
+            continue;
+        }
+        bool repeats = *at == '*' || *at == '+';
+        if (*at == '{' || (repeats && before && strchr(")*+?", before)))
+            return false;
+        anchors += *at == '$' || (*at == '^' && before != '[');
+        optional += strchr("?*", *at) || (strchr("|)", *at) && before && strchr("(|", before));
+        before = *at;
+    }
+    return anchors <= MAX_ANCHORS && optional <= MAX_OPTIONAL_PARTS &&
+           strlen(pattern) <= MAX_PATTERN_BYTES;
+}
+
 struct error *filter_compile(const char *pattern, regex_t **ret)
 {
     *ret = NULL;

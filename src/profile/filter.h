@@ -11,6 +11,9 @@ MUST_CHECK struct error *filter_compile(const char *pattern, regex_t **ret);
 void filter_free(regex_t *filter);
 DEFINE_CLEANUP(regex_t *, filter_free)
 
+/** Whether a @pattern from a file is sure to cost filter_compile() little time and memory. */
+bool filter_is_cheap(const char *pattern);
+
 /** Keeps the samples that have a function, source file or module that matches @focus, and none
  *  that matches @ignore. Either may be NULL. */
 void filter_samples(struct profile *profile, const regex_t *focus, const regex_t *ignore);

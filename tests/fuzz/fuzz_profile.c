@@ -85,7 +85,7 @@ static struct profile *sample_profile(void)
 static void seed_pprof(void)
 {
     AUTO(profile_freep) struct profile *profile = sample_profile();
-    uint8_t drop_frames[] = {7 << 3, (uint8_t)profile_intern(profile, "(Cache::.*|[mc]alloc)+")};
+    uint8_t drop_frames[] = {7 << 3, (uint8_t)profile_intern(profile, "Cache::.*|(__)?[mc]alloc")};
     AUTO(vec_freep) byte_list packed = {0};
     REQUIRE_OK(pprof_encode(profile, &packed));
 
