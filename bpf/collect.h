@@ -171,9 +171,23 @@ SHARED_INLINE void submit_alloc(struct alloc_event *event, __u64 record_bytes, _
     bpf_ringbuf_submit(event, wakeup_flag(record_bytes));
 }
 
-// The ring takes only sizes that the verifier knows, hence the loops over powers of two.
-static __noinline long deliver_stack(__u64 address, const struct sample *sample, __u64 length)
+// Fills @room with the pages from @start on, as far as @length reaches. A branch in this loop would
+// give the verifier a path for each page.
+SHARED_INLINE void read_pages(__u8 *to, __u64 room, __u64 start, __u64 length)
 {
+    for (__u64 offset = 0; offset < room; offset += PAGE_BYTES) {
+        __u64 is_wanted = (__s64)(offset - length) >> 63;
+        __asm__("" : "+r"(is_wanted));
+        bpf_probe_read_user(to + offset, is_wanted & PAGE_BYTES, (const void *)(start + offset));
+    }
+}
+
+// The ring takes only sizes that the verifier knows, hence the loops over powers of two. This and
+// the next are global, so that they are verified only once.
+__noinline long deliver_stack(__u64 address, const struct sample *sample, __u64 length)
+{
+    if (!sample)
+        return -1;
     __u64 room = SMALLEST_ROOM;
     while (length > room) {
         room *= 2;
@@ -193,9 +207,10 @@ static __noinline long deliver_stack(__u64 address, const struct sample *sample,
 
 // One page that was never touched, in a large local array say, fails a whole read. Read alone it
 // comes out as zeros, which is what it holds.
-static __noinline long deliver_stack_by_pages(__u64 address, const struct sample *sample,
-                                              __u64 length)
+__noinline long deliver_stack_by_pages(__u64 address, const struct sample *sample, __u64 length)
 {
+    if (!sample)
+        return -1;
     __u64 start = sample->regs.sp & -PAGE_BYTES, end = sample->regs.sp + length;
     __u64 room = 4 * PAGE_BYTES;
     while (end - start > room) {
@@ -207,9 +222,7 @@ static __noinline long deliver_stack_by_pages(__u64 address, const struct sample
     if (!event)
         return -1;
 
-    __u64 offset = 0;
-    for (; offset < room && start + offset < end; offset += PAGE_BYTES)
-        bpf_probe_read_user(event->stack + offset, PAGE_BYTES, (const void *)(start + offset));
+    read_pages(event->stack, room, start, end - start);
     submit_alloc(event, sizeof(*event) + room, address, sample, start, end - start);
     return 0;
 }

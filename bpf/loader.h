@@ -18,13 +18,12 @@ struct loader_object {
     __u64 bias, name, dynamic, next;
 };
 
-/** Global, so that it is verified only once. */
-__noinline int deliver_load(__u64 bias, __u64 name_addr, __u64 dynamic_addr)
+SHARED_INLINE void deliver_load(__u64 bias, __u64 name_addr, __u64 dynamic_addr)
 {
     struct load_event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
     if (!event) {
         COUNT(lost_loads, 1);
-        return 0;
+        return;
     }
     event->head = event_head(EVENT_LOAD, bias);
     event->dynamic_addr = dynamic_addr;
@@ -33,6 +32,30 @@ __noinline int deliver_load(__u64 bias, __u64 name_addr, __u64 dynamic_addr)
 
     // The sooner heapsnap opens the file, the likelier it is still there.
     bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
+}
+
+// Returns the next object. Global, or kernels such as 6.1 would verify it once for each turn of the
+// loop, and give up.
+__noinline long list_object(__u64 addr, __u64 index, __u64 first_new)
+{
+    struct loader_object object;
+    bpf_probe_read_user(&object, sizeof(object), (const void *)addr);
+    state.objects.dynamic_addrs[index % MAX_OBJECTS] = object.dynamic;
+    state.objects.head.address = index + 1;
+    if (index >= first_new)
+        deliver_load(object.bias, object.name, object.dynamic);
+    return (long)object.next;
+}
+
+/** Global, so that it is verified only once. */
+__noinline int deliver_objects(__u32 loader_state)
+{
+    __u64 count = state.objects.head.address;
+    state.objects_before = loader_state == LOADER_ADDING ? count : 0;
+    state.objects.head = event_head(EVENT_OBJECTS, count);
+    if (bpf_ringbuf_output(&events, &state.objects, sizeof(state.objects),
+                           wakeup_flag(sizeof(state.objects))) != 0)
+        COUNT(lost_loads, 1);
     return 0;
 }
 
@@ -40,26 +63,15 @@ __noinline int deliver_load(__u64 bias, __u64 name_addr, __u64 dynamic_addr)
 SHARED_INLINE void follow_loader(void)
 {
     struct loader_debug debug;
-    struct objects_event *list = NULL;
-    if (bpf_probe_read_user(&debug, sizeof(debug), (const void *)state.loader_debug_addr) == 0)
-        list = bpf_ringbuf_reserve(&events, sizeof(*list), 0);
-    if (!list) {
+    if (bpf_probe_read_user(&debug, sizeof(debug), (const void *)state.loader_debug_addr) != 0) {
         COUNT(lost_loads, 1);
         return;
     }
 
     // New objects go at the end. Some loaders have added the first before they say so.
     __u64 first_new = debug.state == LOADER_CONSISTENT ? state.objects_before - 1 : MAX_OBJECTS;
-    __u64 next = debug.first_object, count = 0;
-    for (; next && count < MAX_OBJECTS; count++) {
-        struct loader_object object;
-        bpf_probe_read_user(&object, sizeof(object), (const void *)next);
-        list->dynamic_addrs[count] = object.dynamic;
-        if (count >= first_new)
-            deliver_load(object.bias, object.name, object.dynamic);
-        next = object.next;
-    }
-    state.objects_before = debug.state == LOADER_ADDING ? count : 0;
-    list->head = event_head(EVENT_OBJECTS, count);
-    bpf_ringbuf_submit(list, wakeup_flag(sizeof(*list)));
+    state.objects.head.address = 0;
+    for (__u64 next = debug.first_object, index = 0; next && index < MAX_OBJECTS; index++)
+        next = list_object(next, index, first_new);
+    deliver_objects(debug.state);
 }

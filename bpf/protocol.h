@@ -185,6 +185,7 @@ struct collector_state {
     __u64 go_current_offset;     // of m.curg
     __u64 pid_space_device, pid_space_inode, inner_pid;
     struct site sites[MAX_SITES];
+    struct objects_event objects; // as it is put together
 };
 
 /** One for each CPU. */

@@ -52,8 +52,7 @@ __noinline long deliver_trace(__u32 kind, __u64 address, __u64 interval, __u64 r
     struct trace_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + room, 0);
     if (!event)
         return -1;
-    for (__u64 offset = 0; offset < room && offset < length; offset += PAGE_BYTES)
-        bpf_probe_read_user(event->stack + offset, PAGE_BYTES, (const void *)(start + offset));
+    read_pages(event->stack, room, start, length);
 
     event->head = event_head(kind, address);
     event->interval = interval;
