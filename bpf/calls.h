@@ -4,6 +4,8 @@
 
 #include "collect.h"
 
+#define LOWEST_TRAMPOLINE (1ULL << 40)
+
 /** A call whose end matters. */
 struct pending {
     __u64 entry_sp, return_addr;
@@ -39,19 +41,22 @@ __noinline int draw_rank(__u64 size, __u64 interval)
     return (int)sampling_rank(size, exponential);
 }
 
-// While a call is under way, its return probe has replaced its return address.
+// While a call is under way, its return probe has replaced its return address with that of the
+// kernel's trampoline, which starts a page. After a longjmp, anything may lie there.
 SHARED_INLINE int is_inside(const struct pending *outer, __u64 sp)
 {
     __u64 return_addr;
-    return outer->shape.kind != CALL_NEW && sp <= outer->entry_sp &&
-           read_word(outer->entry_sp, &return_addr) == 0 && return_addr != outer->return_addr;
+    return !call_may_throw(outer->shape) && sp <= outer->entry_sp &&
+           read_word(outer->entry_sp, &return_addr) == 0 && return_addr != outer->return_addr &&
+           return_addr >= LOWEST_TRAMPOLINE && return_addr % PAGE_BYTES == 0;
 }
 
 /** Tells whether the call needs a return probe. */
 SHARED_INLINE int begin_call(const struct pt_regs *regs, struct call_shape shape)
 {
+    __u64 args[CALL_ARGS] = {regs->rdi, regs->rsi, regs->rdx, regs->rcx, regs->r8, regs->r9};
     if (shape.kind == CALL_FREE) {
-        deliver_free(EVENT_FREE, regs->rdi);
+        deliver_free(EVENT_FREE, call_arg(args, shape.size_arg));
         return 0;
     }
 
@@ -62,7 +67,6 @@ SHARED_INLINE int begin_call(const struct pt_regs *regs, struct call_shape shape
     if (outer) // left by an exception or a longjmp
         bpf_map_delete_elem(&pending, &tid);
 
-    __u64 args[CALL_ARGS] = {regs->rdi, regs->rsi, regs->rdx, regs->rcx};
     struct pending call = {
         .entry_sp = regs->rsp,
         .first_arg = args[0],
@@ -85,7 +89,7 @@ SHARED_INLINE int begin_call(const struct pt_regs *regs, struct call_shape shape
     read_word(call.entry_sp, &call.return_addr);
     if (bpf_map_update_elem(&pending, &tid, &call, BPF_ANY) != 0 && call.sampled)
         count_lost_alloc(call.size);
-    return shape.kind != CALL_NEW;
+    return !call_may_throw(shape);
 }
 
 SHARED_INLINE __u64 thread_pointer(void)
@@ -111,6 +115,8 @@ SHARED_INLINE void end_call(const struct pt_regs *regs, __u64 entry_sp)
         deliver_restore(call.first_arg);
 
     __u64 block = call_block(call.shape, call.first_arg, call.size, regs->rax);
+    if (call_is_to_pool(call.shape))
+        deliver_free(EVENT_FREE, block);
     if (!call.sampled || !block)
         return;
     if (call.shape.kind == CALL_ALLOC_OUT && read_word(block, &block) != 0)

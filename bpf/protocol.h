@@ -13,10 +13,14 @@ enum call_kind {
     CALL_ALLOC_OUT, // stores a block through its first argument, and returns 0
     CALL_REALLOC,   // replaces the block in its first argument
     CALL_RESIZE,    // xallocx: resizes it in place, and returns its real size
-    CALL_FREE,
+    CALL_FREE,      // of the block in size_arg
+
+    // A pool may drop its blocks without a call, so a block ends when its address is used again.
+    CALL_POOL,
+    CALL_POOL_THROWING, // for probes only
 };
 
-#define CALL_ARGS 4
+#define CALL_ARGS 6
 #define CALL_NO_ARG 0xff
 
 struct call_shape {
@@ -26,13 +30,19 @@ struct call_shape {
     __u8 arg_count;
 };
 
+SHARED_INLINE __u64 call_arg(const __u64 args[CALL_ARGS], __u64 index)
+{
+    __asm__("" : "+r"(index)); // or the verifier may not see the check
+    return index < CALL_ARGS ? args[index] : 0;
+}
+
 /** The bytes asked for. A product that overflows saturates. */
 SHARED_INLINE __u64 call_size(struct call_shape shape, const __u64 args[CALL_ARGS])
 {
-    __u64 size = args[shape.size_arg % CALL_ARGS];
+    __u64 size = call_arg(args, shape.size_arg);
     if (shape.count_arg == CALL_NO_ARG)
         return size;
-    __u64 count = args[shape.count_arg % CALL_ARGS];
+    __u64 count = call_arg(args, shape.count_arg);
     if ((size | count) >> 32 && count) {
         __u64 most = ~0ULL / count;
         __asm__("" : "+r"(most)); // or clang makes this a 128-bit product, which BPF lacks
@@ -40,6 +50,16 @@ SHARED_INLINE __u64 call_size(struct call_shape shape, const __u64 args[CALL_ARG
             return ~0ULL;
     }
     return size * count;
+}
+
+SHARED_INLINE int call_may_throw(struct call_shape shape)
+{
+    return shape.kind == CALL_NEW || shape.kind == CALL_POOL_THROWING;
+}
+
+SHARED_INLINE int call_is_to_pool(struct call_shape shape)
+{
+    return shape.kind == CALL_POOL || shape.kind == CALL_POOL_THROWING;
 }
 
 SHARED_INLINE int call_replaces_block(struct call_shape shape)
@@ -159,7 +179,7 @@ struct objects_event {
 struct site {
     __u64 addr;
     struct call_shape shape;
-    __u8 is_exit; // a `ret` of an operator new
+    __u8 is_exit; // a `ret` of a function that may throw
     __u8 stepped; // the kernel cannot emulate it
     __u8 padding[2];
 };

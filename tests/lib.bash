@@ -5,7 +5,7 @@ bats_require_minimum_version 1.5.0
 
 TESTS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 JEMALLOC=$("${CC:-cc}" -print-file-name=libjemalloc.so.2)
-PATIENCE=60 # seconds, after which a wait has failed
+PATIENCE=${PATIENCE:-60} # seconds, after which a wait has failed
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -69,9 +69,10 @@ build() { # SOURCE OUTPUT [FLAG...]
         "$TESTS/targets/$1" -o "$2" "${@:3}"
 }
 
-# Prints the path of a target built with the usual flags.
+# Prints the path of a target built with the usual flags. $PREBUILT may hold it already.
 target_path() {
     local source=$1.c path=$BATS_SUITE_TMPDIR/$1
+    [[ ! -e ${PREBUILT:-/dev/null}/$1 ]] || path=$PREBUILT/$1
     [[ -e $TESTS/targets/$source ]] || source=$1.cc
     [[ -e $path ]] || build "$source" "$path"
     echo "$path"

@@ -17,7 +17,6 @@
 #include "image/live.h"
 #include "process/twin.h"
 #include "record/hazards.h"
-#include "x86/patch.h"
 
 enum grade {
     GRADE_GOOD,
@@ -124,12 +123,8 @@ static struct error *check_gate(const struct process_status *status,
     if (status->shadow_stack)
         return error_new(ERR_UNSAFE, "not with a shadow stack; probes will be used");
     VEC_FOREACH (entry, &allocator->entries) {
-        struct x86_function function;
         struct x86_patch patch;
-        TRY(allocator_function(entry, &function));
-        TRY(error_wrap(x86_patch_plan(&function, entry->first_landing, &patch),
-                       "probes will be used, because %s cannot be patched",
-                       entry->entrypoint->symbol));
+        TRY(error_wrap(allocator_plan_patch(entry, &patch), "probes will be used"));
     }
     if (status->seccomp_mode)
         return error_new(ERR_UNSAFE,
@@ -151,7 +146,7 @@ static bool check_allocator(const struct process *process, const struct loader *
         return false;
     VEC_FOREACH (warning, &warnings)
         say(GRADE_NOTE, "Allocator", "%s", *warning);
-    if (strcmp(allocator.name, "glibc") != 0)
+    if (strcmp(allocator.name, "glibc") != 0 || allocator.hidden)
         say(GRADE_NOTE, "Heap", "leaks and census cannot walk it; record with --leaks");
 
     judge("Gate", check_gate(status, &allocator), GRADE_NOTE, "its entry points can be patched");
@@ -172,7 +167,7 @@ static void check_symbols(const struct modules *modules, const struct binary *pr
     VEC_FOREACH (module, &modules->loaded) {
         if (module->binary->fd < 0)
             say(GRADE_NOTE, "Symbols",
-                "%s cannot be opened, so stacks end there; that takes CAP_SYS_ADMIN",
+                "%s cannot be opened, so stacks end there; that takes CAP_CHECKPOINT_RESTORE",
                 module->binary->path);
     }
 }

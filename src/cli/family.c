@@ -80,7 +80,8 @@ static void look_for_children(struct family *family)
     family->next_look_ns = started_ns + MIN(cpu_ns * LOOK_REST_FACTOR, NS_PER_S / 4);
 }
 
-// A process that is still there after its memory has gone runs another program.
+// The PID of one that has exited may be a stranger's by now. It is followed again only if it turns
+// up as a child.
 static void receive(struct family *family, size_t index)
 {
     struct member *member = &family->members.items[index];
@@ -90,7 +91,8 @@ static void receive(struct family *family, size_t index)
     family->running--;
     if (member->has_ended_early && !family->is_ending) {
         intmap_remove(&family->followed, intmap_find(&family->followed, (uint64_t)member->pid));
-        add_member(family, member->pid);
+        if (member->has_execed)
+            add_member(family, member->pid);
     }
 }
 
@@ -127,6 +129,7 @@ static struct error *add_up(const struct family *family, struct profile **ret)
     if (!merger.sources)
         return NULL;
     *ret = merger_finish(&merger);
+    labels_apply(&family->settings->record.labels, *ret);
     (*ret)->rss_bytes = rss_bytes;
     (*ret)->time_ns = (*ret)->run_ns = run_ns;
     (*ret)->duration_ns = (int64_t)(clock_now_ns() - family->started_ns);

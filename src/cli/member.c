@@ -131,6 +131,7 @@ static void finish(struct member *member)
     if (WIFSIGNALED(status) && !member->failure)
         member->failure = xasprintf("its recording was killed by signal %d", WTERMSIG(status));
     member->has_ended_early = process_memory_gone(member->process);
+    member->has_execed = member->has_ended_early && !process_exited(member->process, 0);
     process_close(TAKE(member->process));
 }
 

@@ -20,6 +20,7 @@ struct member {
     int fd; // -1 once it has ended
 
     bool is_ready, is_asked, has_ended_early;
+    bool has_execed;
     struct profile *profile; // the latest, with the labels pid and comm; may be NULL
     char *summary, *failure; // may be NULL
     int status;

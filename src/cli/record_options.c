@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "cli/labels.h"
 #include "cli/render.h"
 #include "process/find.h"
 
@@ -86,6 +87,16 @@ static struct error *set_frequency(void *context, const char *value)
     return NULL;
 }
 
+static struct error *add_alloc(void *context, const char *value)
+{
+    return pool_add(&SETTINGS->record.pool, value, false);
+}
+
+static struct error *add_free(void *context, const char *value)
+{
+    return pool_add(&SETTINGS->record.pool, value, true);
+}
+
 const struct command_option record_option_table[] = {
     {"pid", 'p', "PID", "the process to record", command_set_pid, FIELD(pid)},
     {"name", 'n', "NAME", "the process, by its whole name", command_set_text, FIELD(name)},
@@ -107,9 +118,12 @@ const struct command_option record_option_table[] = {
     {"leaks", 0, NULL, "tell at the end which blocks are lost", command_set_flag, FIELD(leaks)},
     {"fail-on-leak", 0, NULL, "the same, and exit with 3 if one is", command_set_flag,
      FIELD(fail_on_leak)},
+    {"alloc", 0, "FUNC[:ARG]", "record a pool's own function; ARG holds the size", add_alloc, 0},
+    {"free", 0, "FUNC[:ARG]", "the pool's function that frees; ARG holds the block", add_free, 0},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
     {"type", 0, "NAME", "heap, cpu, mmap or faults; default: heap", set_type, 0},
     {"frequency", 0, "HZ", "samples a second of CPU time; default: 99", set_frequency, 0},
+    LABELS_OPTIONS(FIELD(record.labels)),
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},
     {"seed", 0, "N", "for the sampler; default: random", command_set_count, FIELD(record.seed)},
     {0},
@@ -135,6 +149,12 @@ static struct error *check_type(const struct record_settings *settings)
         return error_new(ERR_USAGE, "--frequency is for --type cpu");
     if (settings->leaks && record->type != RECORD_HEAP)
         return error_new(ERR_USAGE, "--leaks is for --type heap, not %s", type);
+    if (record->pool.count && record->type != RECORD_HEAP)
+        return error_new(ERR_USAGE, "--alloc and --free are for --type heap, not %s", type);
+    if (record->pool.count && !pool_count(&record->pool, false))
+        return error_new(ERR_USAGE, "--free needs an --alloc");
+    if (record->pool.count && settings->leaks)
+        return error_new(ERR_USAGE, "--leaks cannot judge a pool's blocks, which the pool holds");
     if (record->engine && record->type != RECORD_HEAP)
         return error_new(ERR_USAGE, "--engine is for --type heap, not %s", type);
     if (record->interval != RECORD_SAMPLE_AUTO &&

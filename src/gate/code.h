@@ -16,11 +16,16 @@ struct gate_entry {
 
 typedef VEC(struct gate_entry) gate_entries;
 
+struct gate_region {
+    uint64_t addr;
+    enum gate_size size;
+};
+
 union gate_code {
     struct gate_header header;
     uint8_t bytes[GATE_CODE_BYTES];
 };
 
-/** malloc must be the first of @entries. Fails with ERR_UNSAFE. */
-MUST_CHECK struct error *gate_code_build(gate_entries *entries, uint64_t gate_addr,
+/** If @entries has an operator new, malloc must be the first. Fails with ERR_UNSAFE. */
+MUST_CHECK struct error *gate_code_build(gate_entries *entries, struct gate_region region,
                                          union gate_code *ret);

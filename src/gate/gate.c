@@ -9,13 +9,15 @@
 #include "image/stub.h"
 #include "process/sigframe.h"
 
-#define DATA_ADDR(gate, field) ((gate)->addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
+#define DATA_ADDR(gate, field) \
+    ((gate)->region.addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
 
 struct gate {
     const struct process *process;
     gate_entries entries;
     union gate_code code;
-    uint64_t addr;
+    struct gate_region region;
+    const struct gate *sibling;
     uint64_t stub_addr;
     int fd; // the locked memfd; -1 until the gate is mapped
     uint8_t generation;
@@ -68,8 +70,10 @@ struct error *gate_check_unused(const struct process *process)
     TRY(maps_read(process, &maps));
     VEC_FOREACH (mapping, &maps.list) {
         AUTO(closep) int fd = -1;
-        struct error *err =
-            region_is_gate(&maps, mapping) ? region_lock(process, mapping->start, &fd) : NULL;
+        struct gate_region region;
+        struct error *err = region_is_gate(&maps, mapping, &region)
+                                ? region_lock(process, mapping->start, &fd)
+                                : NULL;
         if (err && err->code == ERR_BUSY)
             return err;
         error_free(err);
@@ -77,17 +81,25 @@ struct error *gate_check_unused(const struct process *process)
     return NULL;
 }
 
+static bool is_siblings(const struct gate *gate, uint64_t addr)
+{
+    while ((gate = gate->sibling) && gate->region.addr != addr)
+        ;
+    return gate != NULL;
+}
+
 // Leaves gate->fd at -1 if there is none to take over.
 static struct error *adopt_region(struct gate *gate, const struct maps *maps)
 {
     VEC_FOREACH (mapping, &maps->list) {
-        if (!region_is_gate(maps, mapping) ||
-            error_failed(gate_code_build(&gate->entries, mapping->start, &gate->code)))
+        struct gate_region region;
+        if (!region_is_gate(maps, mapping, &region) || is_siblings(gate, region.addr) ||
+            error_failed(gate_code_build(&gate->entries, region, &gate->code)))
             continue;
         AUTO(closep) int fd = -1;
         TRY(region_lock(gate->process, mapping->start, &fd));
         if (region_can_hold(fd, &gate->code)) {
-            gate->addr = mapping->start;
+            gate->region = region;
             gate->fd = TAKE_FD(fd);
             break;
         }
@@ -101,7 +113,6 @@ static struct error *choose_region(struct gate *gate, const struct maps *maps)
     prlimit(gate->process->pid, RLIMIT_STACK, NULL, &stack);
     struct place_request request = {
         .low = UINT64_MAX,
-        .bytes = GATE_BYTES,
         .heap_base = gate->process->heap_base,
         .stack_limit = stack.rlim_cur,
     };
@@ -111,10 +122,13 @@ static struct error *choose_region(struct gate *gate, const struct maps *maps)
     }
     if (request.high - request.low > 2 * GIB)
         return error_new(ERR_UNSAFE, "its allocator is spread over files that lie far apart");
-    gate->addr = place_find(maps, &request);
-    if (!gate->addr)
-        return error_new(ERR_UNSAFE, "it has no free address space near its allocator");
-    return gate_code_build(&gate->entries, gate->addr, &gate->code);
+    for (enum gate_size size = GATE_LARGE; size <= GATE_SMALL; size++) {
+        request.bytes = GATE_CODE_BYTES + gate_data_bytes(size);
+        gate->region = (struct gate_region){place_find(maps, &request), size};
+        if (gate->region.addr)
+            return gate_code_build(&gate->entries, gate->region, &gate->code);
+    }
+    return error_new(ERR_UNSAFE, "it has no free address space near its allocator");
 }
 
 static uint64_t redirect(const struct gate *gate, uint64_t pc)
@@ -165,14 +179,14 @@ static struct error *plant_paused(struct pause *pause, void *context)
     struct gate *gate = context;
     if (gate->fd >= 0) {
         TRY(check_entries(gate));
-        TRY(region_wipe(pause, gate->stub_addr, gate->addr));
+        TRY(region_wipe(pause, gate->stub_addr, gate->region));
     } else {
         // Only now is a gap sure to stay free.
         TRY(maps_read(gate->process, &pause->maps));
         TRY(choose_region(gate, &pause->maps));
         TRY(check_entries(gate));
-        TRY(region_map(pause, gate->stub_addr, gate->addr));
-        TRY(region_lock(gate->process, gate->addr, &gate->fd));
+        TRY(region_map(pause, gate->stub_addr, gate->region));
+        TRY(region_lock(gate->process, gate->region.addr, &gate->fd));
     }
     TRY(region_fill(gate->fd, &gate->code));
     TRY(move_threads_out(gate, pause));
@@ -199,17 +213,19 @@ static void gate_free(struct gate *gate)
 DEFINE_CLEANUP(struct gate *, gate_free)
 
 struct error *gate_plant(const struct modules *modules, gate_entries *entries,
-                         uint64_t *longest_pause_ns, struct gate **ret)
+                         const struct gate *sibling, uint64_t *longest_pause_ns, struct gate **ret)
 {
     AUTO(gate_freep) struct gate *gate = xzalloc(sizeof(*gate));
     gate->process = modules->process;
     gate->entries = TAKE_LEAVING(*entries, (gate_entries){0});
+    gate->sibling = sibling;
     gate->fd = -1;
     gate->longest_pause_ns = longest_pause_ns;
 
     // Whatever can be found wrong without a pause is found before it.
     AUTO(maps_free) struct maps maps = {0};
     TRY(maps_read(gate->process, &maps));
+    TRY(region_check_access(gate->process, &maps, gate->entries.items[0].addr));
     TRY(adopt_region(gate, &maps));
     if (gate->fd < 0)
         TRY(choose_region(gate, &maps));
@@ -229,7 +245,7 @@ int gate_file(const struct gate *gate, uint64_t *ret_nop_offset)
 
 uint64_t gate_address(const struct gate *gate)
 {
-    return gate->addr;
+    return gate->region.addr;
 }
 
 // It is one byte, so that no thread sees half of a change.
@@ -243,7 +259,8 @@ static struct error *write_generation(struct gate *gate, uint8_t generation)
 struct error *gate_arm(struct gate *gate, uint64_t seed)
 {
     uint8_t nop;
-    TRY(process_read(gate->process, gate->addr + gate->code.header.nop_offset, &nop, sizeof(nop)));
+    TRY(process_read(gate->process, gate->region.addr + gate->code.header.nop_offset, &nop,
+                     sizeof(nop)));
     if (nop != X86_INT3)
         return error_new(ERR_UNSAFE, "the kernel did not put the uprobe on the gate");
     return process_write(gate->process, DATA_ADDR(gate, seed), &seed, sizeof(seed));
@@ -269,7 +286,7 @@ static struct error *remove_paused(struct pause *pause, void *context)
     TRY(restore_entries(gate));
 
     // The process may have tightened its seccomp filter since. It then merely keeps the memory.
-    error_free(region_wipe(pause, gate->stub_addr, gate->addr));
+    error_free(region_wipe(pause, gate->stub_addr, gate->region));
     return NULL;
 }
 

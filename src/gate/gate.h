@@ -13,10 +13,12 @@ struct gate;
 MUST_CHECK struct error *gate_check_unused(const struct process *process);
 
 /** Plants a gate that is still off, or takes over one that an earlier run left. It takes over
- *  @entries, whose first is malloc. *@longest_pause_ns is raised here and on removal.
+ *  @entries. @sibling is the gate that was planted before this one, for another allocator, or NULL.
+ *  *@longest_pause_ns is raised here and on removal.
  *  Fails with ERR_UNSAFE, leaving the entry points as they were, if a gate is not safe. */
 MUST_CHECK struct error *gate_plant(const struct modules *modules, gate_entries *entries,
-                                    uint64_t *longest_pause_ns, struct gate **ret);
+                                    const struct gate *sibling, uint64_t *longest_pause_ns,
+                                    struct gate **ret);
 
 /** The file, and the offset in it, on which to put the uprobe. */
 int gate_file(const struct gate *gate, uint64_t *ret_nop_offset);

@@ -30,17 +30,17 @@
 
 /** Offsets are from the start of the code. */
 struct gate_stub {
-    __u32 after_push_offset; // enter here if the function has pushed a register
-    __u32 entry_offset;
-    __u32 resume_offset; // GATE_RESUME_BYTES for the function's displaced instructions
+    __u32 after_push_offset; // enter here if the function has moved the stack pointer
+    __u32 entry_offset;      // the byte before this says by how much
+    __u32 resume_offset;     // GATE_RESUME_BYTES for the function's displaced instructions
     struct call_shape shape;
 };
 
 /** The start of the code. */
 struct gate_header {
     __u64 magic;
-    __u32 nop_offset; // where the uprobe goes
-    __u32 padding;
+    __u32 nop_offset;                   // where the uprobe goes
+    __u32 size;                         // enum gate_size
     struct gate_stub stubs[GATE_STUBS]; // the first is malloc's
 };
 
@@ -59,7 +59,15 @@ struct gate_bucket {
     __u64 passed;                   // entries that found it full and lie further on
 };
 
+/** The small gate leaves out most of the buckets. It fits below a program that is linked at 4 MiB,
+ *  where all that lies above may be needed by the heap. */
+enum gate_size {
+    GATE_LARGE,
+    GATE_SMALL,
+};
+
 #define GATE_BUCKETS ((1 << 10) + (1 << 13) + (1 << 16) + (1 << 18))
+#define GATE_SMALL_BUCKETS ((1 << 10) + (1 << 10) + (1 << 12) + (1 << 15))
 
 /** The addresses of the live samples. Two filters count how many of them have each hash. Every
  *  free reads the coarse one, which is small enough to stay in the cache of a busy process. */
@@ -93,6 +101,10 @@ _Static_assert(offsetof(struct gate_data, slots) == GATE_SLOTS_OFFSET, "used by 
 _Static_assert(offsetof(struct gate_data, table.coarse) == GATE_COARSE_OFFSET, "used by the stubs");
 _Static_assert(offsetof(struct gate_data, table.fine) == GATE_FINE_OFFSET, "used by the stubs");
 
-#define GATE_BYTES (GATE_CODE_BYTES + sizeof(struct gate_data))
+static inline __u64 gate_data_bytes(enum gate_size size)
+{
+    __u64 missing_buckets = size == GATE_SMALL ? GATE_BUCKETS - GATE_SMALL_BUCKETS : 0;
+    return sizeof(struct gate_data) - missing_buckets * sizeof(struct gate_bucket);
+}
 
 #endif

@@ -12,15 +12,19 @@
 #include "process/inject.h"
 
 #define MEMFD_NAME "heapsnap-gate"
-#define DATA_BYTES sizeof(struct gate_data)
 
-bool region_is_gate(const struct maps *maps, const struct mapping *mapping)
+bool region_is_gate(const struct maps *maps, const struct mapping *mapping, struct gate_region *ret)
 {
     if (strcmp(mapping->path, "/memfd:" MEMFD_NAME " (deleted)") != 0 ||
         mapping->end - mapping->start != GATE_CODE_BYTES)
         return false;
     const struct mapping *data = maps_find(maps, mapping->end);
-    return data && data->writable && !data->inode && data->end - mapping->end >= DATA_BYTES;
+    if (!data || !data->writable || data->inode)
+        return false;
+    uint64_t bytes = data->end - mapping->end;
+    *ret = (struct gate_region){mapping->start,
+                                bytes < gate_data_bytes(GATE_LARGE) ? GATE_SMALL : GATE_LARGE};
+    return bytes >= gate_data_bytes(ret->size);
 }
 
 // The name proves nothing, and heapsnap is about to write to the file as root.
@@ -30,6 +34,16 @@ static bool is_memfd(int fd)
     struct stat info, own;
     return fstat(fd, &info) == 0 && fstat(own_fd, &own) == 0 && S_ISREG(info.st_mode) &&
            info.st_dev == own.st_dev;
+}
+
+struct error *region_check_access(const struct process *process, const struct maps *maps,
+                                  uint64_t addr)
+{
+    const struct mapping *mapping = maps_find(maps, addr);
+    AUTO(closep) int fd = mapping ? maps_open_path(process, mapping->start, mapping->end) : -1;
+    if (mapping && fd < 0 && errno == EPERM)
+        return error_new(ERR_UNSAFE, "opening it takes CAP_CHECKPOINT_RESTORE");
+    return NULL;
 }
 
 struct error *region_lock(const struct process *process, uint64_t addr, int *ret_fd)
@@ -91,7 +105,7 @@ static struct error *locks_memory(const struct pause *pause, bool *ret)
     return NULL;
 }
 
-struct error *region_map(struct pause *pause, uint64_t stub_addr, uint64_t addr)
+struct error *region_map(struct pause *pause, uint64_t stub_addr, struct gate_region region)
 {
     // Later calls get the address as the first call's result, so that they fail if it did, and
     // never touch a mapping of the program's own.
@@ -102,10 +116,11 @@ struct error *region_map(struct pause *pause, uint64_t stub_addr, uint64_t addr)
         MAP_CODE,
         REQUIRED
     };
-    const struct inject_arg start = INJECT_RESULT_OF(RESERVE), bytes = INJECT_NUMBER(GATE_BYTES);
+    const struct inject_arg start = INJECT_RESULT_OF(RESERVE);
+    const struct inject_arg bytes = INJECT_NUMBER(GATE_CODE_BYTES + gate_data_bytes(region.size));
     struct inject_call calls[] = {
         INJECT_CALL(
-            mmap, INJECT_NUMBER(addr), bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
+            mmap, INJECT_NUMBER(region.addr), bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
             INJECT_NUMBER(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE),
             INJECT_NUMBER(-1)),
         INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_WIPEONFORK)),
@@ -130,13 +145,13 @@ struct error *region_map(struct pause *pause, uint64_t stub_addr, uint64_t addr)
 
     bool locked;
     TRY(locks_memory(pause, &locked));
-    return locked ? region_wipe(pause, stub_addr, addr) : NULL;
+    return locked ? region_wipe(pause, stub_addr, region) : NULL;
 }
 
-struct error *region_wipe(struct pause *pause, uint64_t stub_addr, uint64_t addr)
+struct error *region_wipe(struct pause *pause, uint64_t stub_addr, struct gate_region region)
 {
-    const struct inject_arg start = INJECT_NUMBER(addr + GATE_CODE_BYTES);
-    const struct inject_arg bytes = INJECT_NUMBER(DATA_BYTES);
+    const struct inject_arg start = INJECT_NUMBER(region.addr + GATE_CODE_BYTES);
+    const struct inject_arg bytes = INJECT_NUMBER(gate_data_bytes(region.size));
     struct inject_call calls[] = {
         INJECT_CALL(munlock, start, bytes),
         INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_DONTNEED)),

@@ -192,7 +192,8 @@ static struct error *open_handles(struct process *process)
         return error_new(ERR_UNSUPPORTED, "no permission to inspect %s (PID %d); %s", process->name,
                          process->pid,
                          geteuid() ? "run heapsnap as root, with sudo"
-                                   : "root needs CAP_SYS_PTRACE here, which a container may lack");
+                                   : "root needs CAP_SYS_PTRACE and CAP_DAC_OVERRIDE here, which a "
+                                     "container may lack");
     return errno ? error_os(errno, "cannot inspect process %d", process->pid) : NULL;
 }
 

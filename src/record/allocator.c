@@ -2,60 +2,18 @@
 
 #include <string.h>
 
+#include "record/binding.h"
+#include "record/embedded.h"
 #include "symbol/demangle.h"
 
-#define PROLOGUE_BYTES 64 // all that is ever patched or probed
-
-struct definition {
-    struct binary_symbol symbol;
-    const struct module *module;
-};
-
-typedef VEC(struct definition) definitions;
+_Static_assert(ALLOCATOR_MAX_GROUPS == BINDING_MAX_SCOPES, "a group for each");
 
 // What x86_forwards() looks for: any other entry point.
 struct forwarding {
-    const definitions *all;
+    const binding_scope *all;
     const struct allocator_entry *entry;
     const binary_symbols *imports;
 };
-
-static void collect_definitions(const struct loader *loader, definitions *all)
-{
-    VEC_FOREACH (module, &loader->order) {
-        AUTO(vec_freep) binary_symbols symbols = {0};
-        binary_find_symbols(module->binary, SHT_DYNSYM, STT_FUNC, entrypoint_is_known, &symbols);
-        if (!symbols.count && !binary_segment(loader->program.binary, PT_INTERP))
-            binary_find_symbols(module->binary, SHT_SYMTAB, STT_FUNC, entrypoint_is_known,
-                                &symbols);
-        VEC_FOREACH (symbol, &symbols)
-            VEC_PUSH(all, {*symbol, module});
-    }
-}
-
-// A program can have a jemalloc of its own under a prefix, which it then calls by that name.
-static void collect_prefixed(const struct loader *loader, definitions *all)
-{
-    AUTO(vec_freep) binary_symbols symbols = {0};
-    binary_find_symbols(loader->program.binary, SHT_SYMTAB, STT_FUNC, entrypoint_is_prefixed,
-                        &symbols);
-    if (!symbols.count)
-        binary_find_symbols(loader->program.binary, SHT_DYNSYM, STT_FUNC, entrypoint_is_prefixed,
-                            &symbols);
-    VEC_FOREACH (symbol, &symbols)
-        VEC_PUSH(all, {{entrypoint_strip_prefix(symbol->name), symbol->addr, symbol->size},
-                       &loader->program});
-}
-
-// The first definition in the loader's order is the one that everybody gets.
-static const struct definition *bind(const definitions *all, const char *name)
-{
-    VEC_FOREACH (definition, all) {
-        if (strcmp(definition->symbol.name, name) == 0)
-            return definition;
-    }
-    return NULL;
-}
 
 static bool is_other_entry(const void *context, uint64_t addr, bool indirect)
 {
@@ -68,7 +26,7 @@ static bool is_other_entry(const void *context, uint64_t addr, bool indirect)
         return false;
     }
     VEC_FOREACH (definition, search->all) {
-        if (definition->module->bias + definition->symbol.addr == addr)
+        if (binding_address(definition) == addr)
             return addr != search->entry->addr;
     }
     return false;
@@ -80,14 +38,24 @@ struct error *allocator_function(const struct allocator_entry *entry, struct x86
     const struct x86_code *code =
         binary_code(module->binary, entry->addr - module->bias, module->bias);
     if (!code || !entry->size || !x86_code_holds(code, entry->addr, entry->size))
-        return error_new(ERR_FORMAT, "cannot read the code of %s in %s", entry->entrypoint->symbol,
+        return error_new(ERR_FORMAT, "cannot read the code of %s in %s", entry->entrypoint.symbol,
                          module->binary->path);
-    *ret =
-        (struct x86_function){code, entry->addr, entry->size, entry->entrypoint->shape.arg_count};
+    *ret = (struct x86_function){code, entry->addr, entry->size, entry->entrypoint.shape.arg_count};
     return NULL;
 }
 
-static bool is_listed(const struct allocator *allocator, uint64_t addr)
+struct error *allocator_plan_patch(const struct allocator_entry *entry, struct x86_patch *ret)
+{
+    const char *name = entry->entrypoint.symbol;
+    if (entry->why_no_gate)
+        return error_new(ERR_UNSAFE, "%s %s", name, entry->why_no_gate);
+    struct x86_function function;
+    TRY(allocator_function(entry, &function));
+    return error_wrap(x86_patch_plan(&function, entry->first_landing, ret), "cannot patch %s",
+                      name);
+}
+
+bool allocator_has_entry(const struct allocator *allocator, uint64_t addr)
 {
     VEC_FOREACH (entry, &allocator->entries) {
         if (entry->addr == addr)
@@ -96,7 +64,7 @@ static bool is_listed(const struct allocator *allocator, uint64_t addr)
     return false;
 }
 
-static struct error *choose_entries(const definitions *all, const struct module *home,
+static struct error *choose_entries(const binding_scope *all, const struct module *home,
                                     struct allocator *allocator, string_list *warnings)
 {
     AUTO(vec_freep) binary_symbols imports = {0};
@@ -104,14 +72,19 @@ static struct error *choose_entries(const definitions *all, const struct module 
 
     for (const struct entrypoint *point = entrypoints; point < entrypoints + entrypoint_count;
          point++) {
-        const struct definition *bound = bind(all, point->symbol);
+        const struct definition *bound = binding_look_up(all, point->symbol);
         if (!bound || (point->role != ROLE_CORE && bound->module != home))
             continue;
         struct allocator_entry entry = {
-            point, *bound->module, bound->module->bias + bound->symbol.addr, bound->symbol.size, 0};
+            .entrypoint = *point,
+            .module = *bound->module,
+            .addr = binding_address(bound),
+            .size = bound->symbol.size,
+            .group = allocator->group_count,
+        };
         struct x86_function function;
         TRY(allocator_function(&entry, &function));
-        if (is_listed(allocator, entry.addr) ||
+        if (allocator_has_entry(allocator, entry.addr) ||
             (point->role != ROLE_CORE &&
              x86_forwards(&function, is_other_entry, &(struct forwarding){all, &entry, &imports})))
             continue;
@@ -126,22 +99,25 @@ static struct error *choose_entries(const definitions *all, const struct module 
     return NULL;
 }
 
-static struct error *find_landings(struct allocator *allocator)
+struct error *allocator_find_landings(struct allocator *allocator)
 {
-    uint64_t low = UINT64_MAX, high = 0, searched_addr = 0;
-    VEC_FOREACH (entry, &allocator->entries) {
-        low = MIN(low, entry->addr);
-        high = MAX(high, entry->addr + PROLOGUE_BYTES);
-    }
-
-    AUTO(vec_freep) x86_addresses far_targets = {0};
+    AUTO(vec_freep) x86_jumps far_jumps = {0};
+    uint64_t searched_addr = 0;
     VEC_FOREACH (entry, &allocator->entries) {
         struct x86_function function;
         TRY(allocator_function(entry, &function));
-        if (function.code->addr != searched_addr)
-            x86_find_far_jumps(function.code, low, high, &far_targets);
+        if (function.code->addr != searched_addr) {
+            uint64_t low = UINT64_MAX, high = 0;
+            VEC_FOREACH (other, &allocator->entries) {
+                if (x86_code_holds(function.code, other->addr, 1)) {
+                    low = MIN(low, other->addr);
+                    high = MAX(high, other->addr + X86_PROLOGUE_BYTES);
+                }
+            }
+            x86_find_far_jumps(function.code, low, high, &far_jumps);
+        }
         searched_addr = function.code->addr;
-        entry->first_landing = x86_first_landing(&function, &far_targets);
+        entry->first_landing = x86_first_landing(&function, &far_jumps);
     }
     return NULL;
 }
@@ -152,7 +128,7 @@ static struct error *explain_absence(const struct process *process, const struct
     if (!binary_segment(program, PT_INTERP))
         return error_new(ERR_UNSUPPORTED,
                          "%s (PID %d) is linked statically and has no symbols for malloc and "
-                         "free; record a build that is not stripped",
+                         "free; record a build that is not stripped, or use --type faults",
                          process->name, process->pid);
     return error_new(ERR_UNSUPPORTED, "none of the libraries of %s (PID %d) has malloc and free",
                      process->name, process->pid);
@@ -165,9 +141,9 @@ static bool is_mark(const char *symbol)
 }
 
 // The other allocators define __libc_malloc too.
-static const char *name_of(const definitions *all, const struct module *home)
+static const char *name_of(const binding_scope *all, const struct module *home)
 {
-    const struct definition *mallocx = bind(all, "mallocx");
+    const struct definition *mallocx = binding_look_up(all, "mallocx");
     if (mallocx && mallocx->module == home)
         return "jemalloc";
     if (strstr(home->binary->path, "musl"))
@@ -183,29 +159,43 @@ static const char *name_of(const definitions *all, const struct module *home)
     return marks.count ? "glibc" : home->binary->name;
 }
 
+// A program's own allocator that has no symbols would otherwise pass for one that is idle.
+static void look_for_hidden(const struct loader *loader, struct allocator *allocator,
+                            string_list *warnings)
+{
+    const char *name = embedded_allocator(loader->program.binary);
+    if (!name || strstr(allocator->name, name))
+        return;
+    allocator->hidden = name;
+    string_list_add(warnings,
+                    "%s has a %s of its own, whose symbols were stripped, and that is not "
+                    "recorded; use --type faults, or give its addresses to --alloc and --free",
+                    loader->program.binary->name, name);
+}
+
 struct error *allocator_find(const struct process *process, const struct loader *loader,
                              struct allocator *allocator, string_list *warnings)
 {
-    AUTO(vec_freep) definitions all = {0};
-    collect_prefixed(loader, &all);
-    if (bind(&all, "malloc") && bind(&all, "free") && bind(&all, "mallocx")) {
-        string_list_add(warnings, "only the jemalloc in its program is recorded, and not libc's "
-                                  "malloc, which its libraries may use");
-    } else {
-        all.count = 0;
-        collect_definitions(loader, &all);
-    }
-    const struct definition *malloc_definition = bind(&all, "malloc");
-    if (!malloc_definition || !bind(&all, "free"))
+    AUTO(binding_free) struct binding binding = {0};
+    binding_find(process, loader, &binding, warnings);
+    if (!binding.count)
         return explain_absence(process, loader);
 
-    allocator->name = name_of(&all, malloc_definition->module);
-    TRY(choose_entries(&all, malloc_definition->module, allocator, warnings));
-    return find_landings(allocator);
+    for (; allocator->group_count < binding.count; allocator->group_count++) {
+        const binding_scope *scope = &binding.scopes[allocator->group_count];
+        const struct module *home = binding_look_up(scope, "malloc")->module;
+        AUTO(freep) char *before = allocator->name;
+        allocator->name =
+            xasprintf("%s%s%s", before ? before : "", before ? " and " : "", name_of(scope, home));
+        TRY(choose_entries(scope, home, allocator, warnings));
+    }
+    look_for_hidden(loader, allocator, warnings);
+    return allocator_find_landings(allocator);
 }
 
 void allocator_free(struct allocator *allocator)
 {
+    free(allocator->name);
     free(allocator->entries.items);
     *allocator = (struct allocator){0};
 }

@@ -9,16 +9,26 @@
 #define LOADER_RETRY_MS 5
 #define GO_INTERVAL (128 * KIB) // a quarter of Go's own, for a recording is short
 
+static struct error *look_for_allocator(struct recorder *recorder)
+{
+    const struct process *process = recorder->process;
+    if (!recorder->options.pool.count)
+        return allocator_find(process, &recorder->loader, &recorder->allocator,
+                              &recorder->warnings);
+    return error_wrap(pool_find(&recorder->options.pool, &recorder->loader, &recorder->allocator),
+                      "cannot record the pool of %s (PID %d)", process->name, process->pid);
+}
+
 // A process that has only just started may not have its libraries yet.
 static struct error *find_allocator(struct recorder *recorder)
 {
     uint64_t deadline_ns = clock_now_ns() + LOADER_PATIENCE_NS;
     for (;;) {
         TRY(loader_read(recorder->modules, &recorder->loader));
-        struct error *err = allocator_find(recorder->process, &recorder->loader,
-                                           &recorder->allocator, &recorder->warnings);
+        struct error *err = look_for_allocator(recorder);
         bool is_static = !binary_segment(recorder->loader.program.binary, PT_INTERP);
-        if ((recorder->loader.settled && (!err || is_static)) || clock_now_ns() > deadline_ns)
+        if ((recorder->loader.settled && (!err || is_static || err->code == ERR_USAGE)) ||
+            clock_now_ns() > deadline_ns)
             return err;
 
         error_free(err);
@@ -100,7 +110,7 @@ static void warn_of_unread_files(struct recorder *recorder)
         if (module->binary->fd < 0)
             string_list_add(&recorder->warnings,
                             "cannot open %s, so stacks will end there; a file that was deleted or "
-                            "replaced takes CAP_SYS_ADMIN",
+                            "replaced takes CAP_CHECKPOINT_RESTORE",
                             module->binary->path);
     }
 }
@@ -159,6 +169,11 @@ static struct error *attach_go(struct recorder *recorder, struct module program,
                                const struct collector_options *collector_options)
 {
     const struct record_options *options = &recorder->options;
+    if (options->pool.count)
+        return error_new(ERR_UNSUPPORTED,
+                         "%s (PID %d) is a Go program, whose code no probe may touch; record it "
+                         "without --alloc and --free",
+                         recorder->process->name, recorder->process->pid);
     struct goheap_options go_options = {options->interval == RECORD_SAMPLE_AUTO ? GO_INTERVAL
                                                                                 : options->interval,
                                         options->at_once};

@@ -26,6 +26,7 @@ void capture_take(struct capture *capture, const struct recorder *recorder)
     capture->process = recorder->process;
     locations_copy_frames(&capture->known, intake->unwinder);
     capture->type = recorder->options.type;
+    capture->service_labels = &recorder->options.labels;
     if (!capture->perf_map_path)
         capture->perf_map_path = perfmap_path(recorder->process);
     while (capture->labels.count < intern_count(&intake->labels))
@@ -140,6 +141,7 @@ static void describe(const struct capture *capture, struct profile *profile)
         AUTO(freep) char *comment = xasprintf("%s: %s", note->topic, note->text);
         VEC_PUSH(&profile->comments, profile_intern(profile, comment));
     }
+    labels_apply(capture->service_labels, profile);
 }
 
 struct profile *capture_name(struct capture *capture, capture_may_download *may_download)

@@ -21,6 +21,7 @@ struct capture {
     const struct binary *program;
     const struct process *process;
     enum record_type type;
+    const struct labels *service_labels; // the recorder's, which never change
     char *perf_map_path;
     string_list labels;
     index_list words; // of the ledger's stacks, each after its length

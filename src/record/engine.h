@@ -2,6 +2,7 @@
 // Three more do the same for its CPU time, its page faults and its mappings.
 #pragma once
 
+#include "base/range.h"
 #include "record/allocator.h"
 #include "record/collector.h"
 
@@ -23,8 +24,8 @@ struct engine_status {
 };
 
 struct engine {
-    // A sample with a frame in this range comes from a call that the allocator made to itself.
-    uint64_t outer_call_start, outer_call_end;
+    // A sample with a frame in one of these comes from a call that the allocator made to itself.
+    struct range outer_calls[ALLOCATOR_MAX_GROUPS];
 };
 
 struct engine_ops {

@@ -7,84 +7,120 @@
 // While threads collide, slots are freed this often, since their owners may have exited.
 #define STEERS_PER_SLOT_RENEWAL 50
 
-struct gate_engine {
-    struct engine base;
+// Each allocator has a gate of its own, within its reach.
+struct planted {
     struct gate *gate;
     struct sampling_plan plan;
     struct gate_counters counters;
-    uint64_t steers;
 };
 
-static struct error *plan_patches(const struct allocator *allocator, gate_entries *entries)
+struct gate_engine {
+    struct engine base;
+    struct planted gates[ALLOCATOR_MAX_GROUPS];
+    size_t count;
+    uint64_t samples, steers;
+};
+
+static struct error *plan_patches(const struct allocator *allocator, size_t group,
+                                  gate_entries *entries)
 {
     VEC_FOREACH (found, &allocator->entries) {
-        struct gate_entry entry = {.name = found->entrypoint->symbol,
-                                   .shape = found->entrypoint->shape,
+        struct gate_entry entry = {.name = found->entrypoint.symbol,
+                                   .shape = found->entrypoint.shape,
                                    .addr = found->addr};
-        struct x86_function function;
-        TRY(allocator_function(found, &function));
-        TRY(error_wrap(x86_patch_plan(&function, found->first_landing, &entry.patch),
-                       "cannot patch %s", entry.name));
-        VEC_PUSH(entries, entry);
+        TRY(allocator_plan_patch(found, &entry.patch));
+        if (found->group == group)
+            VEC_PUSH(entries, entry);
     }
     return NULL;
 }
 
-static struct error *start(const struct engine_setup *setup, struct engine **ret)
+static struct error *plant_next(const struct engine_setup *setup, struct gate_engine *engine)
 {
+    size_t group = engine->count;
     AUTO(vec_freep) gate_entries entries = {0};
     struct gate *gate;
-    TRY(plan_patches(setup->allocator, &entries));
-    TRY(gate_plant(setup->modules, &entries, setup->longest_pause_ns, &gate));
+    TRY(plan_patches(setup->allocator, group, &entries));
+    TRY(gate_plant(setup->modules, &entries, group ? engine->gates[group - 1].gate : NULL,
+                   setup->longest_pause_ns, &gate));
+    engine->gates[engine->count++].gate = gate;
+    engine->base.outer_calls[group] =
+        (struct range){gate_address(gate), gate_address(gate) + GATE_CODE_BYTES};
 
     struct uprobe probe = {0};
     int file_fd = gate_file(gate, &probe.file_offset);
-    struct error *err = collector_attach(setup->collector, PROGRAM_GATE, file_fd, &probe, 1);
-    if (!err)
-        err = gate_arm(gate, setup->seed);
-    if (err) {
-        error_free(gate_remove(gate));
-        return err;
-    }
-
-    struct gate_engine *engine = xzalloc(sizeof(*engine));
-    *engine = (struct gate_engine){
-        .base = {gate_address(gate), gate_address(gate) + GATE_CODE_BYTES},
-        .gate = gate,
-    };
-    *ret = &engine->base;
-    return NULL;
-}
-
-static struct error *steer(struct engine *base, const struct sampling_plan *plan)
-{
-    struct gate_engine *engine = (struct gate_engine *)base;
-
-    // A countdown drawn at a wide interval would keep a quiet thread unseen for a long time.
-    bool redraw =
-        !engine->steers++ ||
-        sampling_interval(plan, 0) != sampling_interval(&engine->plan, engine->counters.samples) ||
-        (engine->counters.collided && engine->steers % STEERS_PER_SLOT_RENEWAL == 0);
-    if (!redraw && memcmp(plan, &engine->plan, sizeof(*plan)) == 0)
-        return NULL;
-    engine->plan = *plan;
-    return gate_steer(engine->gate, plan, redraw);
-}
-
-static struct error *poll(struct engine *base, struct engine_status *ret)
-{
-    struct gate_engine *engine = (struct gate_engine *)base;
-    TRY(gate_read_counters(engine->gate, &engine->counters));
-    *ret = (struct engine_status){engine->counters.samples, engine->counters.table_full,
-                                  engine->counters.streams > 0};
-    return NULL;
+    TRY(collector_attach(setup->collector, PROGRAM_GATE, file_fd, &probe, 1));
+    return gate_arm(gate, setup->seed + group);
 }
 
 static struct error *stop(struct engine *base)
 {
     AUTO(freep) struct gate_engine *engine = (struct gate_engine *)base;
-    return error_wrap(gate_remove(engine->gate),
-                      "the gate stays in place, switched off, until the next recording");
+    struct error *first = NULL;
+    while (engine->count) {
+        struct error *err = gate_remove(engine->gates[--engine->count].gate);
+        if (first)
+            error_free(err);
+        else
+            first = err;
+    }
+    return error_wrap(first, "the gate stays in place, switched off, until the next recording");
+}
+
+static struct error *start(const struct engine_setup *setup, struct engine **ret)
+{
+    struct gate_engine *engine = xzalloc(sizeof(*engine));
+    while (engine->count < setup->allocator->group_count) {
+        struct error *err = plant_next(setup, engine);
+        if (err) {
+            error_free(stop(&engine->base));
+            return err;
+        }
+    }
+    *ret = &engine->base;
+    return NULL;
+}
+
+static struct error *steer_one(const struct gate_engine *engine, struct planted *planted,
+                               struct sampling_plan plan)
+{
+    // A gate counts only its own samples.
+    plan.budget_end -= MIN(plan.budget_end, engine->samples - planted->counters.samples);
+
+    // A countdown drawn at a wide interval would keep a quiet thread unseen for a long time.
+    bool redraw = engine->steers == 1 ||
+                  sampling_interval(&plan, 0) !=
+                      sampling_interval(&planted->plan, planted->counters.samples) ||
+                  (planted->counters.collided && engine->steers % STEERS_PER_SLOT_RENEWAL == 0);
+    if (!redraw && memcmp(&plan, &planted->plan, sizeof(plan)) == 0)
+        return NULL;
+    planted->plan = plan;
+    return gate_steer(planted->gate, &plan, redraw);
+}
+
+static struct error *steer(struct engine *base, const struct sampling_plan *plan)
+{
+    struct gate_engine *engine = (struct gate_engine *)base;
+    engine->steers++;
+    for (size_t i = 0; i < engine->count; i++)
+        TRY(steer_one(engine, &engine->gates[i], *plan));
+    return NULL;
+}
+
+static struct error *poll(struct engine *base, struct engine_status *ret)
+{
+    struct gate_engine *engine = (struct gate_engine *)base;
+    struct engine_status sum = {0};
+    for (struct planted *planted = engine->gates; planted < engine->gates + engine->count;
+         planted++) {
+        TRY(gate_read_counters(planted->gate, &planted->counters));
+        sum.samples += planted->counters.samples;
+        sum.lost_samples += planted->counters.table_full;
+        sum.saw_calls |= planted->counters.streams > 0;
+    }
+    engine->samples = sum.samples;
+    *ret = sum;
+    return NULL;
 }
 
 const struct engine_ops engine_gate = {

@@ -41,14 +41,17 @@ static struct error *plan_entry(const struct engine_setup *setup, bool traced,
                                 const struct allocator_entry *entry, planned_sites *sites)
 {
     const struct process *process = setup->modules->process;
-    struct call_shape shape = entry->entrypoint->shape;
+    struct call_shape shape = entry->entrypoint.shape;
     struct x86_function function;
     TRY(allocator_function(entry, &function));
 
     // A return probe would turn a caught bad_alloc into std::terminate.
     AUTO(vec_freep) x86_addresses exits = {0};
-    if (shape.kind == CALL_NEW && !x86_find_exits(&function, &exits)) {
-        AUTO(freep) char *name = demangle(entry->entrypoint->symbol);
+    if (call_may_throw(shape) && !x86_find_exits(&function, &exits)) {
+        if (call_is_to_pool(shape))
+            return error_new(ERR_UNSAFE, "%s may throw, and its exits cannot all be found",
+                             entry->entrypoint.symbol);
+        AUTO(freep) char *name = demangle(entry->entrypoint.symbol);
         string_list_add(setup->warnings, "%s cannot be probed, and is not recorded", name);
         return NULL;
     }
@@ -60,7 +63,7 @@ static struct error *plan_entry(const struct engine_setup *setup, bool traced,
         return error_new(ERR_UNSAFE,
                          "the first instruction of %s differs from the file's, so a probe on it "
                          "would never fire",
-                         entry->entrypoint->symbol);
+                         entry->entrypoint.symbol);
     VEC_PUSH(sites, {{.addr = addr, .shape = shape, .stepped = addr != emulated}, &entry->module});
 
     VEC_FOREACH (exit_addr, &exits) {
@@ -81,7 +84,7 @@ static struct error *attach(struct collector *collector, const planned_sites *si
         const struct site *site = &sites->items[i].site;
         const struct module *module = sites->items[i].module;
         bool on_return =
-            !site->is_exit && site->shape.kind != CALL_FREE && site->shape.kind != CALL_NEW;
+            !site->is_exit && site->shape.kind != CALL_FREE && !call_may_throw(site->shape);
         collector_state(collector)->sites[i] = *site;
         VEC_PUSH(&probes,
                  {binary_file_offset(module->binary, site->addr - module->bias), i, on_return});

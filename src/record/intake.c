@@ -55,7 +55,12 @@ static bool is_inner_call(const struct intake *intake, const struct backtrace *t
         return false;
     const struct frame *last = unwinder_frame(intake->unwinder, trace->frames[trace->count - 1]);
     uint64_t addr = last->binary->first_bias + last->addr;
-    if (addr < intake->engine.outer_call_start || addr >= intake->engine.outer_call_end)
+    bool has_outer_call = false;
+    for (size_t i = 0; i < ALLOCATOR_MAX_GROUPS; i++) {
+        const struct range *range = &intake->engine.outer_calls[i];
+        has_outer_call |= addr >= range->start && addr < range->end;
+    }
+    if (!has_outer_call)
         return false;
     for (size_t i = 0; i + 1 < trace->count; i++) {
         const struct frame *frame = unwinder_frame(intake->unwinder, trace->frames[i]);

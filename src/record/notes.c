@@ -61,6 +61,16 @@ static void add_sampling(const struct recorder *recorder, notes *list)
                   units_size(ldexp(1, (int)intake->ledger.floor_rank)).text);
 }
 
+static void add_pool(const struct recorder *recorder, notes *list)
+{
+    const struct pool *pool = &recorder->options.pool;
+    if (pool->count)
+        notes_add(list, "Pool",
+                  "a block counts as held until %sits address is handed out again, even if the "
+                  "pool has dropped it along with others; malloc is not recorded",
+                  pool_count(pool, true) ? "it is freed or " : "");
+}
+
 static void add_cost(const struct recorder *recorder, notes *list)
 {
     AUTO(freep)
@@ -165,8 +175,13 @@ char *notes_why_empty(const struct recorder *recorder)
     struct process_status status = {0};
     error_free(process_read_status(process, process->live_tid, &status));
     const char *advice = "it is idle, or uses pools or mappings of its own; record for longer, "
-                         "under the load that makes it grow";
-    if (status.state == 'T')
+                         "under the load that makes it grow, or try --alloc or --type faults";
+    if (recorder->options.pool.count)
+        advice =
+            "it is idle, or the calls were inlined; record for longer, or name other functions";
+    if (recorder->allocator.hidden)
+        advice = "it has another, which cannot be followed; use --type faults";
+    else if (status.state == 'T')
         advice = "it is stopped; let it go on with kill -CONT";
     else if (process_has_children(process))
         advice = "it has child processes, which may do the work; add --children";
@@ -188,6 +203,7 @@ void notes_collect(const struct recorder *recorder, notes *list)
             notes_add(list, "Engine", "%s, on %s%s", recorder->engine_ops->name,
                       recorder->allocator.name,
                       recorder->go ? ", for the C heap; the next lines are of that" : "");
+        add_pool(recorder, list);
         if (type == RECORD_HEAP || type == RECORD_FAULTS)
             add_sampling(recorder, list);
         add_cost(recorder, list);

@@ -7,8 +7,10 @@
 // A Go program's own heap goes straight into the ledger. Without cgo it has no engine or collector.
 #pragma once
 
+#include "profile/labels.h"
 #include "record/goheap.h"
 #include "record/overhead.h"
+#include "record/pool.h"
 #include "record/type.h"
 
 #define RECORD_SAMPLE_AUTO UINT64_MAX
@@ -23,6 +25,8 @@ struct record_options {
     double max_overhead;             // a fraction; 1 for no limit
     uint64_t stack_bytes;
     uint64_t seed;
+    struct pool pool; // if it has functions, they are recorded in place of malloc
+    struct labels labels;
     bool is_one_of_many; // so it takes less kernel memory
 };
 

@@ -1,6 +1,7 @@
 #include "symbol/debugfile.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -30,10 +31,20 @@ static int open_if_right(const struct debugfile_query *query, int root_fd, const
     return right ? TAKE_FD(found->fd) : -1;
 }
 
+// The kernel gives the paths of a process in a chroot as they are from outside.
+static const char *path_in_root(int root_fd, const char *path)
+{
+    char root[PATH_MAX];
+    ssize_t length = readlink(file_fd_path(root_fd).text, root, sizeof(root));
+    bool is_inside = length > 1 && strncmp(path, root, (size_t)length) == 0 && path[length] == '/';
+    return is_inside ? path + length : path;
+}
+
 int debugfile_open(const struct debugfile_query *query)
 {
     AUTO(string_list_free) string_list paths = {0};
-    const char *id = query->build_id, *name = query->link_name, *binary = query->binary_path;
+    const char *id = query->build_id, *name = query->link_name;
+    const char *binary = path_in_root(query->root_fd, query->binary_path);
     if (strlen(id) > 2)
         string_list_add(&paths, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
     size_t by_id_count = paths.count;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "x86/registers.h"
 
 static unsigned register_set(unsigned reg)
 {
@@ -131,6 +132,11 @@ static void describe(csh handle, const cs_insn *insn, struct x86_instruction *re
             ret->memory_addr = insn->address + insn->size + (uint64_t)op->mem.disp;
         if (op->type == X86_OP_MEM && op->mem.base == X86_REG_EIP)
             ret->kind = X86_SPECIAL;
+        if (op->type == X86_OP_MEM &&
+            (op->mem.base == X86_REG_RSP || op->mem.base == X86_REG_RBP)) {
+            ret->stack_base = op->mem.base == X86_REG_RSP ? REGISTER_SP : REGISTER_BP;
+            ret->stack_offset = op->mem.disp;
+        }
     }
 }
 

@@ -43,8 +43,10 @@ struct x86_instruction {
     enum x86_kind kind;
     uint64_t target;      // of a direct jump, branch or call; else 0
     uint64_t memory_addr; // of an operand relative to rip; else 0
-    unsigned writes;      // the set of registers that it changes
-    bool repeatable;      // running it twice is the same as running it once
+    unsigned stack_base;  // REGISTER_SP or REGISTER_BP if an operand is relative to it; else 0
+    int64_t stack_offset;
+    unsigned writes; // the set of registers that it changes
+    bool repeatable; // running it twice is the same as running it once
 };
 
 /** Fails if @addr is outside @code, or no whole instruction starts there. */

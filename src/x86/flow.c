@@ -6,11 +6,11 @@
 
 #define MAX_MAIN_PATH_INSNS 400
 #define SHORT_REACH_BYTES 192
+#define RUN_UP_BYTES 32
 #define MAX_CALL_DEPTH 3
 #define MAX_EXIT_SEARCH_INSNS 4000
 
-void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high,
-                        x86_addresses *targets)
+void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high, x86_jumps *jumps)
 {
     for (size_t at = 1; at + 4 <= code->size; at++) {
         int32_t distance;
@@ -20,27 +20,49 @@ void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high
             continue;
 
         const uint8_t *opcode = code->bytes + at - 1;
-        if (*opcode == 0xe9 || (at > 1 && opcode[-1] == 0x0f && (*opcode & 0xf0) == 0x80))
-            VEC_PUSH(targets, target);
+        if (*opcode == 0xe8 || *opcode == 0xe9 ||
+            (at > 1 && opcode[-1] == 0x0f && (*opcode & 0xf0) == 0x80))
+            VEC_PUSH(jumps, {code->addr + at, target});
     }
 }
 
-uint64_t x86_first_landing(const struct x86_function *function, const x86_addresses *far_targets)
+// The pattern of a jump also turns up inside other instructions. Decoding that starts anywhere soon
+// falls into step, so it is tried from several places, and one that meets the jump is enough.
+static bool is_real(const struct x86_code *code, struct x86_jump jump)
+{
+    for (uint64_t back = RUN_UP_BYTES; back < RUN_UP_BYTES + X86_MAX_INSN_BYTES; back++) {
+        struct x86_instruction insn = {0};
+        uint64_t addr = jump.distance_addr - MIN(jump.distance_addr - code->addr, back);
+        while (addr < jump.distance_addr) {
+            addr += x86_decode(code, addr, &insn) ? insn.length : 1;
+        }
+        if (insn.target == jump.target)
+            return true;
+    }
+    return false;
+}
+
+uint64_t x86_first_landing(const struct x86_function *function, const x86_jumps *far_jumps)
 {
     uint64_t end = function->addr + function->size, first = end;
-    VEC_FOREACH (target, far_targets) {
-        if (*target > function->addr)
-            first = MIN(first, *target);
+    VEC_FOREACH (jump, far_jumps) {
+        if (jump->target > function->addr && jump->target < first &&
+            (jump->target > function->addr + X86_PROLOGUE_BYTES || is_real(function->code, *jump)))
+            first = jump->target;
     }
 
-    // From past this, only far jumps can reach the first instructions.
-    uint64_t short_reach = MIN(end, function->addr + SHORT_REACH_BYTES);
+    // From further off, only far jumps can reach the first instructions. Decoding that starts in
+    // the middle of a neighbour's instruction soon falls into step.
     struct x86_instruction insn;
-    for (uint64_t addr = function->addr; addr < short_reach; addr += insn.length) {
-        if (!x86_decode(function->code, addr, &insn))
+    uint64_t addr = function->addr - MIN(function->addr - function->code->addr, SHORT_REACH_BYTES);
+    while (addr < function->addr + SHORT_REACH_BYTES) {
+        bool is_decoded = x86_decode(function->code, addr, &insn);
+        if (!is_decoded && addr >= function->addr && addr < end)
             return function->addr;
-        if (insn.target > function->addr)
+        if (is_decoded && insn.target > function->addr)
             first = MIN(first, insn.target);
+        uint64_t next = addr + (is_decoded ? insn.length : 1);
+        addr = addr < function->addr ? MIN(next, function->addr) : next;
     }
     return first;
 }

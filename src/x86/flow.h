@@ -5,6 +5,8 @@
 #include "base/vec.h"
 #include "x86/decode.h"
 
+#define X86_PROLOGUE_BYTES 64 // all that is ever patched or probed
+
 struct x86_function {
     const struct x86_code *code; // the whole segment that it lies in
     uint64_t addr, size;
@@ -13,14 +15,19 @@ struct x86_function {
 
 typedef VEC(uint64_t) x86_addresses;
 
-/** Adds every address from @low up to @high to which a jump with a 32-bit distance anywhere in
- *  @code may lead. It goes by byte patterns, so it finds the jumps of a function's cold parts. */
-void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high,
-                        x86_addresses *targets);
+struct x86_jump {
+    uint64_t distance_addr, target;
+};
 
-/** The lowest address after the entry to which a jump leads, from inside @function or among
- *  @far_targets; or its end. It is the entry itself if the function cannot be decoded. */
-uint64_t x86_first_landing(const struct x86_function *function, const x86_addresses *far_targets);
+typedef VEC(struct x86_jump) x86_jumps;
+
+/** Adds whatever in @code looks like a jump or call of 32 bits to an address from @low up to @high.
+ *  It goes by byte patterns, so it finds the jumps of a function's cold parts. */
+void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high, x86_jumps *jumps);
+
+/** The lowest address after the entry to which a jump leads, from in or near @function or among
+ *  @far_jumps; or its end. It is the entry itself if the function cannot be decoded. */
+uint64_t x86_first_landing(const struct x86_function *function, const x86_jumps *far_jumps);
 
 /** Tells whether @addr, or the pointer stored at @addr if @indirect, is a function looked for. */
 typedef bool x86_matcher(const void *context, uint64_t addr, bool indirect);

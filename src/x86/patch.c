@@ -12,10 +12,20 @@ static bool can_move(const struct x86_instruction *insn, bool last)
         return true;
     case X86_JUMP:
     case X86_JUMP_INDIRECT:
+    case X86_CALL:
         return last;
-    default: // a call would leave a return address that no unwinder knows
+    default:
         return false;
     }
+}
+
+// For a push, and for `sub $N, %rsp`. The gate undoes these with one instruction.
+static uint8_t pushed_bytes(const struct x86_instruction *insn)
+{
+    static const uint8_t subtract[] = {0x48, 0x83, 0xec};
+    if (memcmp(insn->bytes, subtract, sizeof(subtract)) == 0 && insn->bytes[3] <= INT8_MAX)
+        return insn->bytes[3];
+    return insn->kind == X86_PUSH ? sizeof(uint64_t) : 0;
 }
 
 static bool plan_at(const struct x86_function *function, uint64_t site, uint64_t limit,
@@ -36,7 +46,7 @@ static bool plan_at(const struct x86_function *function, uint64_t site, uint64_t
         if (!can_move(insn, patch->end >= site + X86_JUMP_BYTES))
             return false;
     }
-    patch->after_push = site != function->addr && patch->insns[0].kind == X86_PUSH;
+    patch->pushed_bytes = site != function->addr ? pushed_bytes(&patch->insns[0]) : 0;
     return patch->end <= limit;
 }
 
@@ -46,7 +56,7 @@ struct error *x86_patch_plan(const struct x86_function *function, uint64_t limit
     unsigned spare = (X86_ARGS(6) & ~X86_ARGS(function->arg_count)) | X86_SCRATCH;
     struct x86_instruction first;
     if (x86_decode(function->code, function->addr, &first) &&
-        (first.kind == X86_PUSH || (first.repeatable && !(first.writes & ~spare))) &&
+        (pushed_bytes(&first) || (first.repeatable && !(first.writes & ~spare))) &&
         plan_at(function, function->addr + first.length, limit, ret))
         return NULL;
     if (plan_at(function, function->addr, limit, ret))
@@ -91,11 +101,26 @@ static bool move_operand(const struct x86_instruction *insn, uint64_t addr, uint
     return false;
 }
 
+// The callee must return into the function, since no unwinder knows the copy. So the return address
+// is pushed, from behind a jump.
+static size_t move_call(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+{
+    static const uint8_t push[] = {0xff, 0x35, X86_JUMP_BYTES, 0, 0, 0};
+    uint64_t return_addr = insn->addr + insn->length;
+    memcpy(out, push, sizeof(push));
+    memcpy(out + sizeof(push) + X86_JUMP_BYTES, &return_addr, sizeof(return_addr));
+    return x86_encode_jump(addr + sizeof(push), insn->target, out + sizeof(push))
+               ? sizeof(push) + X86_JUMP_BYTES + sizeof(return_addr)
+               : 0;
+}
+
 // Returns the length of the new instruction, or 0.
 static size_t move(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
 {
     if (insn->kind == X86_JUMP)
         return x86_encode_jump(addr, insn->target, out) ? X86_JUMP_BYTES : 0;
+    if (insn->kind == X86_CALL)
+        return move_call(insn, addr, out);
     if (insn->kind == X86_BRANCH) {
         out[0] = 0x0f;
         out[1] = 0x80 | (insn->bytes[insn->length == 2 ? 0 : 1] & 0x0f);

@@ -13,7 +13,7 @@ struct x86_patch {
     uint64_t site;                                             // where the jump goes
     uint64_t end;                                              // of the last displaced instruction
     uint8_t original[2 * X86_MAX_INSN_BYTES + X86_JUMP_BYTES]; // from the entry up to `end`
-    bool after_push; // the function has pushed a register by the time it jumps
+    uint8_t pushed_bytes; // by which the function has moved the stack pointer when it jumps
     struct x86_instruction insns[X86_MAX_DISPLACED]; // from the entry up to `end`
     size_t insn_count;
     uint64_t moved_to[X86_MAX_DISPLACED]; // set by x86_patch_relocate()

@@ -2,19 +2,9 @@
 
 load ../lib
 load ../cores
+load ../anywhere
 
 AS_NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
-
-check_every_command() {
-    start_exact_recording --leaks
-    ask_target lose 100
-    stop_recording
-    assert_match "$(<heapsnap.out)" 'Largest leak: #1, lose \(arenas.c.*20,000 bytes.* main '
-    assert_equal "$("$HEAPSNAP" leaks -p "$target" --format json | jq .lost.blocks)" 100
-    assert_match "$("$HEAPSNAP" threads -p "$target")" ' serve .* main '
-    gcore
-    assert_target_healthy
-}
 
 @test "PID 1 of other user, PID and mount namespaces, with another libc at the same path" {
     libc=$(realpath "$(cc -print-file-name=libc.so.6)")
@@ -34,6 +24,70 @@ check_every_command() {
     check_every_command
 }
 
+@test "on overlayfs" {
+    mkdir lower merged memory
+    cp "$(target_path arenas)" "$(realpath "$(cc -print-file-name=libc.so.6)")" lower
+    start_target /usr/bin/unshare --mount sh -c "mount -t tmpfs none memory && mkdir memory/upper memory/work &&
+        mount -t overlay -o lowerdir=lower,upperdir=memory/upper,workdir=memory/work none merged &&
+        LD_LIBRARY_PATH=merged exec merged/arenas"
+    grep -q merged/libc.so.6 "/proc/$target/maps"
+    check_every_command --engine gate
+    ENGINE=probe record_command lose 10
+    assert_match "$(<heapsnap.out)" 'holds [^#]*2,000 bytes.* lose .* main '
+}
+
+@test "a program and a libc that were replaced by others since they were mapped" {
+    cp "$(target_path arenas)" "$(realpath "$(cc -print-file-name=libc.so.6)")" .
+    LD_LIBRARY_PATH=$PWD start_target "$PWD/arenas"
+    rm arenas libc.so.6
+    cp "$(target_path leak)" arenas
+    cp "$JEMALLOC" libc.so.6
+    check_every_command --engine gate
+    ENGINE=probe record_command lose 10
+    assert_equal "$(pprof_flat inuse_space lose)" 2000
+}
+
+@test "a link that the target has put at a path does not lead out of its root" {
+    mkdir root
+    build arenas.c root/whole -static
+    objcopy --only-keep-debug root/whole outside.debug
+    objcopy --strip-debug --add-gnu-debuglink=outside.debug root/whole root/arenas
+    start_target "$(command -v chroot)" root /arenas
+    for link in "$PWD/outside.debug" ../outside.debug; do
+        ln -sf "$link" root/outside.debug
+        record_command lose 10
+        assert_match "$(<heapsnap.out)" ' lose '
+        refute_match "$(<heapsnap.out)" 'arenas\.c'
+    done
+    cp --remove-destination outside.debug root
+    record_command lose 10
+    assert_match "$(<heapsnap.out)" 'arenas\.c'
+}
+
+# Makes $HEAPSNAP run under a command.
+wrap_heapsnap() { # COMMAND...
+    printf '#!/bin/bash\nexec %s"$@"\n' "$(printf '%q ' "$@" "$HEAPSNAP")" >wrapped
+    chmod +x wrapped
+    HEAPSNAP=$PWD/wrapped
+}
+
+@test "heapsnap in the target's container, where PIDs are not the kernel's" {
+    start_target /usr/bin/unshare --mount --pid --fork --kill-child --mount-proc "$(target_path arenas)"
+    wrap_heapsnap nsenter --target "$(children_of_target | tr -d ' ')" --mount --pid --wd="$PWD"
+    inside() { pgrep -P "$recorder"; }
+    for flags in '--engine gate --leaks --sample all' '--engine probe --sample all' '--type faults --sample all' '--type mmap'; do
+        # shellcheck disable=SC2086 # several words
+        target=1 start_recording --max-overhead 100 $flags
+        ask_target lose 2000
+        kill -INT "$(inside)"
+        wait_for_recorder
+        assert_match "$(<heapsnap.out)" ' lose .* main '
+    done
+    assert_equal "$("$HEAPSNAP" leaks -p 1 --format json | jq .lost.blocks)" 8000
+    "$HEAPSNAP" gcore 1 -o core
+    assert_target_healthy
+}
+
 @test "one's own process needs no root for a snapshot" {
     folder=$(mktemp -d)
     cleanups+=("rm -r $folder")
@@ -49,6 +103,30 @@ check_every_command() {
 
     run -1 "${AS_NOBODY[@]}" "$folder/heapsnap" doctor
     assert_match "$output" 'NO +Gate .*with sudo.*ok +Snapshots'
+}
+
+@test "recording takes only the capabilities that the manual lists" {
+    folder=$(mktemp -d)
+    cleanups+=("rm -r $folder")
+    cp "$HEAPSNAP" "$folder"
+    chown 65534 "$folder"
+    start_target leak
+
+    record_with() { # CAPABILITIES FLAG...
+        "${AS_NOBODY[@]}" --inh-caps="$1" --ambient-caps="$1" "$folder/heapsnap" -p "$target" \
+            --duration 10ms -o "$folder/heap.pb.gz" "${@:2}"
+    }
+    least=+bpf,+perfmon,+sys_ptrace,+dac_override
+    if (($(</proc/sys/kernel/perf_event_paranoid) > 2)); then
+        least=$least,+sys_admin
+    else
+        run -0 record_with $least
+        assert_match "$output" 'using probes.*takes CAP_CHECKPOINT_RESTORE'
+        assert_equal "$(count_gates)" 0
+    fi
+    for flags in --engine=gate --type=cpu --type=faults --type=mmap; do
+        record_with $least,+checkpoint_restore $flags
+    done
 }
 
 @test "the doctor tries the machine, and only looks at the process" {

@@ -42,6 +42,11 @@ as_nobody() {
     assert_usage_error "'5M' is ambiguous; write 5m for minutes or 5MB" -p 1 --every 5M
     assert_usage_error "not a time such as 30s or a size" -p 1 --every soon
     assert_usage_error "more than 0" -p 1 --every 0
+    assert_usage_error "number is not from 1 to 6" -p 1 --alloc get:7
+    assert_usage_error "must have from 1 to 511 bytes" -p 1 --alloc :1
+    assert_usage_error "--free needs an --alloc" -p 1 --free put
+    assert_usage_error "cannot judge a pool's blocks" -p 1 --alloc get --leaks
+    assert_usage_error "are for --type heap, not cpu" -p 1 --alloc get --type cpu
 }
 
 @test "no such PID" {

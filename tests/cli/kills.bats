@@ -1,4 +1,4 @@
-# heapsnap can be killed at any instant. `make torture` runs this with KILLS=200.
+# heapsnap can be killed at any instant. `make torture` runs this with KILLS=100.
 
 load ../lib
 

@@ -111,3 +111,11 @@ load ../daemons
     TMPDIR=$PWD run -0 "$TESTS/../contrib/demo"
     assert_match "$output" 'Likeliest leak: #[0-9]+, open_session \(demo-daemon.c:[0-9]+\)'
 }
+
+@test "--service and --label go into the profile, a family's too" {
+    start_target leak
+    for flag in --top=1 --children; do
+        "$HEAPSNAP" -p "$target" --duration 10ms --service shop --label version=1.2 $flag -o heap.pb.gz
+        assert_equal "$(pprof -comments | grep -E '^(Service|Label)' | xargs)" 'Service: shop Label: version=1.2'
+    done
+}

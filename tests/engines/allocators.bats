@@ -36,25 +36,63 @@ check_counts() { # NAME
     assert_equal "$(pprof_cum inuse_space add_set)" $((50 * (9 * 100 + 4000)))
 }
 
+# Without a random gap after it, the heap leaves room for only a small gate, below the program.
 @test "a static glibc" {
     build leak.c static -static
-    start_target ./static
+    start_target "$(command -v setarch)" -R ./static
     check_counts glibc
+}
+
+# Writes jemalloc.a, and leaves in $renames what makes an object file call it.
+prefix_jemalloc() { # PREFIX
+    local name
+    renames=()
+    for name in malloc free calloc realloc posix_memalign aligned_alloc memalign valloc mallocx \
+        rallocx xallocx dallocx sdallocx; do
+        renames+=(--redefine-sym "$name=$1$name")
+    done
+    objcopy "${renames[@]}" "$(cc -print-file-name=libjemalloc_pic.a)" jemalloc.a
+}
+
+link_prefixed_leak() { # PREFIX
+    prefix_jemalloc "$1"
+    build leak.c leak.o -c
+    objcopy "${renames[@]}" leak.o
+    cc leak.o jemalloc.a -o prefixed -pthread -lm
 }
 
 @test "a jemalloc that is linked in under a prefix" {
     for prefix in je_ _rjem_; do
-        renames=()
-        for name in malloc free calloc realloc posix_memalign aligned_alloc memalign valloc mallocx \
-            rallocx xallocx dallocx sdallocx; do
-            renames+=(--redefine-sym "$name=$prefix$name")
-        done
-        objcopy "${renames[@]}" "$(cc -print-file-name=libjemalloc_pic.a)" jemalloc.a
-        build leak.c leak.o -c
-        objcopy "${renames[@]}" leak.o
-        cc leak.o jemalloc.a -o prefixed -pthread -lm
+        link_prefixed_leak $prefix
         start_target ./prefixed
-        check_counts jemalloc
-        assert_match "$(summary_note Warning)" "not libc's malloc"
+        check_counts 'glibc and jemalloc'
     done
+}
+
+@test "once that is stripped it is explained, and never passes for idle" {
+    link_prefixed_leak je_
+    strip prefixed
+    start_target ./prefixed
+    record_command leak 100
+    assert_match "$(<heapsnap.err)" 'warning: prefixed has a jemalloc of its own, whose symbols were stripped'
+    assert_match "$(summary_note Empty)" 'it has another, which cannot be followed'
+}
+
+# The second recording takes over the gates of the first.
+check_both() { # NAMES
+    attach_and_detach 1
+    record_command use 100
+    assert_equal "$(summary_note Engine), $(count_gates)" "$ENGINE, on $1, 2"
+    assert_equal "$(pprof_cum inuse_space use_first) $(pprof_cum inuse_space use_second)" "$answer"
+}
+
+@test "two allocators in one process" {
+    prefix_jemalloc je_
+    build two_allocators.c prefixed -DPREFIXED jemalloc.a -lm
+    start_target ./prefixed
+    check_both 'glibc and jemalloc'
+
+    build two_allocators.c deep.so -DLIBRARY -shared -fPIC
+    PRELOAD=$JEMALLOC start_target two_allocators "$PWD/deep.so"
+    check_both 'jemalloc and glibc'
 }

@@ -26,12 +26,12 @@ TEST(a_million_addresses_are_each_found_once)
 {
     __u64 rank = 0;
     for (uint64_t i = 0; i < 1000000; i++)
-        assert_true(gate_table_insert(&table, ADDRESS(2 * i), i % 31, 0));
+        assert_true(gate_table_insert(&table, GATE_LARGE, ADDRESS(2 * i), i % 31, 0));
     for (uint64_t i = 0; i < 1000000; i++) {
-        assert_false(gate_table_remove(&table, ADDRESS(2 * i + 1), &rank));
-        assert_true(gate_table_remove(&table, ADDRESS(2 * i), &rank));
+        assert_false(gate_table_remove(&table, GATE_LARGE, ADDRESS(2 * i + 1), &rank));
+        assert_true(gate_table_remove(&table, GATE_LARGE, ADDRESS(2 * i), &rank));
         assert_int_equal(rank, i % 31);
-        assert_false(gate_table_remove(&table, ADDRESS(2 * i), &rank));
+        assert_false(gate_table_remove(&table, GATE_LARGE, ADDRESS(2 * i), &rank));
     }
     assert_no_trace_is_left();
 }
@@ -40,14 +40,29 @@ TEST(a_full_table_gives_up_only_entries_below_the_floor)
 {
     uint64_t count = 0;
     __u64 rank;
-    while (gate_table_insert(&table, ADDRESS(count), count % 2 ? 9 : 3, 0))
+    while (gate_table_insert(&table, GATE_LARGE, ADDRESS(count), count % 2 ? 9 : 3, 0))
         count++;
     assert_in_range(count, 1400000, GATE_BUCKETS * GATE_BUCKET_CELLS);
 
     for (uint64_t i = count; i < count + 500000; i++)
-        assert_true(gate_table_insert(&table, ADDRESS(i), 9, 4));
+        assert_true(gate_table_insert(&table, GATE_LARGE, ADDRESS(i), 9, 4));
     for (uint64_t i = 0; i < count + 500000; i++)
-        assert_true(gate_table_remove(&table, ADDRESS(i), &rank) || (i < count && i % 2 == 0));
+        assert_true(gate_table_remove(&table, GATE_LARGE, ADDRESS(i), &rank) ||
+                    (i < count && i % 2 == 0));
+    assert_no_trace_is_left();
+}
+
+TEST(a_small_table_keeps_within_its_buckets)
+{
+    uint64_t count = 0;
+    __u64 rank;
+    while (gate_table_insert(&table, GATE_SMALL, ADDRESS(count), 1, 0))
+        count++;
+    assert_in_range(count, 200000, GATE_SMALL_BUCKETS * GATE_BUCKET_CELLS);
+    for (size_t i = GATE_SMALL_BUCKETS; i < GATE_BUCKETS; i++)
+        assert_int_equal(table.buckets[i].cells[0], 0);
+    for (uint64_t i = 0; i < count; i++)
+        assert_true(gate_table_remove(&table, GATE_SMALL, ADDRESS(i), &rank));
     assert_no_trace_is_left();
 }
 
@@ -60,12 +75,12 @@ static void *churn(void *argument)
     for (uint64_t step = 0; step < 1000000; step++) {
         uint64_t block = sampling_random(thread, step) % BLOCKS_PER_THREAD;
         uint64_t address = ADDRESS(block * THREADS + thread);
-        agreed &= gate_table_remove(&table, address, &rank) == present[block];
-        present[block] = !present[block] && gate_table_insert(&table, address, 1, 0);
+        agreed &= gate_table_remove(&table, GATE_LARGE, address, &rank) == present[block];
+        present[block] = !present[block] && gate_table_insert(&table, GATE_LARGE, address, 1, 0);
     }
     for (uint64_t block = 0; block < BLOCKS_PER_THREAD; block++)
-        agreed &=
-            gate_table_remove(&table, ADDRESS(block * THREADS + thread), &rank) == present[block];
+        agreed &= gate_table_remove(&table, GATE_LARGE, ADDRESS(block * THREADS + thread), &rank) ==
+                  present[block];
     return agreed ? NULL : &table;
 }
 
@@ -84,4 +99,5 @@ TEST(threads_lose_none_of_each_others_entries)
 
 RUN_TESTS(CASE(a_million_addresses_are_each_found_once),
           CASE(a_full_table_gives_up_only_entries_below_the_floor),
+          CASE(a_small_table_keeps_within_its_buckets),
           CASE(threads_lose_none_of_each_others_entries))

@@ -26,7 +26,7 @@ static struct x86_function load(const char *bytes, size_t size)
 
 static struct error *plan(const struct x86_function *loaded, struct x86_patch *patch)
 {
-    return x86_patch_plan(loaded, x86_first_landing(loaded, &(x86_addresses){0}), patch);
+    return x86_patch_plan(loaded, x86_first_landing(loaded, &(x86_jumps){0}), patch);
 }
 
 // The moved copy must give what the function gave, once a jump has replaced the original bytes.
@@ -62,12 +62,14 @@ TEST(moved_instructions_do_what_they_did)
     check_moves(CODE("\x48\x03\x3d\xf9\0\0\0\x48\x89\xf8\xc3"), 0);
     // endbr64; imul $3, data(%rip), %rax; add %rdi, %rax; ret
     check_moves(CODE("\xf3\x0f\x1e\xfa\x48\x6b\x05\xf4\0\0\0\x03\x48\x01\xf8\xc3"), 4);
+    // sub $24, %rsp; call 1f; add $24, %rsp; ret; 1: lea 9(%rdi), %rax; ret
+    check_moves(CODE("\x48\x83\xec\x18\xe8\x05\0\0\0\x48\x83\xc4\x18\xc3\x48\x8d\x47\x09\xc3"), 4);
 }
 
 TEST(what_cannot_be_moved_is_refused)
 {
     check_refused(CODE("\x31\xc0\xc3"));                 // shorter than a jump
-    check_refused(CODE("\x50\xe8\x10\0\0\0\x59\xc3"));   // a call
+    check_refused(CODE("\x50\xff\xd7\x90\x90\x59\xc3")); // a call that returns into them
     check_refused(CODE("\x90\x48\xff\xcf\x75\xfb\xc3")); // a loop back into the first bytes
     check_refused(CODE("\x90\x0f\x05\x90\x90\x90\xc3")); // a system call
 }
@@ -77,9 +79,30 @@ TEST(a_jump_from_a_cold_part_counts_as_a_landing)
     // Six nops and a ret; then, outside the function, a jump to the fourth.
     struct x86_function loaded = load(CODE("\x90\x90\x90\x90\x90\x90\xc3\xe9\xf7\xff\xff\xff"));
     loaded.size = 7;
-    AUTO(vec_freep) x86_addresses targets = {0};
+    AUTO(vec_freep) x86_jumps targets = {0};
     x86_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &targets);
     assert_int_equal(x86_first_landing(&loaded, &targets), loaded.addr + 3);
+}
+
+TEST(the_pattern_of_a_jump_inside_another_instruction_does_not)
+{
+    // Six nops and a ret; then mov %rbp, %rax, whose last byte is that of a call.
+    struct x86_function loaded =
+        load(CODE("\x90\x90\x90\x90\x90\x90\xc3\x48\x89\xe8\xf5\xff\xff\xff"));
+    loaded.size = 7;
+    AUTO(vec_freep) x86_jumps jumps = {0};
+    x86_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &jumps);
+    assert_int_equal(jumps.count, 1);
+    assert_int_equal(x86_first_landing(&loaded, &jumps), loaded.addr + 7);
+}
+
+TEST(a_short_jump_from_a_neighbour_counts_as_a_landing)
+{
+    // A jump to the third of six nops, in the function after it.
+    struct x86_function loaded = load(CODE("\xeb\x02\x90\x90\x90\x90\x90\x90\xc3"));
+    loaded.addr += 2;
+    loaded.size -= 2;
+    assert_int_equal(x86_first_landing(&loaded, &(x86_jumps){0}), loaded.addr + 2);
 }
 
 TEST(a_probe_goes_where_the_kernel_emulates_and_the_arguments_are_intact)
@@ -112,5 +135,7 @@ TEST(random_bytes_are_refused_or_moved_within_bounds)
 
 RUN_TESTS(CASE(moved_instructions_do_what_they_did), CASE(what_cannot_be_moved_is_refused),
           CASE(a_jump_from_a_cold_part_counts_as_a_landing),
+          CASE(the_pattern_of_a_jump_inside_another_instruction_does_not),
+          CASE(a_short_jump_from_a_neighbour_counts_as_a_landing),
           CASE(a_probe_goes_where_the_kernel_emulates_and_the_arguments_are_intact),
           CASE(random_bytes_are_refused_or_moved_within_bounds))

@@ -6,10 +6,11 @@
 #include "gate/target/table.h"
 
 #define INT3 0xcc
+#define RDX 2 // among the arguments
 
 /** What a stub and enter_runtime have put on the stack. */
 struct gate_call {
-    __u64 args[6];
+    __u64 args[CALL_ARGS];
     __u64 rax, r10, r11;
     __u64 rbx, r12, r13, r14, r15;
     __u64 stub_return;
@@ -119,7 +120,8 @@ static bool decide(__u64 size, __u64 generation, struct draw *ret)
 
 static bool remember(__u64 address, __u64 rank)
 {
-    if (gate_table_insert(&gate_data.table, address, rank, LOAD(gate_data.plan.floor_rank)))
+    if (gate_table_insert(&gate_data.table, gate_header.size, address, rank,
+                          LOAD(gate_data.plan.floor_rank)))
         return true;
     ADD(gate_data.counters.table_full, 1);
     return false;
@@ -140,11 +142,16 @@ static void report_block(const struct gate_call *call, __u64 address, __u64 size
         report(EVENT_ALLOC, address, &sample);
 }
 
-static __u64 call_original(const struct gate_stub *stub, const __u64 *args)
+// A pool's function may return a pair.
+struct returned {
+    __u64 rax, rdx;
+};
+
+static struct returned call_original(const struct gate_stub *stub, const __u64 *args)
 {
-    typedef __u64 function(__u64, __u64, __u64, __u64);
+    typedef struct returned function(__u64, __u64, __u64, __u64, __u64, __u64);
     function *original = (function *)((__u64)&gate_header + stub->resume_offset);
-    return original(args[0], args[1], args[2], args[3]);
+    return original(args[0], args[1], args[2], args[3], args[4], args[5]);
 }
 
 /** Returns false to let the function run, or true with its result in call->rax. */
@@ -155,10 +162,12 @@ bool gate_handle(struct gate_call *call)
     __u64 generation = LOAD(gate_data.generation), old_block = call->args[0], old_rank = 0;
     if (!generation)
         return false;
+    if (shape.kind == CALL_FREE)
+        old_block = call_arg(call->args, shape.size_arg);
 
     // The block leaves the table first: once the allocator has it, another thread may get it.
     bool was_sampled = (shape.kind == CALL_FREE || call_replaces_block(shape)) &&
-                       gate_table_remove(&gate_data.table, old_block, &old_rank);
+                       gate_table_remove(&gate_data.table, gate_header.size, old_block, &old_rank);
     if (was_sampled)
         report(shape.kind == CALL_FREE ? EVENT_FREE : EVENT_DETACH, old_block, NULL);
     if (shape.kind == CALL_FREE)
@@ -176,10 +185,16 @@ bool gate_handle(struct gate_call *call)
     // all, to call the handler or throw.
     if (shape.kind == CALL_NEW)
         stub = &gate_header.stubs[0];
-    __u64 result = call_original(stub, call->args);
+    struct returned returned = call_original(stub, call->args);
+    __u64 result = returned.rax;
     if (shape.kind == CALL_NEW && !result)
         return false;
     call->rax = result;
+    if (shape.kind == CALL_POOL) {
+        call->args[RDX] = returned.rdx;
+        if (gate_table_remove(&gate_data.table, gate_header.size, result, &old_rank))
+            report(EVENT_FREE, result, NULL);
+    }
 
     if (was_sampled && call_kept_block(shape, size, result) && remember(old_block, old_rank))
         report(EVENT_RESTORE, old_block, NULL);

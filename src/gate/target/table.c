@@ -14,9 +14,14 @@ static __u64 hash_of(__u64 address, unsigned bits)
     return (address + (address >> bits)) >> 4 & ((1U << bits) - 1);
 }
 
-static struct gate_bucket *bucket_of(struct gate_table *table, __u64 address, unsigned probe)
+static struct gate_bucket *bucket_of(struct gate_table *table, enum gate_size size, __u64 address,
+                                     unsigned probe)
 {
-    static const __u8 level_bits[LAST_LEVEL + 1] = {10, 13, 16, 18};
+    static const __u8 bits_by_size[][LAST_LEVEL + 1] = {
+        [GATE_LARGE] = {10, 13, 16, 18},
+        [GATE_SMALL] = {10, 10, 12, 15},
+    };
+    const __u8 *level_bits = bits_by_size[size];
 
     unsigned level = probe < LAST_LEVEL ? probe : LAST_LEVEL;
     struct gate_bucket *first = table->buckets;
@@ -53,10 +58,11 @@ static void adjust_filters(struct gate_table *table, __u64 address, int change)
     adjust_counter(&table->fine[hash_of(address, GATE_FINE_BITS)], 0, 255, change);
 }
 
-static void unpass(struct gate_table *table, __u64 address, const struct gate_bucket *reached)
+static void unpass(struct gate_table *table, enum gate_size size, __u64 address,
+                   const struct gate_bucket *reached)
 {
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        struct gate_bucket *bucket = bucket_of(table, address, probe);
+        struct gate_bucket *bucket = bucket_of(table, size, address, probe);
         if (bucket == reached)
             break;
         __u64 old = LOAD(&bucket->passed);
@@ -66,24 +72,26 @@ static void unpass(struct gate_table *table, __u64 address, const struct gate_bu
 }
 
 // Undoes the traces of an entry that has been taken out of @bucket.
-static void forget(struct gate_table *table, __u64 entry, const struct gate_bucket *bucket)
+static void forget(struct gate_table *table, enum gate_size size, __u64 entry,
+                   const struct gate_bucket *bucket)
 {
-    unpass(table, entry & ADDRESS_MASK, bucket);
+    unpass(table, size, entry & ADDRESS_MASK, bucket);
     adjust_filters(table, entry & ADDRESS_MASK, -1);
 }
 
-bool gate_table_remove(struct gate_table *table, __u64 address, __u64 *ret_rank)
+bool gate_table_remove(struct gate_table *table, enum gate_size size, __u64 address,
+                       __u64 *ret_rank)
 {
     if (!address || !LOAD(&table->fine[hash_of(address, GATE_FINE_BITS)]))
         return false;
 
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        struct gate_bucket *bucket = bucket_of(table, address, probe);
+        struct gate_bucket *bucket = bucket_of(table, size, address, probe);
         for (__u64 *cell = bucket->cells; cell < bucket->cells + GATE_BUCKET_CELLS; cell++) {
             __u64 entry = LOAD(cell);
             if ((entry & ADDRESS_MASK) != address || !EXCHANGE(cell, &entry, 0))
                 continue;
-            forget(table, entry, bucket);
+            forget(table, size, entry, bucket);
             *ret_rank = entry >> RANK_SHIFT;
             return true;
         }
@@ -93,14 +101,15 @@ bool gate_table_remove(struct gate_table *table, __u64 address, __u64 *ret_rank)
     return false;
 }
 
-bool gate_table_insert(struct gate_table *table, __u64 address, __u64 rank, __u64 floor_rank)
+bool gate_table_insert(struct gate_table *table, enum gate_size size, __u64 address, __u64 rank,
+                       __u64 floor_rank)
 {
     // An inner call may have put it there.
     __u64 old_rank;
-    gate_table_remove(table, address, &old_rank);
+    gate_table_remove(table, size, address, &old_rank);
 
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        struct gate_bucket *bucket = bucket_of(table, address, probe);
+        struct gate_bucket *bucket = bucket_of(table, size, address, probe);
         for (__u64 *cell = bucket->cells; cell < bucket->cells + GATE_BUCKET_CELLS; cell++) {
             __u64 entry = LOAD(cell);
             if (entry && entry >> RANK_SHIFT >= floor_rank)
@@ -109,11 +118,11 @@ bool gate_table_insert(struct gate_table *table, __u64 address, __u64 rank, __u6
                 continue;
             adjust_filters(table, address, 1);
             if (entry)
-                forget(table, entry, bucket);
+                forget(table, size, entry, bucket);
             return true;
         }
         __atomic_fetch_add(&bucket->passed, 1, __ATOMIC_ACQ_REL);
     }
-    unpass(table, address, NULL);
+    unpass(table, size, address, NULL);
     return false;
 }

@@ -9,9 +9,11 @@
 #pragma GCC visibility push(hidden)
 
 /** Fails if there is no room. Entries below @floor_rank count as room. */
-bool gate_table_insert(struct gate_table *table, __u64 address, __u64 rank, __u64 floor_rank);
+bool gate_table_insert(struct gate_table *table, enum gate_size size, __u64 address, __u64 rank,
+                       __u64 floor_rank);
 
 /** Tells whether @address was there, and with which rank. */
-bool gate_table_remove(struct gate_table *table, __u64 address, __u64 *ret_rank);
+bool gate_table_remove(struct gate_table *table, enum gate_size size, __u64 address,
+                       __u64 *ret_rank);
 
 #pragma GCC visibility pop

@@ -1,0 +1,53 @@
+#include "symbol/extent.h"
+
+#include <dwarf.h>
+
+// These are the only encodings that linkers use on x86-64.
+struct index_header {
+    uint8_t version, frames_encoding, count_encoding, row_encoding;
+    int32_t frames;
+    uint32_t count;
+};
+
+struct index_row {
+    int32_t start, description; // from the header
+};
+
+struct description {
+    uint32_t bytes, common_part;
+    int32_t start; // from this field
+    uint32_t code_bytes;
+};
+
+bool extent_find(const struct binary *binary, uint64_t addr, struct range *ret)
+{
+    const GElf_Phdr *segment = binary_segment(binary, PT_GNU_EH_FRAME);
+    if (!segment)
+        return false;
+    uint64_t base = segment->p_vaddr;
+    struct index_header header;
+    binary_read(binary, base, &header, sizeof(header));
+    if (header.version != 1 || header.frames_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
+        header.count_encoding != DW_EH_PE_udata4 ||
+        header.row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+        return false;
+
+    struct index_row row, found = {0};
+    for (uint64_t low = 0, high = header.count; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        binary_read(binary, base + sizeof(header) + middle * sizeof(row), &row, sizeof(row));
+        if (base + (uint64_t)row.start <= addr) {
+            found = row;
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+
+    struct description description;
+    uint64_t at = base + (uint64_t)found.description, start = base + (uint64_t)found.start;
+    binary_read(binary, at, &description, sizeof(description));
+    *ret = (struct range){start, start + description.code_bytes};
+    return at + offsetof(struct description, start) + (uint64_t)description.start == start &&
+           addr - start < description.code_bytes;
+}

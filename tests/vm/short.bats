@@ -1,0 +1,27 @@
+# The least that must work on every kernel. CI runs it on Debian's.
+
+load ../lib
+
+@test "the gate records, and a twin tells what is lost" {
+    start_target arenas
+    start_exact_recording --engine gate --leaks
+    ask_target lose 100
+    stop_recording
+    assert_match "$(<heapsnap.out)" 'Largest leak: #1, lose \(arenas.c.*20,000 bytes.* main '
+    assert_target_healthy
+}
+
+@test "probes record" {
+    start_target leak
+    ENGINE=probe record_command leak 100
+    assert_match "$(<heapsnap.out)" '20,000 bytes.* leak_here .* main '
+    assert_target_healthy
+}
+
+@test "page faults are recorded" {
+    start_target leak
+    start_exact_recording --type faults
+    ask_target leak 1000
+    stop_recording
+    assert_match "$(<heapsnap.out)" ' leak_here .* main '
+}
