@@ -86,6 +86,22 @@ has_snapshots() {
     assert_match "$(<heapsnap.out)" ' 3  nginx'
 }
 
+@test "postgres: given the postmaster, a backend is covered" {
+    start_postgres
+    mkfifo to-sql
+    # shellcheck disable=SC2154 # start_postgres sets it
+    psql -h "$postgres_folder" -U pg -At postgres <to-sql >sql.log 2>&1 3>&- &
+    exec {to_sql}>to-sql
+    echo 'select pg_backend_pid();' >&"$to_sql"
+    wait_for test -s sql.log
+    backend=$(<sql.log)
+    start_recording --children
+    echo "select length(repeat('x', 5000000));" >&"$to_sql"
+    wait_for grep -q 5000000 sql.log
+    stop_recording
+    assert_stack '< repeat < .* < PostmasterMain < main' -tagfocus "pid=^$backend\$"
+}
+
 @test "a command is recorded from before main, keeps its output, and passes on its status" {
     run -7 --separate-stderr "$HEAPSNAP" --sample all -o heap.pb.gz -- "$(target_path brood)" 1000
     assert_equal "$output" "its own output"

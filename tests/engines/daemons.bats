@@ -67,3 +67,39 @@ redis_has_saved() {
     assert_equal "$(pprof_cum inuse_space "$constructor")" 163800000
     assert_stack 'Prepared_statement\(THD\*\) < .* < do_command.* < handle_one_connection < '
 }
+
+@test "node: buffers that a script keeps are counted to the byte" {
+    background node -e 'const kept = []
+        require("http").createServer((request, response) => {
+            if (request.url.startsWith("/leak")) kept.push(Buffer.alloc(10000, "x"))
+            response.end()
+        }).listen("node.sock")'
+    target=$!
+    wait_for curl -sf --unix-socket node.sock http://localhost/
+    start_exact_recording
+    curl -sf --rate 200/s --unix-socket node.sock 'http://localhost/leak?[1-100]'
+    stop_recording
+    assert_equal "$(pprof_cum inuse_space 'node::NodeArrayBufferAllocator::AllocateUninitialized(unsigned long)')" 1000000
+}
+
+set_keys() { # FIRST
+    printf 'set k%d 0 0 1 noreply\r\nx\r\n' $(seq "$1" $(($1 + 999))) >&"${CLIENT[1]}"
+    printf 'get k%d\r\n' $(($1 + 999)) >&"${CLIENT[1]}"
+    for _ in 1 2 3; do read -r -t "$PATIENCE" -u "${CLIENT[0]}" line; done
+    assert_equal "$line" $'END\r'
+}
+
+@test "memcached: once it is warm it calls no malloc, and heapsnap says so" {
+    background memcached -u root -s memcached.sock -o no_lru_crawler,no_lru_maintainer
+    target=$!
+    wait_for test -S memcached.sock
+    coproc CLIENT {
+        exec node -e 'process.stdin.pipe(require("net").connect("memcached.sock")).pipe(process.stdout)' 3>&-
+    }
+    started+=("$CLIENT_PID")
+    set_keys 0
+    start_recording
+    set_keys 1000
+    stop_recording
+    assert_match "$(summary_note Empty)" 'no calls to its allocator \(glibc\) were seen: .*pools'
+}
