@@ -13,6 +13,7 @@ redis_info() { # FIELD
     redis info everything | sed -n "s/^$1://p"
 }
 
+# With -P, -n must be a multiple of it: else redis-benchmark can take its own end for a failure.
 redis_load() {
     redis-benchmark -s redis.sock -q "$@" >/dev/null 2>&1
 }

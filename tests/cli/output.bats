@@ -43,7 +43,7 @@ load ../daemons
     start_recording
     load_leaking_module
     for _ in $(seq 40); do
-        redis_load -n 1000 -c 1 -P 16 leak.malloc
+        redis_load -n 1024 -c 1 -P 16 leak.malloc
         sleep 0.05
     done
     leaked=$((($(redis leak.malloc)) * 200))
