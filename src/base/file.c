@@ -128,6 +128,12 @@ int file_open_in_root(int root_fd, const char *path)
     return file_reopen_regular((int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how)));
 }
 
+const char *file_temp_folder(const char *otherwise)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : otherwise;
+}
+
 const char *file_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

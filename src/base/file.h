@@ -42,5 +42,8 @@ int file_reopen_regular(int path_fd);
  *  Returns -1 on failure. */
 int file_open_in_root(int root_fd, const char *path);
 
+/** $TMPDIR, or @otherwise if that is unset or empty. */
+const char *file_temp_folder(const char *otherwise);
+
 /** What follows the last slash. */
 const char *file_base_name(const char *path);

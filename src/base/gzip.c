@@ -26,5 +26,7 @@ struct error *gzip_pack(const void *data, size_t bytes, byte_list *out)
         out->count += CHUNK_BYTES - stream.avail_out;
     }
     deflateEnd(&stream);
-    return status == Z_STREAM_END ? NULL : error_new(ERR_OS, "zlib failed with status %d", status);
+    return status == Z_STREAM_END
+               ? NULL
+               : error_new(ERR_OS, "cannot compress with gzip: %s", zError(status));
 }

@@ -57,7 +57,7 @@ static struct error *pack(struct sink *sink, ZSTD_inBuffer in, ZSTD_EndDirective
         ZSTD_outBuffer out = {sink->packed, sizeof(sink->packed), 0};
         left = ZSTD_compressStream2(sink->zstd, &out, &in, directive);
         if (ZSTD_isError(left))
-            return error_new(ERR_OS, "zstd failed: %s", ZSTD_getErrorName(left));
+            return error_new(ERR_OS, "cannot compress with zstd: %s", ZSTD_getErrorName(left));
         TRY(emit(sink, sink->packed, out.pos));
     }
     return NULL;

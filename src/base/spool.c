@@ -15,8 +15,7 @@
 
 static const char *folder(void)
 {
-    const char *chosen = getenv("TMPDIR");
-    return chosen && *chosen ? chosen : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+    return file_temp_folder(access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp");
 }
 
 static struct error *no_room(const char *path, int errnum)

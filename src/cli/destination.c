@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -113,9 +114,8 @@ static struct error *save(const struct profile *profile, struct outfile *file)
 // A recording cannot be made again, so a disk that has filled up meanwhile must not cost it.
 static char *save_elsewhere(const struct process *process, const struct profile *profile)
 {
-    const char *folder = getenv("TMPDIR");
     AUTO(freep) char *name = destination_default_name(process, PPROF_SUFFIX);
-    AUTO(freep) char *path = xasprintf("%s/%s", folder && *folder ? folder : "/tmp", name);
+    AUTO(freep) char *path = xasprintf("%s/%s", file_temp_folder("/tmp"), name);
     AUTO(outfile_closep) struct outfile *file = NULL;
     if (error_failed(outfile_open(path, STORE_FILE_MODE, &file)) ||
         error_failed(save(profile, file)))

@@ -148,7 +148,7 @@ static struct error *run_dot(const char *type, int in_fd, int out_fd)
     int status;
     if (waitpid(pid, &status, 0) < 0)
         return error_os(errno, "cannot wait for dot");
-    return status ? error_new(ERR_OS, "dot could not draw the graph; try a smaller --top") : NULL;
+    return status ? error_new(ERR_OS, "dot cannot draw the graph; try a smaller --top") : NULL;
 }
 
 struct error *dot_render(const struct report *report, const char *type, FILE *out)

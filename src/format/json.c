@@ -86,7 +86,7 @@ static void write_series(struct json *json, const struct report *report)
         json_real(json, "per_hour", growth->per_hour);
         json_string(json, "trend", trend_describe(growth->trend));
         json_integer(json, "change", growth->change);
-        json_integer(json, "value", series_history(series, growth->sample)[series->keys.count - 1]);
+        json_integer(json, "value", series_last_value(series, growth->sample));
         write_stack(json, report->profile, growth->sample);
         json_end(json, '}');
     }

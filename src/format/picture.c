@@ -117,7 +117,8 @@ static struct error *write_picture(const struct report *report, const char *type
     cairo_surface_finish(page);
     status = status ? status : cairo_surface_status(page);
     cairo_surface_destroy(page);
-    return status ? error_new(ERR_OS, "cairo failed: %s", cairo_status_to_string(status)) : NULL;
+    return status ? error_new(ERR_OS, "cannot draw the picture: %s", cairo_status_to_string(status))
+                  : NULL;
 }
 
 struct error *format_write_svg(const struct report *report, FILE *out)

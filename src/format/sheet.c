@@ -97,7 +97,7 @@ void sheet_growth(struct sheet *sheet, const struct report *report)
         const struct series_growth *growth = &series->growth.items[i];
         sheet->number(sheet, llround(fmax(fmin(growth->per_hour, 9e18), -9e18)));
         sheet->number(sheet, growth->change);
-        sheet->number(sheet, series_history(series, growth->sample)[series->keys.count - 1]);
+        sheet->number(sheet, series_last_value(series, growth->sample));
         sheet->text(sheet, trend_describe(growth->trend));
         end_with_stack(sheet, report->profile, growth->sample);
     }

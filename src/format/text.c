@@ -86,7 +86,7 @@ static void print_growth(FILE *out, const struct report *report)
     size_t shown = report_limit(report, series->growth.count, USUAL_STACKS / 2);
     for (size_t i = 0; i < shown; i++) {
         const struct series_growth *growth = &series->growth.items[i];
-        int64_t last = series_history(series, growth->sample)[series->keys.count - 1];
+        int64_t last = series_last_value(series, growth->sample);
         fprintf(out, "\n#%-2zu ", i + 1);
         if (series_is_growing(growth))
             fprintf(out, "%s an hour; ", amount_change(growth->per_hour, unit).text);

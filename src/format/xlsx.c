@@ -104,9 +104,8 @@ static void add_chart(struct workbook *out, const struct report *report)
 static struct error *write_book(const struct report *report, const char *path)
 {
     struct workbook out = {.sheet = {add_text, add_number, add_time, add_blank, end_row}};
-    char *folder = getenv("TMPDIR");
-    out.book = workbook_new_opt(
-        path, &(lxw_workbook_options){.tmpdir = folder && *folder ? folder : NULL});
+    out.book =
+        workbook_new_opt(path, &(lxw_workbook_options){.tmpdir = (char *)file_temp_folder(NULL)});
     if (!out.book)
         return error_new(ERR_OS, "cannot start a workbook");
     format_set_bold(out.heading = workbook_add_format(out.book));

@@ -99,11 +99,8 @@ static bool is_variable(const struct binary *binary, uint64_t addr)
     const GElf_Phdr *constants = binary_segment(binary, PT_GNU_RELRO);
     if (constants && addr - constants->p_vaddr < constants->p_memsz)
         return false;
-    VEC_FOREACH (segment, &binary->segments) {
-        if (segment->p_type == PT_LOAD && addr - segment->p_vaddr < segment->p_memsz)
-            return segment->p_flags & PF_W;
-    }
-    return false;
+    const GElf_Phdr *segment = binary_loaded_segment(binary, addr);
+    return segment && segment->p_flags & PF_W;
 }
 
 void golang_find_variables(const struct golang *go, const char *function, golang_variables *found)

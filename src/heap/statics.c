@@ -11,11 +11,7 @@ void statics_free(struct statics *statics)
 
 static const GElf_Phdr *find_segment(const struct module *module, uint64_t addr)
 {
-    VEC_FOREACH (segment, &module->binary->segments) {
-        if (segment->p_type == PT_LOAD && addr - module->bias - segment->p_vaddr < segment->p_memsz)
-            return segment;
-    }
-    return NULL;
+    return binary_loaded_segment(module->binary, addr - module->bias);
 }
 
 // A module's data lies just before or after its code.

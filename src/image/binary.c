@@ -85,6 +85,15 @@ const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)
     return NULL;
 }
 
+const GElf_Phdr *binary_loaded_segment(const struct binary *binary, uint64_t addr)
+{
+    VEC_FOREACH (segment, &binary->segments) {
+        if (segment->p_type == PT_LOAD && addr - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    }
+    return NULL;
+}
+
 const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t addr)
 {
     VEC_FOREACH (segment, &binary->segments) {

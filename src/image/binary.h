@@ -41,6 +41,9 @@ DEFINE_CLEANUP(struct binary *, binary_close)
 /** The first segment of @type, or NULL. */
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type);
 
+/** The loaded segment that holds @addr, or NULL. */
+const GElf_Phdr *binary_loaded_segment(const struct binary *binary, uint64_t addr);
+
 /** The executable segment that holds @addr, or NULL. */
 const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t addr);
 

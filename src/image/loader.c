@@ -54,7 +54,7 @@ struct error *loader_read(const struct modules *modules, struct loader *loader)
     const struct process *process = modules->process;
     const struct module *program = modules_find(modules, process_auxv(process, AT_ENTRY));
     if (program && program->binary->fd < 0)
-        return error_new(ERR_UNSUPPORTED, "cannot open %s, the program of process %d",
+        return error_new(ERR_UNSUPPORTED, "cannot open '%s', the program of process %d",
                          program->binary->path, process->pid);
     if (!program || !program->binary->elf)
         return error_new(

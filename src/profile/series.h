@@ -56,6 +56,12 @@ static inline int64_t *series_history(const struct series *series, uint32_t samp
     return series->history + sample * series->keys.count;
 }
 
+/** The value of a sample in the last snapshot. */
+static inline int64_t series_last_value(const struct series *series, uint32_t sample)
+{
+    return series_history(series, sample)[series->keys.count - 1];
+}
+
 /** Once the history is filled in: ranks the stacks, and chooses those to chart. */
 void series_rank(struct series *series);
 
