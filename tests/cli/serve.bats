@@ -135,6 +135,14 @@ fetch_while_churning() { # PROFILE BLOCKS
     assert_target_healthy
 }
 
+@test "record's options steer the heap's recording, beside other types" {
+    start_target pool
+    start_exact_server --type cpu,heap --alloc pool_get:2 --free pool_put:2
+    held=$(ask_target plain 100)
+    fetch heap
+    assert_equal "$(pprof_cum inuse_space main)" "$held"
+}
+
 @test "/metrics has the live bytes, RSS, cost and losses, whatever the names hold" {
     start_target leak
     ask_target rename

@@ -72,6 +72,10 @@ sums() { # FOLDER
 
 @test "after kill -9 at any moment, every file is whole and the series goes on" {
     start_target leak
+    # A reader's lock holds off thinning, which would pass for loss.
+    mkdir series
+    exec {reader}<series
+    flock --shared "$reader"
     for round in 1 2 3 4; do
         start_server --dir series --every 50ms
         wait_for has_file $((round * 4))

@@ -58,10 +58,11 @@ worker() { # NAME
     pgrep -P "$server" -x "heapsnap-$1"
 }
 
+# A process loses its memory before it lets go of its files, so this asks for zombies at least.
 has_ended() { # PID...
     local pid
     for pid; do
-        [[ ! -e /proc/$pid/exe ]] || return
+        ! grep -qsP '^State:\t[^ZX]' "/proc/$pid"/task/*/status || return
     done
 }
 
