@@ -14,3 +14,9 @@ check_every_command() { # [RECORDING FLAG...]
     (($("$HEAPSNAP" census core --format json | jq .in_use.blocks) >= 100))
     assert_target_healthy
 }
+
+start_in_condition() { # CONDITION
+    local library=$BATS_SUITE_TMPDIR/conditions.so
+    [[ -e $library ]] || build conditions.c "$library" -shared -fPIC
+    CONDITION=$1 PRELOAD=$library start_target arenas
+}

@@ -5,18 +5,6 @@ load ../lib
 load ../cores
 load ../anywhere
 
-start_in_condition() { # CONDITION
-    local library=$BATS_SUITE_TMPDIR/conditions.so
-    [[ -e $library ]] || build conditions.c "$library" -shared -fPIC
-    CONDITION=$1 PRELOAD=$library start_target arenas
-}
-
-@test "2,000 threads" {
-    start_in_condition crowded
-    check_every_command --engine gate
-    assert_equal "$(eu-readelf -n core | grep -c PRSTATUS)" "$(target_status Threads)"
-}
-
 @test "threads and libraries in constant churn" {
     start_in_condition churning
     attach_and_detach 5

@@ -2,6 +2,7 @@
 
 load ../lib
 load ../cores
+load ../anywhere
 
 all_parked() {
     (($(cat "/proc/$target"/task/*/syscall | grep -c '^34 ') == 4))
@@ -31,4 +32,11 @@ all_parked() {
     wait_for target_state_is S
     "$HEAPSNAP" threads -p "$target" -o heap.pb.gz
     assert_equal "$(pprof -raw | awk '/^ +[0-9]+: 0x/ { print $2 }' | sort)" "$(./backtracer "$target" | sort)"
+}
+
+# It is not in conditions.bats, because an emulated machine cannot stop so many within the deadline.
+@test "every command works on 2,000 threads" {
+    start_in_condition crowded
+    check_every_command --engine gate
+    assert_equal "$(eu-readelf -n core | grep -c PRSTATUS)" "$(target_status Threads)"
 }
