@@ -9,13 +9,14 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "image/modules.h"
 #include "process/inject.h"
 
 #define MEMFD_NAME "heapsnap-gate"
 
 bool region_is_gate(const struct maps *maps, const struct mapping *mapping, struct gate_region *ret)
 {
-    if (strcmp(mapping->path, "/memfd:" MEMFD_NAME " (deleted)") != 0 ||
+    if (strcmp(mapping->path, MODULES_GATE_PATH MAPS_DELETED) != 0 ||
         mapping->end - mapping->start != GATE_CODE_BYTES)
         return false;
     const struct mapping *data = maps_find(maps, mapping->end);

@@ -2,8 +2,8 @@
 
 #include "base/intmap.h"
 #include "base/units.h"
+#include "x86/registers.h"
 
-#define RED_ZONE_BYTES 128
 #define CONTROL_REACH (2 * PAGE_BYTES) // within which of a stack's top its control block starts
 
 // A control block starts with its own address, and has it again two words on. The guard page below

@@ -44,5 +44,7 @@ struct error *stub_find_room(const struct modules *modules, uint64_t *ret_addr)
     }
     if (program && !*ret_addr)
         *ret_addr = find_stub_room(modules, program);
+    if (!*ret_addr && process_memory_gone(modules->process))
+        return error_new(ERR_GONE, "it has just exited or started another program");
     return *ret_addr ? NULL : error_new(ERR_UNSAFE, "its code has no bytes to spare");
 }

@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "process/maps.h"
 
 #define COMM_BYTES 15
 #define LISTED_CANDIDATES 10
@@ -20,7 +21,6 @@
 
 // Fields of /proc/PID/stat, numbered as in proc(5).
 #define STAT_PARENT 4
-#define STAT_VIRTUAL_BYTES 23
 #define STAT_EXIT_SIGNAL 38
 
 // Empty if it cannot be read.
@@ -40,7 +40,7 @@ static bool has_name(pid_t pid, const char *name)
     char program[PATH_MAX] = "";
     if (readlink(link, program, sizeof(program) - 1) < 0)
         *program = '\0';
-    if (text_ends_with(program, " (deleted)"))
+    if (text_ends_with(program, MAPS_DELETED))
         *strrchr(program, ' ') = '\0';
     if (text_ends_with(comm, "\n"))
         comm[strlen(comm) - 1] = '\0';

@@ -187,7 +187,8 @@ static struct error *start_guard(struct guard *guard)
         return error_os(errno, "cannot prepare a snapshot");
 
     hold->guard_fd = fds[0];
-    AUTO(closep) int guard_end = guard->fd = fds[1];
+    AUTO(closep) int guard_end = fds[1];
+    guard->fd = guard_end;
     hold->guard_pid = fork();
     if (hold->guard_pid == 0) {
         run_guard(guard);

@@ -11,10 +11,10 @@
 #include "base/file.h"
 #include "process/pagemap.h"
 #include "process/sigframe.h"
+#include "x86/registers.h"
 
 #define MAX_VECTOR_BYTES (32 * KIB)
 #define MAX_STACK_COPY_BYTES MIB
-#define RED_ZONE_BYTES 128
 #define COPY_BYTES (256 * KIB)
 
 void instant_free(struct instant *instant)

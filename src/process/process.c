@@ -20,7 +20,6 @@
 
 // Fields of /proc/PID/stat, numbered as in proc(5).
 #define STAT_FLAGS 9
-#define STAT_VIRTUAL_BYTES 23
 #define STAT_START_STACK 28
 #define STAT_START_BRK 47
 

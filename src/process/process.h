@@ -61,6 +61,8 @@ MUST_CHECK struct error *process_read_status_of_all(const struct process *proces
 
 struct process_status process_parse_status(const char *text);
 
+#define STAT_VIRTUAL_BYTES 23
+
 /** A field of the text of /proc/PID/stat, numbered as in proc(5). */
 uint64_t process_stat_field(const char *text, int number);
 

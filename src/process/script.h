@@ -4,10 +4,11 @@
 #include <linux/seccomp.h>
 
 #include "process/inject.h"
+#include "x86/registers.h"
+#include "x86/syscall.h"
 
 #define SCRIPT_MAX_CALLS (INJECT_MAX_CALLS + 1)
 #define SCRIPT_STEP_WORDS 26
-#define SYSCALL_INSN_BYTES 2
 
 /** Starts as all zeros. */
 struct script {

@@ -6,8 +6,6 @@
 
 #include "x86/syscall.h"
 
-#define RED_ZONE_BYTES 128
-
 // No instruction here changes the flags or a vector register.
 const uint8_t inject_stub[INJECT_STUB_BYTES] = {
     0x0f, 0x05,       //    syscall

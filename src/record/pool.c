@@ -163,7 +163,8 @@ struct error *pool_find(const struct pool *pool, const struct loader *loader,
     for (const struct pool_function *function = pool->functions;
          function < pool->functions + pool->count; function++) {
         struct allocator_entry entry = {
-            .entrypoint = {function->name, {CALL_FREE, function->arg, CALL_NO_ARG, CALL_ARGS}}};
+            .entrypoint = {
+                function->name, {CALL_FREE, function->arg, CALL_NO_ARG, CALL_ARGS}, ROLE_CORE}};
         TRY(find_function(loader, &entry));
         if (allocator_has_entry(allocator, entry.addr))
             return error_new(ERR_USAGE, "%s is named twice, perhaps by another name",

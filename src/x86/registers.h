@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/user.h>
 
+#define RED_ZONE_BYTES 128 // below the stack pointer, which a function may use
+
 enum {
     REGISTER_BX = 3,
     REGISTER_BP = 6,

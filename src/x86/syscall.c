@@ -9,8 +9,6 @@
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
 
-#define SYSCALL_INSN_BYTES 2
-
 // Calls for which EINTR means that nothing was done. close(), for one, must never be repeated.
 static bool is_repeatable(long long number)
 {

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <sys/user.h>
 
+#define SYSCALL_INSN_BYTES 2
+
 /** Some calls fail with EINTR merely because the thread was stopped. Changes @regs so that the
  *  kernel repeats such a call unless a signal handler runs, and tells whether it did. */
 bool x86_syscall_hide_interruption(struct user_regs_struct *regs);

@@ -1,7 +1,10 @@
 #include "sample_core.h"
 
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
 
+#include "image/stub.h"
 #include "process/pagemap.h"
 #include "process/twin.h"
 
@@ -103,6 +106,23 @@ TEST(a_cgroup_that_dies_together_needs_room_for_a_whole_copy)
     shell(folder, "rm -r \"$PWD\"");
 }
 
-RUN_TESTS(CASE(a_damaged_core_is_refused_or_read_within_its_bounds),
+TEST(an_exit_just_before_a_pause_is_named_as_the_cause)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pause());
+    AUTO(process_closep) struct process *process = NULL;
+    AUTO(modules_closep) struct modules *modules = NULL;
+    uint64_t addr;
+    assert_ok(process_open(child, &process));
+    assert_ok(modules_open(process, &modules));
+    assert_ok(stub_find_room(modules, &addr));
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_fails(stub_find_room(modules, &addr), ERR_GONE);
+}
+
+RUN_TESTS(CASE(an_exit_just_before_a_pause_is_named_as_the_cause),
+          CASE(a_damaged_core_is_refused_or_read_within_its_bounds),
           CASE(both_ways_to_find_touched_pages_agree),
           CASE(a_cgroup_that_dies_together_needs_room_for_a_whole_copy))
