@@ -28,17 +28,32 @@ assert_marks() { # VERSION NAME...
     assert_equal "$(grep -c run_parked <<<"$output")" 3
 }
 
+registers() { # GDB ARGUMENT...
+    local prints=() name
+    for name in fs_base mxcsr xmm{0..15}.uint128; do
+        prints+=(-ex "p/x \$$name")
+    done
+    gdb -q -nx -batch "$@" -ex 'info registers' "${prints[@]}" 2>&1 | grep -E '^(r[a-z0-9]+|\$[0-9]+) '
+}
+
+wide_registers() { # CORE
+    gdb -q -nx -batch "$(target_path regions)" "$1" -ex 'info all-registers' 2>&1 | grep -E '^[xyz]mm[0-9]+ '
+}
+
+# Before version 14, gdb finds the upper parts in no core of an AMD processor with AVX-512. So for
+# those the measure is what it makes of the kernel's core.
 @test "the registers are the thread's own, vector registers too" {
     start_target regions
-    # shellcheck disable=SC2016 # gdb's variables
-    registers() {
-        gdb -q -nx -batch "$@" -ex 'echo ===\n' -ex 'info all-registers' -ex 'p/x $fs_base' 2>&1 |
-            grep -E '^(r[a-z0-9]+|[xy]mm[0-9]+|mxcsr|\$1) '
-    }
     gcore
     expected=$(registers -p "$target")
     (($(wc -l <<<"$expected") > 30))
     assert_equal "$(registers "$(target_path regions)" core)" "$expected"
+
+    mv core ours
+    kernel_core kernels
+    expected=$(wide_registers kernels)
+    (($(wc -l <<<"$expected") >= 16))
+    assert_equal "$(wide_registers ours)" "$expected"
 }
 
 @test "the core is of one instant, while the process runs on" {
