@@ -57,5 +57,7 @@ struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t l
 MUST_CHECK struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap);
 
 /** Takes out of @heap, which is indexed, the blocks that wait in fastbins and in threads' caches,
- *  where they look as if in use, and the caches themselves. */
-void glibc_remove_cached(const struct glibc_arenas *arenas, struct heap *heap);
+ *  where they look as if in use, and the caches themselves. @gaps are the parts that could not be
+ *  walked, in order; each starts with a chunk. */
+void glibc_remove_cached(const struct glibc_arenas *arenas, const range_list *gaps,
+                         struct heap *heap);

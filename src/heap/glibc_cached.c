@@ -3,6 +3,7 @@
 
 #define SMALL_BINS 64
 #define MAX_BINS 76
+#define MAX_STEPS_IN_GAPS 16
 #define TLS_REACH (64 * KIB) // within which of the thread pointer libc's variables are sought
 
 static const struct tcache_layout {
@@ -18,13 +19,14 @@ static const struct tcache_layout {
 struct search {
     struct heap *heap;
     struct reader *reader;
+    const range_list *gaps;
     uint8_t *removed; // by block
 };
 
-static const struct tcache_layout *layout_of(const struct heap *heap, uint32_t block)
+static const struct tcache_layout *layout_of(struct range block)
 {
     for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
-        if (layouts[i].chunk_bytes == heap_block_bytes(heap, block) + 8)
+        if (layouts[i].chunk_bytes == block.end - block.start + 8)
             return &layouts[i];
     }
     return NULL;
@@ -44,31 +46,42 @@ static uint64_t bin_chunk_bytes(size_t bin)
     return bin < SMALL_BINS ? CHUNK_MIN_BYTES + 16 * bin : 0;
 }
 
+// A list may lead through a part that could not be walked, and on to blocks that were.
+static bool may_be_entry(const struct search *search, uint64_t addr, uint64_t chunk_bytes)
+{
+    size_t gap = RANGE_SEARCH(search->gaps, addr);
+    return find_exactly(search->heap, addr, chunk_bytes) != HEAP_NO_BLOCK ||
+           (addr % 16 == 0 && gap < search->gaps->count && addr >= search->gaps->items[gap].start);
+}
+
 // A link is @skew short of the next block. From 2.32 it is mixed with its own address.
 static void remove_list(struct search *search, uint64_t link, uint64_t skew, uint64_t chunk_bytes)
 {
     struct heap *heap = search->heap;
-    uint32_t block = find_exactly(heap, link + skew, chunk_bytes);
-    while (block != HEAP_NO_BLOCK && !search->removed[block]) {
-        search->removed[block] = true;
-        heap_total_add(&heap->free, heap_block_bytes(heap, block) + 8);
-
-        uint64_t addr = heap->blocks.items[block].start;
+    for (uint64_t addr = link + skew, steps_in_gaps = 0; may_be_entry(search, addr, chunk_bytes);) {
+        uint32_t block = find_exactly(heap, addr, chunk_bytes);
+        if (block == HEAP_NO_BLOCK ? ++steps_in_gaps > MAX_STEPS_IN_GAPS : search->removed[block])
+            return;
+        if (block != HEAP_NO_BLOCK) {
+            search->removed[block] = true;
+            heap_total_add(&heap->free, heap_block_bytes(heap, block) + 8);
+            steps_in_gaps = 0;
+        }
         link = reader_word(search->reader, addr);
-        block = find_exactly(heap, (link ^ addr >> 12) + skew, chunk_bytes);
-        if (block == HEAP_NO_BLOCK)
-            block = find_exactly(heap, link + skew, chunk_bytes);
+        addr = (link ^ addr >> 12) + skew;
+        if (!may_be_entry(search, addr, chunk_bytes))
+            addr = link + skew;
     }
 }
 
 // Returns how many of its lists have entries, or -1 if it is no cache.
-static int read_tcache(struct search *search, uint32_t block, uint64_t heads[MAX_BINS])
+static int read_tcache(struct search *search, struct range block, uint64_t heads[MAX_BINS])
 {
-    const struct tcache_layout *layout = layout_of(search->heap, block);
-    if (!layout || search->removed[block])
+    const struct tcache_layout *layout = layout_of(block);
+    if (!layout)
         return -1;
-    const uint8_t *counts = reader_at(search->reader, search->heap->blocks.items[block].start,
-                                      layout->bins * (layout->count_bytes + 8));
+    const uint8_t *counts =
+        reader_at(search->reader, block.start, layout->bins * (layout->count_bytes + 8));
     memset(heads, 0, MAX_BINS * sizeof(*heads));
     memcpy(heads, counts + layout->bins * layout->count_bytes, layout->bins * sizeof(*heads));
 
@@ -77,8 +90,7 @@ static int read_tcache(struct search *search, uint32_t block, uint64_t heads[MAX
     for (size_t bin = 0; bin < layout->bins && at_odds < 2; bin++) {
         uint16_t count = 0;
         memcpy(&count, counts + bin * layout->count_bytes, layout->count_bytes);
-        if (heads[bin] &&
-            find_exactly(search->heap, heads[bin], bin_chunk_bytes(bin)) == HEAP_NO_BLOCK)
+        if (heads[bin] && !may_be_entry(search, heads[bin], bin_chunk_bytes(bin)))
             return -1;
         bool agrees = layout->counts_room ? heads[bin] || count : !heads[bin] == !count;
         used += agrees && heads[bin];
@@ -97,34 +109,48 @@ static void remove_empty_tcache(struct search *search, uint64_t thread_pointer)
     AUTO(freep) struct reader *tls = reader_new(search->heap->image);
     for (uint64_t addr = start; mapping && addr < thread_pointer; addr += 8) {
         uint32_t block = find_exactly(search->heap, reader_word(tls, addr), 0);
-        if (block == HEAP_NO_BLOCK || !layout_of(search->heap, block))
+        if (block == HEAP_NO_BLOCK || !layout_of(search->heap->blocks.items[block]))
             continue;
         if (search->removed[block])
             return;
-        if (found == HEAP_NO_BLOCK && read_tcache(search, block, heads) == 0)
+        if (found == HEAP_NO_BLOCK &&
+            read_tcache(search, search->heap->blocks.items[block], heads) == 0)
             found = block;
     }
     if (found != HEAP_NO_BLOCK)
         search->removed[found] = true;
 }
 
-void glibc_remove_cached(const struct glibc_arenas *arenas, struct heap *heap)
+// Tells whether @block is a cache with entries.
+static bool remove_entries(struct search *search, struct range block)
+{
+    uint64_t heads[MAX_BINS];
+    if (read_tcache(search, block, heads) <= 0)
+        return false;
+    for (size_t bin = 0; bin < MAX_BINS; bin++)
+        remove_list(search, heads[bin], 0, bin_chunk_bytes(bin));
+    return true;
+}
+
+void glibc_remove_cached(const struct glibc_arenas *arenas, const range_list *gaps,
+                         struct heap *heap)
 {
     AUTO(freep) struct reader *reader = reader_new(heap->image);
     AUTO(freep) uint8_t *removed = xzalloc(heap->blocks.count + 1);
-    struct search search = {heap, reader, removed};
+    struct search search = {heap, reader, gaps, removed};
 
     VEC_FOREACH (arena, &arenas->list) {
         for (size_t bin = 0; bin < GLIBC_FASTBINS; bin++)
             remove_list(&search, arena->fastbins[bin], CHUNK_HEADER_BYTES, bin_chunk_bytes(bin));
     }
     for (uint32_t block = 0; block < heap->blocks.count; block++) {
-        uint64_t heads[MAX_BINS];
-        if (read_tcache(&search, block, heads) <= 0)
-            continue;
-        removed[block] = true;
-        for (size_t bin = 0; bin < MAX_BINS; bin++)
-            remove_list(&search, heads[bin], 0, bin_chunk_bytes(bin));
+        if (!removed[block] && remove_entries(&search, heap->blocks.items[block]))
+            removed[block] = true;
+    }
+    VEC_FOREACH (gap, gaps) {
+        uint64_t bytes = reader_word(reader, gap->start + 8) & ~CHUNK_FLAGS;
+        remove_entries(&search,
+                       (struct range){gap->start + CHUNK_HEADER_BYTES, gap->start + bytes + 8});
     }
 
     if (arenas->has_tcache) {

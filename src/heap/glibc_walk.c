@@ -11,6 +11,7 @@ struct walk {
     struct heap *heap;
     struct reader *reader, *scout;
     size_t gap_count;
+    range_list *gaps;
 };
 
 static void own(struct walk *walk, uint64_t start, uint64_t end)
@@ -88,6 +89,8 @@ static void walk_run(struct walk *walk, const struct glibc_run *run)
         if (!is_fence && blocks->count && blocks->items[blocks->count - 1].end == addr + 8)
             addr = blocks->items[--blocks->count].start - CHUNK_HEADER_BYTES;
         own(walk, owned_from, addr + 8);
+        if (!is_fence)
+            VEC_PUSH(walk->gaps, {addr, resumed});
         owned_from = addr = resumed;
     }
     if (addr == run->arena->top)
@@ -129,7 +132,8 @@ struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap)
     glibc_search_runs(reader, arenas, &runs);
     VEC_SORT(&runs, compare_runs);
 
-    struct walk walk = {heap, reader, scout, 0};
+    AUTO(vec_freep) range_list gaps = {0};
+    struct walk walk = {heap, reader, scout, 0, &gaps};
     uint64_t covered = 0;
     own(&walk, arenas->list.items->addr, arenas->list.items->end);
     VEC_FOREACH (run, &runs) {
@@ -148,6 +152,6 @@ struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap)
     check_coverage(&walk, arenas->list.items, &runs);
 
     heap_index(heap);
-    glibc_remove_cached(arenas, heap);
+    glibc_remove_cached(arenas, &gaps, heap);
     return NULL;
 }

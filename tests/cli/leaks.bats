@@ -6,8 +6,10 @@ load ../heaps
 
 CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | join(" ")'
 
+# At valgrind's usual low addresses, a mere number now and then points into a large block.
 @test "the blocks in each class are those that valgrind finds" {
-    valgrind --run-libc-freeres=no --run-cxx-freeres=no --log-file=valgrind.out "$(target_path shapes)" exit
+    valgrind --aspace-minaddr=0x200000000 \
+        --run-libc-freeres=no --run-cxx-freeres=no --log-file=valgrind.out "$(target_path shapes)" exit
     expected=$(sed -nE 's/.*(lost|still reachable): .* in ([0-9,]+) blocks$/\2/p' valgrind.out | tr -d , | xargs)
     start_target shapes
     find_leaks
@@ -72,6 +74,18 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     refute_match "$output" 'No block is lost'
     find_leaks
     assert_near "$(leaks_value .reachable.blocks)" "$blocks" 3
+}
+
+# The chunk before a corrupt one is left out with it. Here those are the thread's cache itself, and
+# the heads and middles of its lists.
+@test "a corrupt chunk does not make the blocks in a cache look lost" {
+    start_target arenas
+    read -r blocks _ <<<"$(ask_target mix 3000)"
+    for index in 3 40 $(seq 120 135) $((blocks - 2)) $((blocks - 1)); do
+        ask_target corrupt "$index"
+        find_leaks
+        assert_equal "$index: $(leaks_value .lost.blocks)" "$index: 0"
+    done
 }
 
 @test "a heap that is in constant change has nothing lost" {
