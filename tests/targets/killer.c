@@ -19,13 +19,20 @@ static long now_us(void)
     return time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
+static pid_t pid_after(const char *text, const char *name)
+{
+    const char *field = strstr(text, name);
+    REQUIRE(field);
+    return (pid_t)strtol(field + strlen(name), NULL, 10);
+}
+
+// In the middle of an attach or a detach, the kernel gives the parent as the tracer.
 static pid_t tracer_of(int status_fd)
 {
     char text[512] = "";
     REQUIRE(pread(status_fd, text, sizeof(text) - 1, 0) > 0);
-    const char *field = strstr(text, "TracerPid:");
-    REQUIRE(field);
-    return (pid_t)strtol(field + strlen("TracerPid:"), NULL, 10);
+    pid_t tracer = pid_after(text, "\nTracerPid:");
+    return tracer == pid_after(text, "\nPPid:") ? 0 : tracer;
 }
 
 static pid_t launch(char **command)
