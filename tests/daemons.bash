@@ -107,3 +107,17 @@ start_postgres() {
     target=$!
     wait_for postgres_sql 'select 1'
 }
+
+# Opens a connection that stays. $backend is its process, and its answers go to sql.log.
+connect_to_postgres() {
+    mkfifo to-sql
+    psql -h "$postgres_folder" -U pg -At postgres <to-sql >sql.log 2>&1 3>&- &
+    exec {to_sql}>to-sql
+    tell_postgres 'select pg_backend_pid();'
+    wait_for test -s sql.log
+    backend=$(<sql.log)
+}
+
+tell_postgres() {
+    echo "$1" >&"$to_sql"
+}

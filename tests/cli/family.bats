@@ -86,17 +86,12 @@ has_snapshots() {
     assert_match "$(<heapsnap.out)" ' 3  nginx'
 }
 
+# shellcheck disable=SC2154 # connect_to_postgres sets $backend
 @test "postgres: given the postmaster, a backend is covered" {
     start_postgres
-    mkfifo to-sql
-    # shellcheck disable=SC2154 # start_postgres sets it
-    psql -h "$postgres_folder" -U pg -At postgres <to-sql >sql.log 2>&1 3>&- &
-    exec {to_sql}>to-sql
-    echo 'select pg_backend_pid();' >&"$to_sql"
-    wait_for test -s sql.log
-    backend=$(<sql.log)
+    connect_to_postgres
     start_recording --children
-    echo "select length(repeat('x', 5000000));" >&"$to_sql"
+    tell_postgres "select length(repeat('x', 5000000));"
     wait_for grep -q 5000000 sql.log
     stop_recording
     assert_stack '< repeat < .* < PostmasterMain < main' -tagfocus "pid=^$backend\$"

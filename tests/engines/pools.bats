@@ -70,15 +70,11 @@ check_needs_probes() { # REASON COMMAND FUNCTION FLAG...
 
 @test "postgres's memory contexts, through an error" {
     start_postgres
-    mkfifo to-sql
-    # shellcheck disable=SC2154 # start_postgres sets it
-    psql -h "$postgres_folder" -U pg -At postgres <to-sql >sql.log 2>&1 3>&- &
-    exec {to_sql}>to-sql
-    echo 'select pg_backend_pid();' >&"$to_sql"
-    wait_for test -s sql.log
-    target=$(<sql.log)
+    connect_to_postgres
+    # shellcheck disable=SC2154 # connect_to_postgres sets it
+    target=$backend
     start_exact_recording --alloc palloc --alloc palloc0 --alloc MemoryContextAlloc:2 --free pfree
-    echo "select 1 / 0; select length(repeat('x', 5000000));" >&"$to_sql"
+    tell_postgres "select 1 / 0; select length(repeat('x', 5000000));"
     wait_for grep -q 5000000 sql.log
     stop_recording
     assert_equal "$(pprof_flat alloc_space repeat)" 5000004
