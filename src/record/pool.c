@@ -8,8 +8,6 @@
 #include "symbol/demangle.h"
 #include "symbol/extent.h"
 
-#define DIGITS "0123456789"
-
 struct error *pool_add(struct pool *pool, const char *text, bool frees)
 {
     if (pool->count == POOL_MAX_FUNCTIONS)
@@ -45,7 +43,7 @@ static bool parse_hex(const char *text, uint64_t *ret)
 {
     if (!text_starts_with(text, "0x"))
         return false;
-    size_t digits = strspn(text + 2, DIGITS "abcdefABCDEF");
+    size_t digits = strspn(text + 2, "0123456789abcdefABCDEF");
     *ret = strtoull(text, NULL, 16);
     return digits && digits <= 16 && !text[2 + digits];
 }
@@ -102,8 +100,7 @@ static bool is_called(const char *symbol, const char *name)
     if (strcmp(symbol, name) == 0)
         return true;
     const char *last = strrchr(name, ':');
-    AUTO(freep) char *word = xstrdup(strchr(name, '(') || !last ? name : last + 1);
-    if (*symbol != '_' || (!strchr(word, '(') && !strstr(symbol, word)))
+    if (*symbol != '_' || (!strchr(name, '(') && !strstr(symbol, last ? last + 1 : name)))
         return false;
     AUTO(freep) char *readable = demangle(symbol);
     size_t length = strlen(name);

@@ -19,6 +19,14 @@ struct description {
     uint32_t code_bytes;
 };
 
+static struct index_row row_at(const struct binary *binary, uint64_t base, size_t index)
+{
+    struct index_row row;
+    binary_read(binary, base + sizeof(struct index_header) + index * sizeof(row), &row,
+                sizeof(row));
+    return row;
+}
+
 bool extent_find(const struct binary *binary, uint64_t addr, struct range *ret)
 {
     const GElf_Phdr *segment = binary_segment(binary, PT_GNU_EH_FRAME);
@@ -32,17 +40,11 @@ bool extent_find(const struct binary *binary, uint64_t addr, struct range *ret)
         header.row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
         return false;
 
-    struct index_row row, found = {0};
-    for (uint64_t low = 0, high = header.count; low < high;) {
-        uint64_t middle = (low + high) / 2;
-        binary_read(binary, base + sizeof(header) + middle * sizeof(row), &row, sizeof(row));
-        if (base + (uint64_t)row.start <= addr) {
-            found = row;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
+    size_t next =
+        SEARCH_FIRST(i, header.count, base + (uint64_t)row_at(binary, base, i).start > addr);
+    if (!next)
+        return false;
+    struct index_row found = row_at(binary, base, next - 1);
 
     struct description description;
     uint64_t at = base + (uint64_t)found.description, start = base + (uint64_t)found.start;
