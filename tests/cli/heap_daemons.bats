@@ -5,12 +5,14 @@ load ../daemons
 load ../heaps
 
 # mallinfo2 returns ten words through a pointer. It counts what threads' caches hold as in use.
+# On a processor with AMX, gdb 13 gives up restoring the registers before it comes to orig_rax.
 assert_agrees_with_mallinfo() {
     local used
     # shellcheck disable=SC2016 # gdb's variables
     used=$(gdb -q -nx -batch -p "$target" -ex 'set $info = (unsigned long *)((long)$sp - 4096)' \
-        -ex 'set $sp = $sp - 8192' -ex 'set scheduler-locking on' \
+        -ex 'set $sp = $sp - 8192' -ex 'set scheduler-locking on' -ex 'set $call = $orig_rax' \
         -ex 'call ((void (*)(void *))mallinfo2)($info)' -ex 'set $sp = $sp + 8192' \
+        -ex 'set $orig_rax = $call' \
         -ex 'printf "used %lu\n", $info[4] + $info[7]' 2>&1 | sed -n 's/^used //p')
     find_leaks
     assert_equal "$(grep -v 'shared memory' heapsnap.err)" ""
