@@ -56,7 +56,7 @@ count_of() { # TABLE TEXT [KEY]
     jq --arg text "$2" "[.$1[] | select(.string == \$text) | .${3:-count}] | add // 0"
 }
 
-# Puts the target in a new memory cgroup with this limit, until the test ends.
+# Puts the target in a new memory cgroup, $cgroup, with this limit, until the test ends.
 limit_memory() { # MIB
     local root file=memory.limit_in_bytes own
     root=$(findmnt -n -t cgroup -O memory -o TARGET)
@@ -66,7 +66,7 @@ limit_memory() { # MIB
     else
         root=$(findmnt -n -f -t cgroup2 -o TARGET) file=memory.max
     fi
-    local cgroup=$root/heapsnap-test.$target
+    cgroup=$root/heapsnap-test.$target
     mkdir "$cgroup"
     cleanups+=("rmdir $cgroup")
     echo $(($1 << 20)) >"$cgroup/$file"

@@ -62,11 +62,14 @@ background() {
 
 # Targets
 
+# A program runs on the glibc in the folder $TARGET_GLIBC, if that is set.
 build() { # SOURCE OUTPUT [FLAG...]
-    local compiler=${CC:-cc}
+    local compiler=${CC:-cc} other=()
+    [[ -z ${TARGET_GLIBC:-} || " ${*:3}" =~ \ -(static|shared|m32) ]] ||
+        other=("-Wl,--dynamic-linker=$TARGET_GLIBC/ld-linux-x86-64.so.2,-rpath=$TARGET_GLIBC,--disable-new-dtags")
     [[ $1 != *.cc ]] || compiler="${CXX:-c++} -std=c++17"
     $compiler -O2 -g -fomit-frame-pointer -pthread -D_GNU_SOURCE -Wall -Wextra -Werror \
-        "$TESTS/targets/$1" -o "$2" "${@:3}"
+        "$TESTS/targets/$1" -o "$2" "${other[@]}" "${@:3}"
 }
 
 # Prints the path of a target built with the usual flags. $PREBUILT may hold it already.
@@ -124,6 +127,13 @@ target_is_traced() {
 
 count_gates() {
     grep -c heapsnap-gate "/proc/$target/maps" || true
+}
+
+# How much of the gate's data is resident, or nothing if that is not mapped.
+gate_data_kib() {
+    awk '/^[0-9a-f]+-/ { inside = after; after = /heapsnap-gate/ }
+         $1 == "Rss:" { rss = $2 }
+         inside && /^VmFlags:.* wf/ { print rss }' "/proc/$target/smaps"
 }
 
 # Recordings

@@ -4,9 +4,9 @@ scrape_configs:
     scrape_interval: 10s
     static_configs:
       - targets: ["127.0.0.1:6060"]
-    # With --token-file:
-    # authorization:
-    #   credentials_file: /etc/heapsnap/token
+    # The file of heapsnap's --token-file.
+    authorization:
+      credentials_file: /etc/heapsnap/token
     profiling_config:
       pprof_config:
         memory:

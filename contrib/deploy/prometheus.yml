@@ -4,6 +4,6 @@ scrape_configs:
     scrape_interval: 15s
     static_configs:
       - targets: ["127.0.0.1:6060"]
-    # With --token-file:
-    # authorization:
-    #   credentials_file: /etc/heapsnap/token
+    # The file of heapsnap's --token-file.
+    authorization:
+      credentials_file: /etc/heapsnap/token

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/opened.h"
 #include "base/vec.h"
 
 void closep(const int *fd)
@@ -38,6 +39,12 @@ struct error *file_read_text(int dir_fd, const char *path, char **ret)
     VEC_PUSH(&text, '\0');
     *ret = TAKE(text.items);
     return NULL;
+}
+
+char *file_text_or_empty(int dir_fd, const char *path)
+{
+    char *text = NULL;
+    return error_failed(file_read_text(dir_fd, path, &text)) ? xstrdup("") : text;
 }
 
 bool file_read_at(int fd, uint64_t offset, void *buffer, size_t bytes)
@@ -116,7 +123,10 @@ int file_reopen_regular(int path_fd)
         return -1;
     }
     // O_NONBLOCK, because the file's owner could hold a lease on it.
-    return open(file_fd_path(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(file_fd_path(owned).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0)
+        opened_note(fd, NULL, false);
+    return fd;
 }
 
 int file_open_in_root(int root_fd, const char *path)

@@ -12,6 +12,9 @@ void closep(const int *fd);
 /** Reads the file at @path, relative to @dir_fd, as a string that the caller frees. */
 MUST_CHECK struct error *file_read_text(int dir_fd, const char *path, char **ret);
 
+/** The same, but that a file which cannot be read is empty. */
+char *file_text_or_empty(int dir_fd, const char *path);
+
 /** Whether all @bytes could be read, or written, at @offset. */
 MUST_CHECK bool file_read_at(int fd, uint64_t offset, void *buffer, size_t bytes);
 MUST_CHECK bool file_write_at(int fd, uint64_t offset, const void *buffer, size_t bytes);

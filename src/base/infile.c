@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/opened.h"
 #include "base/unpack.h"
 
 struct infile {
@@ -50,6 +51,7 @@ struct error *infile_open(const char *path, bool unpack, struct infile **ret)
         return error_os(errno, "cannot open '%s'", path);
     if (isatty(file->fd))
         return error_new(ERR_USAGE, "'%s' is a terminal; name a file, or pipe one in", path);
+    opened_note(file->fd, path, true);
 
     // The files in /proc have no size, and standard input may have been read from already.
     file->seekable = S_ISREG(info.st_mode) && info.st_size && lseek(file->fd, 0, SEEK_CUR) == 0;

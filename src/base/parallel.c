@@ -6,6 +6,9 @@
 
 #include "base/vec.h"
 
+#define STACK_BYTES (512 * KIB)
+#define LEAST_BYTES_EACH (16 * MIB)
+
 struct job {
     void (*work)(void *context);
     void *context;
@@ -30,8 +33,12 @@ void parallel_run(size_t threads, void (*work)(void *context), void *context)
 {
     struct job job = {work, context};
     AUTO(vec_freep) VEC(pthread_t) started = {0};
+    AUTO(pthread_attr_destroy) pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    threads = MIN(threads, alloc_left_bytes() / LEAST_BYTES_EACH);
     for (pthread_t thread; started.count + 1 < threads;) {
-        if (pthread_create(&thread, NULL, run_job, &job) != 0)
+        if (pthread_create(&thread, &attributes, run_job, &job) != 0)
             break;
         VEC_PUSH(&started, thread);
     }

@@ -8,6 +8,7 @@
 
 #define ZSTD_LEVEL 1
 #define MAX_WORKERS 4
+#define WORKERS_BYTES (256 * MIB) // ample for their buffers and stacks
 
 struct sink {
     struct outfile *file;
@@ -25,11 +26,12 @@ struct sink *sink_new(struct outfile *file, bool compress)
 
     sink->zstd = ZSTD_createCCtx();
     if (!sink->zstd)
-        abort();
-    size_t cores = parallel_core_count();
+        alloc_fail();
+    size_t cores = MIN(parallel_core_count(), MAX_WORKERS);
     ZSTD_CCtx_setParameter(sink->zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
     ZSTD_CCtx_setParameter(sink->zstd, ZSTD_c_checksumFlag, 1);
-    ZSTD_CCtx_setParameter(sink->zstd, ZSTD_c_nbWorkers, (int)MIN(cores, MAX_WORKERS));
+    ZSTD_CCtx_setParameter(sink->zstd, ZSTD_c_nbWorkers,
+                           alloc_left_bytes() < WORKERS_BYTES ? 0 : (int)cores);
     return sink;
 }
 

@@ -9,6 +9,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/infile.h"
+#include "base/outfile.h"
+#include "base/writeback.h"
 
 #define BUFFER_BYTES MIB
 #define LEAST_FREE_BYTES (16 * MIB) // that the disk's other users are left
@@ -34,7 +36,7 @@ static int open_unnamed(void)
 }
 
 // Returns 0 or an errno.
-static int append_sparse(int fd, const uint8_t *data, size_t bytes)
+static int append_sparse(int fd, const uint8_t *data, size_t bytes, uint64_t *waiting_bytes)
 {
     struct statvfs disk;
     if (fstatvfs(fd, &disk) == 0 && disk.f_blocks &&
@@ -46,7 +48,7 @@ static int append_sparse(int fd, const uint8_t *data, size_t bytes)
         run = file_page_run(data, bytes, &zero);
         if (zero && lseek(fd, (off_t)run, SEEK_CUR) < 0)
             return errno;
-        int errnum = zero ? 0 : file_write_all(fd, data, run);
+        int errnum = zero ? 0 : writeback_make_room(fd, run, waiting_bytes) ?: file_write_all(fd, data, run);
         if (errnum)
             return errnum;
     }
@@ -59,6 +61,7 @@ static struct error *copy(struct infile *in, const char *path, spool_check *chec
     AUTO(closep) int fd = -1;
     AUTO(freep) uint8_t *buffer = xreallocarray(NULL, BUFFER_BYTES, 1);
     AUTO(error_freep) struct error *damage = NULL;
+    uint64_t waiting_bytes = 0;
     for (size_t got = BUFFER_BYTES; got == BUFFER_BYTES && !damage; ret->bytes += got) {
         damage = infile_read(in, buffer, BUFFER_BYTES, &got);
         if (damage && (damage->code != ERR_FORMAT || !(ret->bytes + got)))
@@ -67,7 +70,7 @@ static struct error *copy(struct infile *in, const char *path, spool_check *chec
             TRY(check(path, buffer, got));
         if (fd < 0 && (fd = open_unnamed()) < 0)
             return no_room(path, errno);
-        int errnum = append_sparse(fd, buffer, got);
+        int errnum = append_sparse(fd, buffer, got, &waiting_bytes);
         if (errnum)
             return no_room(path, errnum);
     }
@@ -83,6 +86,7 @@ struct error *spool_open(const char *path, bool unpack, spool_check *check, stru
     AUTO(infile_closep) struct infile *in = NULL;
     *ret = (struct spool){.fd = -1};
     TRY(infile_open(path, unpack, &in));
+    TRY(outfile_check_inputs());
     if (infile_plain_fd(in) < 0)
         return copy(in, path, check, ret);
 

@@ -32,7 +32,7 @@
 static void *started(void *state, bool succeeded)
 {
     if (!succeeded)
-        abort();
+        alloc_fail();
     return state;
 }
 

@@ -1,10 +1,15 @@
 #include "base/vec.h"
 
+#define LARGE_BYTES (32 * MIB)
+
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes)
 {
     if (items && needed <= *capacity)
         return items;
-    *capacity = MAX(needed, *capacity * 2);
+
+    // What is reserved counts against heapsnap's budget, and a large block is moved without a copy.
+    *capacity += *capacity * item_bytes < LARGE_BYTES ? *capacity : *capacity / 8;
+    *capacity = MAX(needed, *capacity);
     return xreallocarray(items, *capacity, item_bytes);
 }
 

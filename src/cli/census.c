@@ -70,7 +70,10 @@ static struct error *take_side(const struct input_settings *from, struct side *s
     TRY(image_require_native(side->input.image, "census"));
     message_progress("walking the heap");
     TRY(census_take(side->input.image, &side->census));
-    if (!side->census.heap.is_walked)
+    image_withhold(side->input.image);
+    if (side->census.heap.is_walked)
+        image_warn_of_withheld(side->input.image);
+    else
         VEC_PUSH(&side->input.image->warnings, heap_explain_unwalked(&side->census.heap));
     return NULL;
 }
@@ -91,13 +94,13 @@ static struct error *take_census(struct census_settings *settings)
 {
     TRY(input_check(&settings->input));
     AUTO(outfile_closep) struct outfile *file = NULL;
-    TRY(output_open(&settings->output, true, settings->input.core_path, settings->base_path,
-                    &file));
+    TRY(output_open(&settings->output, true, &file));
 
     AUTO(side_close) struct side base = {.input = INPUT_INIT};
     AUTO(side_close) struct side side = {.input = INPUT_INIT};
-    struct input_settings base_settings = {0, settings->base_path, settings->input.sysroot,
-                                           settings->input.exe, false};
+    struct input_settings base_settings = {.core_path = settings->base_path,
+                                           .sysroot = settings->input.sysroot,
+                                           .exe = settings->input.exe};
     if (settings->base_path)
         TRY(take_side(&base_settings, &base));
     TRY(take_side(&settings->input, &side));

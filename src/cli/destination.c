@@ -1,5 +1,6 @@
 #include "cli/destination.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -40,9 +41,24 @@ static struct error *open_file(const char *path, const struct format *format, st
     return with_remedy(outfile_open(path, STORE_FILE_MODE, ret));
 }
 
+// The folder of an earlier series is continued, but no link is followed.
+static char *choose_folder(const char *stem)
+{
+    char *path = xstrdup(stem);
+    struct stat info;
+    for (unsigned number = 2; lstat(path, &info) == 0 && !S_ISDIR(info.st_mode); number++) {
+        free(path);
+        path = xasprintf("%s-%u", stem, number);
+    }
+    if (strcmp(path, stem) != 0)
+        message("'%s' is no folder, and is kept; the series goes into '%s'", stem, path);
+    AUTO(freep) char *bare = path;
+    return xasprintf("%s/", bare);
+}
+
 // The pprof file is named after the report, and the series' folder likewise.
 static struct error *open_report(struct destination *destination, const char *output,
-                                 const char *suffix)
+                                 bool is_series)
 {
     destination->report_path = output ? output : "-";
     destination->request.top = REPORT_TOP_DEFAULT;
@@ -50,11 +66,20 @@ static struct error *open_report(struct destination *destination, const char *ou
     TRY(open_file(destination->report_path, destination->format, &destination->report_file));
     if (outfile_takes_holes(destination->report_file) && output) {
         size_t stem_bytes = format_stem_bytes(output);
-        bool needs_suffix = *suffix == '/' && (!output[stem_bytes] || !stem_bytes);
-        destination->path =
-            xasprintf("%.*s%s%s", (int)stem_bytes, output, needs_suffix ? ".series" : "", suffix);
+        bool needs_suffix = is_series && (!output[stem_bytes] || !stem_bytes);
+        destination->stem =
+            xasprintf("%.*s%s", (int)stem_bytes, output, needs_suffix ? ".series" : "");
     }
     return NULL;
+}
+
+// Afterwards it would be too late to name another file.
+static struct error *check_inputs(const struct destination *destination,
+                                  const struct process *process)
+{
+    bool replaces = (destination->file && outfile_replaces(destination->file)) ||
+                    (destination->report_file && outfile_replaces(destination->report_file));
+    return replaces ? output_check_spares(process) : NULL;
 }
 
 struct error *destination_open(struct destination *destination,
@@ -64,24 +89,32 @@ struct error *destination_open(struct destination *destination,
     const char *output = settings->output;
     const struct format *pprof = format_named("pprof"), *format = settings->format;
     bool is_series = settings->every.ns || settings->every.bytes;
-    const char *suffix = is_series ? "/" : PPROF_SUFFIX;
     if (!format && output)
         format = format_of_path(output);
 
     if (format && format != pprof) {
         destination->format = format;
-        TRY(open_report(destination, output, suffix));
+        TRY(open_report(destination, output, is_series));
     } else if (is_series && output && (format_of_path(output) || strcmp(output, "-") == 0)) {
         return error_new(ERR_USAGE, "--every writes many profiles; name a folder with -o");
     } else if (output) {
         destination->path = xstrdup(output);
     }
-    if (!destination->path)
-        destination->path = destination_default_name(process, suffix);
-    if (is_series)
-        return with_remedy(store_open(&destination->store, destination->path, "heap"));
+    if (!destination->path && !destination->stem) {
+        AUTO(freep) char *name = destination_default_name(process, is_series ? "" : PPROF_SUFFIX);
+        destination->stem = text_copy_without(name, PPROF_SUFFIX);
+    }
+    if (is_series) {
+        destination->path = destination->path ?: choose_folder(destination->stem);
+        TRY(with_remedy(store_open(&destination->store, destination->path, "heap")));
+        return check_inputs(destination, process);
+    }
 
-    TRY(open_file(destination->path, pprof, &destination->file));
+    TRY(destination->path ? open_file(destination->path, pprof, &destination->file)
+                          : with_remedy(outfile_open_chosen(destination->stem, PPROF_SUFFIX,
+                                                            STORE_FILE_MODE, &destination->file)));
+    TRY(check_inputs(destination, process));
+    destination->path = destination->path ?: xstrdup(outfile_path(destination->file));
     AUTO(freep)
     char *prefix = outfile_takes_holes(destination->file)
                        ? xstrndup(destination->path, format_stem_bytes(destination->path))
@@ -97,6 +130,7 @@ void destination_close(struct destination *destination)
     store_free(&destination->store);
     free(destination->request.paths.items);
     free(destination->path);
+    free(destination->stem);
 }
 
 bool destination_takes_stdout(const struct destination *destination)
@@ -114,14 +148,14 @@ static struct error *save(const struct profile *profile, struct outfile *file)
 // A recording cannot be made again, so a disk that has filled up meanwhile must not cost it.
 static char *save_elsewhere(const struct process *process, const struct profile *profile)
 {
-    AUTO(freep) char *name = destination_default_name(process, PPROF_SUFFIX);
-    AUTO(freep) char *path = xasprintf("%s/%s", file_temp_folder("/tmp"), name);
+    AUTO(freep) char *name = destination_default_name(process, "");
+    AUTO(freep) char *stem = xasprintf("%s/%s", file_temp_folder("/tmp"), name);
     AUTO(outfile_closep) struct outfile *file = NULL;
-    if (error_failed(outfile_open(path, STORE_FILE_MODE, &file)) ||
+    if (error_failed(outfile_open_chosen(stem, PPROF_SUFFIX, STORE_FILE_MODE, &file)) ||
         error_failed(save(profile, file)))
         return NULL;
-    message("saved the profile as '%s' instead", path);
-    return TAKE(path);
+    message("saved the profile as '%s' instead", outfile_path(file));
+    return xstrdup(outfile_path(file));
 }
 
 int destination_save(struct destination *destination, struct profile *profile,
@@ -136,12 +170,14 @@ int destination_save(struct destination *destination, struct profile *profile,
         status = message_failure(err);
         destination->path = save_elsewhere(process, profile);
     } else if (is_series || !outfile_is_stdout(destination->file)) {
-        destination->path = xstrdup(path);
+        destination->path = xstrdup(is_series ? path : outfile_path(destination->file));
     }
+    if (!err && !is_series)
+        output_tell_name(destination->file, destination->stem, PPROF_SUFFIX);
     if (!destination->format)
         return status;
 
-    VEC_PUSH(&destination->request.paths, path);
+    VEC_PUSH(&destination->request.paths, is_series ? path : outfile_path(destination->file));
     err = render_report(&destination->request, is_series ? NULL : profile, destination->format,
                         destination->report_file);
     if (err || outfile_is_stdout(destination->report_file))

@@ -8,6 +8,7 @@
 
 struct destination {
     char *path;           // of the pprof file, or the series' folder
+    char *stem;           // of that, if heapsnap has chosen it; else NULL
     struct outfile *file; // NULL for a series
     struct store store;   // the series, or what SIGUSR1 adds beside the file
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/record_options.h"
+#include "gate/region.h"
 #include "golang/runtime.h"
 #include "image/live.h"
 #include "process/twin.h"
@@ -114,7 +115,7 @@ static bool check_machine(void)
     return works;
 }
 
-static struct error *check_gate(const struct process_status *status,
+static struct error *check_gate(const struct process *process, const struct process_status *status,
                                 const struct allocator *allocator)
 {
     if (status->tracer_pid)
@@ -122,10 +123,13 @@ static struct error *check_gate(const struct process_status *status,
                          status->tracer_pid);
     if (status->shadow_stack)
         return error_new(ERR_UNSAFE, "not with a shadow stack; probes will be used");
+    AUTO(vec_freep) x86_addresses islands = {0};
     VEC_FOREACH (entry, &allocator->entries) {
         struct x86_patch patch;
-        TRY(error_wrap(allocator_plan_patch(entry, &patch), "probes will be used"));
+        TRY(error_wrap(allocator_plan_patch(entry, &islands, &patch), "probes will be used"));
     }
+    enum gate_size size;
+    TRY(error_wrap(region_choose_size(process, &size), "probes will be used"));
     if (status->seccomp_mode)
         return error_new(ERR_UNSAFE,
                          "only if its seccomp filter allows it, which is checked on attaching");
@@ -149,8 +153,9 @@ static bool check_allocator(const struct process *process, const struct loader *
     if (strcmp(allocator.name, "glibc") != 0 || allocator.hidden)
         say(GRADE_NOTE, "Heap", "leaks and census cannot walk it; record with --leaks");
 
-    judge("Gate", check_gate(status, &allocator), GRADE_NOTE, "its entry points can be patched");
-    judge("Probes", hazards_check(hazards_find(), status), GRADE_NOTE, "are safe");
+    judge("Gate", check_gate(process, status, &allocator), GRADE_NOTE,
+          "its entry points can be patched");
+    judge("Probes", hazards_check_process(process), GRADE_NOTE, "are safe");
     return true;
 }
 
@@ -178,7 +183,9 @@ static struct error *check_twin(const struct process *process)
     AUTO(room_close) struct room room;
     room_open(process->pid, &room);
     TRY(maps_read_details(process, &details));
-    return error_wrap(twin_check(process, &details, &room), "a snapshot will freeze it");
+    uint64_t reserve_bytes;
+    return error_wrap(twin_check(process, &details, &room, &reserve_bytes),
+                      "a snapshot must freeze it, and is refused past --max-pause");
 }
 
 static struct error *check_process(pid_t pid, bool *works)

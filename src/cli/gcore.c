@@ -9,6 +9,7 @@
 #include "cli/message.h"
 #include "cli/output.h"
 #include "image/core_write.h"
+#include "process/budget.h"
 
 #define CORE_MODE 0600
 #define BAR_COLUMNS 24
@@ -37,7 +38,7 @@ static void note_signal(int signal __attribute__((unused)))
 // A second one ends heapsnap at once, which is safe too. nohup is respected.
 static void catch_signals(void)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART},
                      old;
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
@@ -65,9 +66,17 @@ static struct error *show_progress(uint64_t done_bytes, uint64_t total_bytes)
     return check_interrupted();
 }
 
-// Filling the disk would harm whatever else uses it.
-static struct error *check_disk(const struct outfile *file, const char *path, uint64_t bytes)
+// Filling the disk would harm whatever else uses it, and so would filling the memory.
+static struct error *check_disk(const struct outfile *file, uint64_t bytes)
 {
+    const char *path = outfile_path(file);
+    uint64_t memory_bytes = outfile_is_in_memory(file) ? budget_left_bytes() : UINT64_MAX;
+    if (!text_ends_with(path, ".zst") && bytes > memory_bytes)
+        return error_new(ERR_OS,
+                         "no room for '%s', which would lie in memory: the core needs %s, and only "
+                         "%s can be spared; choose a disk with -o, or send it to a pipe with -o -",
+                         path, units_size((double)bytes).text,
+                         units_size((double)memory_bytes).text);
     uint64_t room_bytes = outfile_room_bytes(file);
     if (text_ends_with(path, ".zst") || bytes <= room_bytes)
         return NULL;
@@ -77,11 +86,11 @@ static struct error *check_disk(const struct outfile *file, const char *path, ui
                      path, units_size((double)bytes).text, units_size((double)room_bytes).text);
 }
 
-static void report(const struct image *image, const struct outfile *file, const char *path,
-                   uint64_t bytes, uint64_t started_ns)
+static void report(const struct image *image, const struct outfile *file, uint64_t bytes,
+                   uint64_t started_ns)
 {
     bool to_stdout = outfile_is_stdout(file);
-    AUTO(freep) char *name = text_sanitize(to_stdout ? "standard output" : path);
+    AUTO(freep) char *name = text_sanitize(to_stdout ? "standard output" : outfile_path(file));
     message_clear_progress();
     fprintf(
         to_stdout ? stderr : stdout, "Wrote %s (%s, %s) in %s; %s was %s for %s.\n", name,
@@ -96,30 +105,29 @@ static struct error *write_core(const struct gcore_settings *settings)
     AUTO(input_close) struct input input = INPUT_INIT;
     TRY(process_open(settings->input.pid, &input.process));
 
-    AUTO(freep)
-    char *path =
-        settings->path ? xstrdup(settings->path) : xasprintf("core.%d", settings->input.pid);
-    TRY(output_check_binary(path, "a core"));
     AUTO(outfile_closep) struct outfile *file = NULL;
-    TRY(outfile_open(path, CORE_MODE, &file));
+    AUTO(freep) char *usual_path = xasprintf("core.%d", settings->input.pid);
+    if (settings->path)
+        TRY(output_check_binary(settings->path, "a core"));
+    TRY(settings->path ? outfile_open(settings->path, CORE_MODE, &file)
+                       : outfile_open_chosen(usual_path, "", CORE_MODE, &file));
     TRY(live_estimate_core(input.process, &bytes));
-    TRY(check_disk(file, path, bytes));
+    TRY(check_disk(file, bytes));
 
     // A write to a pipe can block for ever, so there a signal keeps its usual effect.
     if (outfile_takes_holes(file))
         catch_signals();
-    TRY(live_open(input.process,
-                  &(struct live_options){.contents = LIVE_AS_CORE,
-                                         .freeze = settings->input.freeze,
-                                         .before_freeze = input_announce_freeze},
-                  &input.image));
+    TRY(live_open(
+        input.process,
+        &(struct live_options){.contents = LIVE_AS_CORE, .pausing = settings->input.pausing},
+        &input.image));
     if (input.image->foreign)
         return error_new(ERR_UNSUPPORTED,
                          "%s is a 32-bit program, whose core gdb's gcore can write",
                          input.image->title);
-    TRY(check_disk(file, path, core_data_bytes(input.image)));
+    TRY(check_disk(file, core_data_bytes(input.image)));
 
-    AUTO(sink_freep) struct sink *sink = sink_new(file, text_ends_with(path, ".zst"));
+    AUTO(sink_freep) struct sink *sink = sink_new(file, text_ends_with(outfile_path(file), ".zst"));
     TRY(core_write(input.image, sink, show_progress));
     TRY(input_finish(&input));
     TRY(sink_finish(sink, &bytes));
@@ -128,7 +136,8 @@ static struct error *write_core(const struct gcore_settings *settings)
     TRY(outfile_sync(file));
     TRY(check_interrupted());
     TRY(outfile_commit(file));
-    report(input.image, file, path, bytes, started_ns);
+    output_tell_name(file, usual_path, "");
+    report(input.image, file, bytes, started_ns);
     return NULL;
 }
 
@@ -145,7 +154,7 @@ static int run_gcore(int argc, char **argv)
 
 const struct command cmd_gcore = {
     .name = "gcore",
-    .synopsis = "gcore [-p] PID [-o FILE] [--freeze]",
+    .synopsis = "gcore [-p] PID [-o FILE] [OPTION...]",
     .summary = "Write a core of a running process, which pauses for only a moment",
     .options = options,
     .add_argument = command_set_pid, // the PID is the first of the settings

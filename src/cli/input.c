@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "cli/message.h"
 #include "image/core.h"
 
@@ -28,12 +29,12 @@ struct error *input_check(const struct input_settings *settings)
     return NULL;
 }
 
-void input_announce_freeze(const struct process *process, const char *reason)
+struct error *input_set_max_pause(void *field, const char *value)
 {
-    message(
-        "warning: %s (PID %d) stays frozen while it is read, because a copy-on-write twin is not "
-        "safe here: %s",
-        process->name, process->pid, reason);
+    uint64_t *max_ns = field;
+    TRY(units_parse_time(value, max_ns));
+    *max_ns = MIN(*max_ns, PAUSE_UNLIMITED_NS);
+    return *max_ns ? NULL : error_new(ERR_USAGE, "it must be more than 0");
 }
 
 struct error *input_open(const struct input_settings *settings, enum live_contents contents,
@@ -42,9 +43,7 @@ struct error *input_open(const struct input_settings *settings, enum live_conten
     if (settings->pid) {
         TRY(process_open(settings->pid, &input->process));
         return live_open(input->process,
-                         &(struct live_options){.contents = contents,
-                                                .freeze = settings->freeze,
-                                                .before_freeze = input_announce_freeze},
+                         &(struct live_options){.contents = contents, .pausing = settings->pausing},
                          &input->image);
     }
     TRY(locator_init(&input->locator, settings->sysroot, settings->exe));

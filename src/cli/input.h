@@ -10,16 +10,19 @@ struct input_settings {
     pid_t pid;
     const char *core_path;
     const char *sysroot, *exe;
-    bool freeze;
+    struct live_pausing pausing;
 };
 
 #define INPUT_FIELD(name) offsetof(struct input_settings, name)
 // clang-format off
 #define INPUT_PID_OPTION \
     {"pid", 'p', "PID", "read a running process, not a core", command_set_pid, INPUT_FIELD(pid)}
-#define INPUT_FREEZE_OPTION \
+#define INPUT_PAUSE_OPTIONS(offset) \
+    {"max-pause", 0, "TIME", "refuse what would stop it for longer; default: 1s", \
+     input_set_max_pause, (offset) + offsetof(struct live_pausing, max_ns)}, \
     {"freeze", 0, NULL, "keep it paused throughout; takes no extra memory", command_set_flag, \
-     INPUT_FIELD(freeze)}
+     (offset) + offsetof(struct live_pausing, freeze)}
+#define INPUT_FREEZE_OPTION INPUT_PAUSE_OPTIONS(INPUT_FIELD(pausing))
 #define INPUT_BINARY_OPTIONS \
     {"sysroot", 0, "DIR", "where a core's binaries are; default: /", command_set_text, \
      INPUT_FIELD(sysroot)}, \
@@ -28,6 +31,7 @@ struct input_settings {
 
 /** A command's add_argument. */
 command_setter input_add_core;
+command_setter input_set_max_pause;
 
 /** Start it as INPUT_INIT. */
 struct input {
@@ -54,6 +58,3 @@ void input_warn(struct input *input);
 MUST_CHECK struct error *input_finish(struct input *input);
 
 void input_close(struct input *input);
-
-/** A live_options.before_freeze. */
-void input_announce_freeze(const struct process *process, const char *reason);

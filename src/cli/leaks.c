@@ -28,7 +28,7 @@ static struct error *find_leaks(struct leaks_settings *settings, int *ret_status
     AUTO(input_close) struct input input = INPUT_INIT;
     AUTO(leaks_free) struct leaks leaks = {0};
     TRY(input_check(&settings->input));
-    TRY(output_open(&settings->output, true, settings->input.core_path, NULL, &file));
+    TRY(output_open(&settings->output, true, &file));
     TRY(input_open(&settings->input, LIVE_ALL_DATA, true, &input));
     TRY(image_require_native(input.image, "leaks"));
 

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/message.h"
+#include "process/budget.h"
 
 const struct command *const commands[] = {
     &cmd_record, &cmd_gcore, &cmd_strings, &cmd_threads, &cmd_leaks, &cmd_census,
@@ -15,6 +16,13 @@ const struct command *const commands[] = {
 };
 
 uint64_t command_file_limit;
+
+static void refuse_memory(const char *reason)
+{
+    message_clear_progress();
+    fprintf(stderr, "heapsnap: %s\n", reason);
+    _exit(EXIT_FAILED);
+}
 
 static void prepare_process(void)
 {
@@ -37,6 +45,7 @@ static void prepare_process(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    budget_enforce(refuse_memory);
 }
 
 static int dispatch(int argc, char **argv)
@@ -60,6 +69,10 @@ int main(int argc, char **argv)
 {
     prepare_process();
     int status = dispatch(argc, argv);
+    if (budget_skipped())
+        message("warning: too little memory could be spared for %s; run heapsnap outside the "
+                "cgroup, as from the host",
+                budget_skipped());
 
     // A reader that has gone, or a terminal that has hung up, is no failure of ours.
     if (fflush(stdout) != 0 && errno != EPIPE && errno != EIO)

@@ -1,10 +1,10 @@
 #include "cli/output.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/message.h"
 #include "cli/terminal.h"
 #include "profile/amount.h"
 
@@ -49,13 +49,6 @@ static struct error *choose_by_extension(struct output_settings *settings)
     return NULL;
 }
 
-static bool is_same_file(const char *left, const char *right)
-{
-    struct stat a, b;
-    return stat(left, &a) == 0 && stat(right, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 struct error *output_check_binary(const char *path, const char *what)
 {
     if (strcmp(path, "-") != 0 || !isatty(STDOUT_FILENO))
@@ -63,23 +56,29 @@ struct error *output_check_binary(const char *path, const char *what)
     return error_new(ERR_USAGE, "%s is binary; send it to a pipe, or name a file with -o", what);
 }
 
-struct error *output_check_distinct(const char *path, const char *input)
+// Its files are noted as they are opened.
+struct error *output_check_spares(const struct process *process)
 {
-    if (!input || !is_same_file(path, input))
-        return NULL;
-    return error_new(ERR_USAGE, "-o would replace the input '%s'", input);
+    AUTO(modules_closep) struct modules *modules = NULL;
+    error_free(modules_open(process, &modules));
+    return outfile_check_inputs();
+}
+
+void output_tell_name(const struct outfile *file, const char *stem, const char *suffix)
+{
+    if (outfile_is_renamed(file))
+        message("'%s%s' was there already, and is kept; the new one is '%s'", stem, suffix,
+                outfile_path(file));
 }
 
 struct error *output_open(struct output_settings *settings, bool shows_contents,
-                          const char *core_path, const char *base_path, struct outfile **ret)
+                          struct outfile **ret)
 {
     const char *path = settings->path ? settings->path : "-";
     if (settings->format == OUTPUT_UNSET)
         TRY(choose_by_extension(settings));
     if (settings->format == OUTPUT_PPROF)
         TRY(output_check_binary(path, "a profile"));
-    TRY(output_check_distinct(path, core_path));
-    TRY(output_check_distinct(path, base_path));
     TRY(outfile_open(path, shows_contents ? 0600 : 0666, ret));
     if (outfile_is_stdout(*ret))
         terminal_assume_stdout();

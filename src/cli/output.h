@@ -33,13 +33,14 @@ command_setter output_set_format;
 /** Fails if @path is standard output and that is a terminal. @what is, say, "a core". */
 MUST_CHECK struct error *output_check_binary(const char *path, const char *what);
 
-/** Fails if @path is the same file as @input, which may be NULL. */
-MUST_CHECK struct error *output_check_distinct(const char *path, const char *input);
+/** Fails if an output that is open would replace the program of @process, or a library. */
+MUST_CHECK struct error *output_check_spares(const struct process *process);
 
-/** Settles settings->format, and opens the file. It is private if it is to show memory contents,
- *  and must not be one of the two inputs, which may be NULL. */
+/** Says so if the name that was chosen for @file was taken. */
+void output_tell_name(const struct outfile *file, const char *stem, const char *suffix);
+
+/** Settles settings->format, and opens the file. It is private if it is to show memory contents. */
 MUST_CHECK struct error *output_open(struct output_settings *settings, bool shows_contents,
-                                     const char *core_path, const char *base_path,
                                      struct outfile **ret);
 
 /** "1.5 MiB" of "bytes" or "1,000" of "count"; with @is_growth, "+1.5 MiB". */

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "cli/destination.h"
 #include "cli/family.h"
-#include "cli/input.h"
 #include "cli/message.h"
 #include "cli/record.h"
 #include "cli/signals.h"
@@ -102,7 +101,7 @@ static bool is_about_to_exit(struct recording *recording)
     if (poll(&(struct pollfd){recorder->wake_fd, POLLIN, 0}, 1, 0) <= 0)
         return false;
     recorder->wake_fd = -1;
-    return verdicts_has_caught(&recording->verdicts, recorder);
+    return verdicts_has_caught(&recording->verdicts);
 }
 
 static void stop(struct recording *recording)
@@ -111,7 +110,7 @@ static void stop(struct recording *recording)
         message_progress("looking for leaks");
         collect_snapshot(recording, true);
         is_about_to_exit(recording);
-        verdicts_stop(&recording->verdicts, recording->recorder, input_announce_freeze);
+        verdicts_stop(&recording->verdicts, recording->recorder);
     }
     hold_free(TAKE(recording->verdicts.watch));
     recorder_stop(recording->recorder);
@@ -152,13 +151,13 @@ static void run_to_end(struct recording *recording)
     }
 }
 
-static int status_after(const struct recorder *recorder, int status)
+int record_status(const struct recorder *recorder, int status)
 {
     if (status != EXIT_OK)
         return status;
-    return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY
-           : recorder->end == RECORD_FAILED   ? EXIT_FAILED
-                                              : EXIT_OK;
+    if (recorder->end == RECORD_FAILED || recorder->has_left_gate)
+        return EXIT_FAILED;
+    return recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY : EXIT_OK;
 }
 
 static int report_to_family(const struct recording *recording, const struct result *result,
@@ -211,7 +210,7 @@ static int report(struct recording *recording)
         recording->verdicts.lost.blocks > 0)
         status = EXIT_LEAKS;
     if (is_member(recording))
-        return status_after(recorder, status);
+        return record_status(recorder, status);
     summary_print(destination_takes_stdout(destination) ? stderr : stdout, recorder, &result,
                   recording->settings->top, destination->path, destination->report_path);
     if (recording->unsaved_snapshots) {
@@ -228,7 +227,7 @@ static int report(struct recording *recording)
         message("warning: %s", why_empty);
     if (cut_short && !isatty(STDOUT_FILENO))
         message("stopped early: %s", early_end);
-    return status_after(recorder, status);
+    return record_status(recorder, status);
 }
 
 static void recording_free(struct recording *recording)
@@ -260,7 +259,7 @@ struct error *record_process(const struct process *process, const struct record_
     TRY(signals_catch(&recording.signals));
     TRY(recorder_start(process, &settings->record, &recording.recorder));
     if (settings->leaks)
-        verdicts_watch_exit(&recording.verdicts, recording.recorder);
+        verdicts_watch_exit(&recording.verdicts, recording.recorder, settings->command.count > 0);
     recording.recorder->wake_fd = verdicts_watch_fd(&recording.verdicts);
     if (is_member(&recording))
         member_send(settings->member_fd, MEMBER_READY, "", 0);

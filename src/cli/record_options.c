@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "cli/input.h"
 #include "cli/labels.h"
 #include "cli/render.h"
 #include "process/find.h"
@@ -118,6 +119,7 @@ const struct command_option record_option_table[] = {
     {"leaks", 0, NULL, "tell at the end which blocks are lost", command_set_flag, FIELD(leaks)},
     {"fail-on-leak", 0, NULL, "the same, and exit with 3 if one is", command_set_flag,
      FIELD(fail_on_leak)},
+    INPUT_PAUSE_OPTIONS(FIELD(record.pausing)),
     {"alloc", 0, "FUNC[:ARG]", "record a pool's own function; ARG holds the size", add_alloc, 0},
     {"free", 0, "FUNC[:ARG]", "the pool's function that frees; ARG holds the block", add_free, 0},
     {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
@@ -149,6 +151,8 @@ static struct error *check_type(const struct record_settings *settings)
         return error_new(ERR_USAGE, "--frequency is for --type cpu");
     if (settings->leaks && record->type != RECORD_HEAP)
         return error_new(ERR_USAGE, "--leaks is for --type heap, not %s", type);
+    if (record->pausing.freeze && !settings->leaks)
+        return error_new(ERR_USAGE, "--freeze is for the snapshot of --leaks");
     if (record->pool.count && record->type != RECORD_HEAP)
         return error_new(ERR_USAGE, "--alloc and --free are for --type heap, not %s", type);
     if (record->pool.count && !pool_count(&record->pool, false))

@@ -72,10 +72,6 @@ static struct error *choose_format(struct report_settings *settings)
 static struct error *report(struct report_settings *settings)
 {
     TRY(choose_format(settings));
-    TRY(output_check_distinct(settings->output, settings->request.base));
-    VEC_FOREACH (path, &settings->request.paths)
-        TRY(output_check_distinct(settings->output, *path));
-
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(outfile_open(settings->output, RENDER_FILE_MODE, &file));
     return render_report(&settings->request, NULL, settings->format, file);

@@ -1,4 +1,6 @@
 // heapsnap serve: its options, and the checks between them.
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "cli/labels.h"
 #include "cli/message.h"
@@ -22,7 +24,6 @@ struct serve_settings {
     struct record_settings record; // first, since record's setters take the whole settings
     struct serve_config config;
     const char *token_path;
-    bool no_auth;
 };
 
 static struct error *set_address(void *field, const char *value)
@@ -65,8 +66,8 @@ static const struct command_option own_options[] = {
     {"listen", 0, "ADDR", "default: " DEFAULT_ADDRESS, set_address, FIELD(config.address)},
     {"token-file", 0, "FILE", "clients must show the token in it", command_set_text,
      FIELD(token_path)},
-    {"no-auth", 0, NULL, "serve anyone, on an address other than loopback", command_set_flag,
-     FIELD(no_auth)},
+    {"no-auth", 0, NULL, "serve anyone; default: root, you and the process's user",
+     command_set_flag, FIELD(config.serves_anyone)},
     {"every", 0, "TIME", "store and push this often; default: 10s, 60s for gcp", set_time,
      FIELD(config.every_ns)},
     {"dir", 0, "DIR", "keep the series there; default: in memory", command_set_text,
@@ -78,6 +79,8 @@ static const struct command_option own_options[] = {
      FIELD(config.push.destination)},
     {"push-token-file", 0, "FILE", "a bearer token or USER:PASSWORD, read at each push",
      command_set_text, FIELD(config.push.token_path)},
+    {"push-insecure", 0, NULL, "send that token over http:// to another host", command_set_flag,
+     FIELD(config.push.is_insecure)},
     {"push-ca-file", 0, "FILE", "trust these certificates instead of the system's",
      command_set_text, FIELD(config.push.ca_path)},
     {"push-tenant", 0, "NAME", "Pyroscope's X-Scope-OrgID", command_set_text,
@@ -89,8 +92,8 @@ static const struct command_option own_options[] = {
 };
 
 // Those of record that are about its one result, or about more than one process.
-static const char *const left_out[] = {"children", "output",       "format",
-                                       "leaks",    "fail-on-leak", "top"};
+static const char *const left_out[] = {"children",     "output", "format", "leaks",
+                                       "fail-on-leak", "top",    "freeze"};
 
 static struct command_option options[MAX_OPTIONS];
 
@@ -136,6 +139,7 @@ static struct error *settle_recordings(struct serve_settings *settings)
         one.max_overhead_given = given->max_overhead_given;
         one.record.max_overhead = given->record.max_overhead;
         one.record.stack_bytes = given->record.stack_bytes;
+        one.record.pausing = given->record.pausing;
         one.record.seed = given->record.seed;
         one.record.frequency = type == RECORD_CPU ? given->record.frequency : 0;
         one.record.type = type;
@@ -149,10 +153,10 @@ static struct error *settle_recordings(struct serve_settings *settings)
 
 static struct error *check_access(const struct serve_settings *settings)
 {
-    if (settings->token_path && settings->no_auth)
+    if (settings->token_path && settings->config.serves_anyone)
         return error_new(ERR_USAGE, "choose --token-file or --no-auth, not both");
     if (!address_is_loopback(&settings->config.address) && !settings->token_path &&
-        !settings->no_auth)
+        !settings->config.serves_anyone)
         return error_new(ERR_USAGE,
                          "other machines could reach %s; add --token-file FILE, or --no-auth to "
                          "let anyone in",
@@ -166,7 +170,8 @@ static struct error *finish(struct serve_settings *settings)
     const struct push_config *push = &config->push;
     if (!config->pid == !config->name)
         return error_new(ERR_USAGE, "name one process, with -p PID or -n NAME");
-    if (!push->destination && (push->token_path || push->ca_path || push->tenant || push->endpoint))
+    if (!push->destination &&
+        (push->token_path || push->ca_path || push->tenant || push->endpoint || push->is_insecure))
         return error_new(ERR_USAGE, "the --push-* options need --push");
     if (!memchr(config->collects, true, sizeof(config->collects)))
         config->collects[RECORD_HEAP] = true;
@@ -189,6 +194,9 @@ static struct error *serve(struct serve_settings *settings, bool *ret_too_costly
     if (settings->token_path)
         TRY(error_wrap(token_read_file(settings->token_path, &token), "--token-file"));
     settings->config.token = token;
+    settings->config.invokers[0] = getuid();
+    settings->config.invokers[1] =
+        getuid() ? 0 : (uid_t)strtoul(getenv("SUDO_UID") ?: "0", NULL, 10);
     TRY(signals_catch(&signals));
     return supervisor_run(&settings->config,
                           (struct supervisor_signals){signals.end_fd, signals.request_fd},

@@ -1,5 +1,5 @@
-// The signals that steer a recording. Once they are caught, SIGINT, SIGTERM and SIGHUP end the
-// recording and not heapsnap, and SIGUSR1 asks for a profile. nohup is respected.
+// The signals that steer a recording. Once they are caught, SIGINT, SIGTERM, SIGQUIT and SIGHUP
+// end the recording and not heapsnap, and SIGUSR1 asks for a profile. nohup is respected.
 #pragma once
 
 #include "base/error.h"

@@ -85,18 +85,6 @@ static void side_close(struct side *side)
     free(side->scan.spans.items);
 }
 
-static void warn_of_undumpable(struct image *image)
-{
-    uint64_t bytes = 0;
-    VEC_FOREACH (mapping, &image->maps.list)
-        bytes += mapping->flags & MAPPING_DONT_DUMP && !mapping->known_bytes
-                     ? mapping->anonymous_bytes
-                     : 0;
-    if (bytes)
-        string_list_add(&image->warnings, "%s that the process marks MADV_DONTDUMP is left out",
-                        units_size((double)bytes).text);
-}
-
 static struct error *find_blocks(struct scan_source *scan)
 {
     AUTO(heap_free) struct heap heap = {0};
@@ -126,7 +114,8 @@ static struct error *open_side(const struct strings_settings *settings,
         TRY(find_blocks(&side->scan));
     else
         strings_find_data(&side->scan);
-    warn_of_undumpable(image);
+    image_withhold(image);
+    image_warn_of_withheld(image);
     return NULL;
 }
 
@@ -169,7 +158,7 @@ static struct error *answer(const struct strings_settings *settings, struct side
     FILE *memory = open_memstream(&text, &bytes);
     struct error *err = strings_print(memory, settings->output.format, result, base);
     if (fclose(memory) != 0)
-        abort(); // out of memory
+        alloc_fail();
     TRY(err);
     TRY(input_finish(&side->input));
     fwrite(text, 1, bytes, out);
@@ -192,8 +181,7 @@ static struct error *count_strings(struct strings_settings *settings)
         settings->count.max_memory_bytes = strings_default_memory_bytes();
 
     AUTO(outfile_closep) struct outfile *file = NULL;
-    TRY(output_open(&settings->output, true, settings->input.core_path, settings->base_path,
-                    &file));
+    TRY(output_open(&settings->output, true, &file));
 
     AUTO(side_close) struct side base = {.input = INPUT_INIT};
     AUTO(side_close) struct side side = {.input = INPUT_INIT};

@@ -47,7 +47,7 @@ static struct error *show_threads(struct threads_settings *settings)
     AUTO(input_close) struct input input = INPUT_INIT;
     AUTO(threads_free) struct threads threads = {0};
     TRY(input_check(&settings->input));
-    TRY(output_open(&settings->output, false, settings->input.core_path, NULL, &file));
+    TRY(output_open(&settings->output, false, &file));
     TRY(find(settings, &input, &threads));
     if (threads.cut_count)
         string_list_add(&input.image->warnings,

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "cli/destination.h"
 #include "cli/message.h"
+#include "cli/record.h"
 #include "cli/signals.h"
 #include "cli/top_screen.h"
 #include "config.h"
@@ -124,9 +125,7 @@ static struct error *watch(const struct record_settings *settings, int *ret_stat
         message("stopped: %s", early_end);
     VEC_FOREACH (line, &top.saved)
         message("%s", *line);
-    *ret_status = top.recorder->end == RECORD_TOO_COSTLY ? EXIT_TOO_COSTLY
-                  : top.recorder->end == RECORD_FAILED   ? EXIT_FAILED
-                                                         : EXIT_OK;
+    *ret_status = record_status(top.recorder, EXIT_OK);
     return NULL;
 }
 

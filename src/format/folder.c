@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/opened.h"
 #include "base/text.h"
 #include "format/format.h"
 
@@ -43,6 +44,7 @@ static struct error *list_files(const char *path, string_list *paths)
     DIR *folder = opendir(path);
     if (!folder)
         return error_os(errno, "cannot read the folder '%s'", path);
+    opened_note(dirfd(folder), path, true);
     for (const struct dirent *entry; (entry = readdir(folder));) {
         if (may_be_profile(folder, entry->d_name))
             string_list_add(paths, "%s%s%s", path, text_ends_with(path, "/") ? "" : "/",
@@ -97,6 +99,8 @@ static void survey(struct walk *walk, const char *path)
     AUTO(error_freep) struct error *err = read_one(walk, path, &profile, &type, &undated);
     if (err) {
         string_list_add(walk->source->warnings, "%s; skipped", err->message);
+        if (format_of_path(path) != format_named("pprof"))
+            opened_forget(path); // an earlier report, say, which the next may replace
         return;
     }
     walk->undated += undated;

@@ -2,7 +2,7 @@
 // is how a later run knows a gate that an earlier one left.
 #pragma once
 
-#include "gate/layout.h"
+#include "gate/host.h"
 #include "x86/patch.h"
 
 /** A function to be gated. */
@@ -11,15 +11,10 @@ struct gate_entry {
     struct call_shape shape;
     uint64_t addr;
     struct x86_patch patch;
-    uint8_t jump[X86_JUMP_BYTES]; // set by gate_code_build()
+    uint64_t stub_addr; // set by gate_code_build()
 };
 
 typedef VEC(struct gate_entry) gate_entries;
-
-struct gate_region {
-    uint64_t addr;
-    enum gate_size size;
-};
 
 union gate_code {
     struct gate_header header;
@@ -27,5 +22,8 @@ union gate_code {
 };
 
 /** If @entries has an operator new, malloc must be the first. Fails with ERR_UNSAFE. */
-MUST_CHECK struct error *gate_code_build(gate_entries *entries, struct gate_region region,
-                                         union gate_code *ret);
+MUST_CHECK struct error *gate_code_build(gate_entries *entries, const struct gate_host *host,
+                                         uint64_t addr, union gate_code *ret);
+
+/** Turns @code into one that never uses its data, from whichever instruction it is run. */
+void gate_code_retire(union gate_code *code);

@@ -4,65 +4,29 @@
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "base/range.h"
+#include "gate/entries.h"
 #include "gate/place.h"
-#include "gate/region.h"
+#include "gate/removal.h"
 #include "image/stub.h"
-#include "process/sigframe.h"
 
 #define DATA_ADDR(gate, field) \
     ((gate)->region.addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
 
+_Static_assert(GATE_MAGIC == MODULES_GATE_MAGIC, "readers of cores know the data by it");
+
 struct gate {
     const struct process *process;
     gate_entries entries;
+    struct gate_host host;
     union gate_code code;
     struct gate_region region;
     const struct gate *sibling;
-    uint64_t stub_addr;
+    inject_slots slots;
     int fd; // the locked memfd; -1 until the gate is mapped
     uint8_t generation;
-    uint64_t *longest_pause_ns;
+    struct pause_limit *pauses;
 };
-
-enum entry_state {
-    ENTRY_ORIGINAL,
-    ENTRY_GATED,
-    ENTRY_FOREIGN
-};
-
-static const uint8_t *original_bytes(const struct gate_entry *entry)
-{
-    return entry->patch.original + (entry->patch.site - entry->addr);
-}
-
-static struct error *read_state(const struct gate *gate, const struct gate_entry *entry,
-                                enum entry_state *ret)
-{
-    uint8_t found[sizeof(entry->patch.original)];
-    size_t bytes = entry->patch.end - entry->addr, site = entry->patch.site - entry->addr;
-    TRY(process_read(gate->process, entry->addr, found, bytes));
-
-    if (memcmp(found + site, entry->jump, X86_JUMP_BYTES) == 0)
-        *ret = ENTRY_GATED;
-    else
-        *ret = memcmp(found, entry->patch.original, bytes) == 0 ? ENTRY_ORIGINAL : ENTRY_FOREIGN;
-    return NULL;
-}
-
-// Saving another tool's breakpoint as an original byte would kill the process when it is put back.
-static struct error *check_entries(const struct gate *gate)
-{
-    VEC_FOREACH (entry, &gate->entries) {
-        enum entry_state state;
-        TRY(read_state(gate, entry, &state));
-        if (state == ENTRY_FOREIGN || (state == ENTRY_GATED && gate->fd < 0))
-            return error_new(ERR_UNSAFE,
-                             "the first bytes of %s differ from the file's, as under another "
-                             "tool's probe or hook",
-                             entry->name);
-    }
-    return NULL;
-}
 
 struct error *gate_check_unused(const struct process *process)
 {
@@ -70,10 +34,8 @@ struct error *gate_check_unused(const struct process *process)
     TRY(maps_read(process, &maps));
     VEC_FOREACH (mapping, &maps.list) {
         AUTO(closep) int fd = -1;
-        struct gate_region region;
-        struct error *err = region_is_gate(&maps, mapping, &region)
-                                ? region_lock(process, mapping->start, &fd)
-                                : NULL;
+        struct error *err =
+            region_is_gate(mapping) ? region_lock(process, mapping->start, &fd) : NULL;
         if (err && err->code == ERR_BUSY)
             return err;
         error_free(err);
@@ -88,18 +50,44 @@ static bool is_siblings(const struct gate *gate, uint64_t addr)
     return gate != NULL;
 }
 
+static bool has_gap(const struct maps *maps, struct gate_region region)
+{
+    uint64_t start = region.addr + GATE_CODE_BYTES;
+    size_t next = RANGE_SEARCH(&maps->list, start);
+    return next == maps->list.count ||
+           maps->list.items[next].start >= start + gate_data_bytes(region.size);
+}
+
+// The code that an earlier run left is used again if its data is still there, or has room.
+static struct error *find_data(struct gate *gate, const struct maps *maps, uint64_t addr, bool *ret)
+{
+    struct gate_region region = {addr, gate->region.size, false};
+    if (!has_gap(maps, region))
+        region.size = GATE_SMALL;
+    if (!(*ret = has_gap(maps, region))) {
+        AUTO(maps_free) struct maps details = {0};
+        TRY(maps_read_details(gate->process, &details));
+        region = region_at(&details, addr);
+        *ret = region.has_data;
+    }
+    if (*ret)
+        gate->region = region;
+    return NULL;
+}
+
 // Leaves gate->fd at -1 if there is none to take over.
 static struct error *adopt_region(struct gate *gate, const struct maps *maps)
 {
     VEC_FOREACH (mapping, &maps->list) {
-        struct gate_region region;
-        if (!region_is_gate(maps, mapping, &region) || is_siblings(gate, region.addr) ||
-            error_failed(gate_code_build(&gate->entries, region, &gate->code)))
+        if (!region_is_gate(mapping) || is_siblings(gate, mapping->start) ||
+            error_failed(gate_code_build(&gate->entries, &gate->host, mapping->start, &gate->code)))
             continue;
         AUTO(closep) int fd = -1;
+        bool fits = false;
         TRY(region_lock(gate->process, mapping->start, &fd));
-        if (region_can_hold(fd, &gate->code)) {
-            gate->region = region;
+        if (region_can_hold(fd, &gate->code))
+            TRY(find_data(gate, maps, mapping->start, &fits));
+        if (fits) {
             gate->fd = TAKE_FD(fd);
             break;
         }
@@ -122,84 +110,40 @@ static struct error *choose_region(struct gate *gate, const struct maps *maps)
     }
     if (request.high - request.low > 2 * GIB)
         return error_new(ERR_UNSAFE, "its allocator is spread over files that lie far apart");
-    for (enum gate_size size = GATE_LARGE; size <= GATE_SMALL; size++) {
+    for (int size = gate->region.size; size >= GATE_SMALL; size--) {
         request.bytes = GATE_CODE_BYTES + gate_data_bytes(size);
-        gate->region = (struct gate_region){place_find(maps, &request), size};
+        gate->region = (struct gate_region){place_find(maps, &request), size, false};
         if (gate->region.addr)
-            return gate_code_build(&gate->entries, gate->region, &gate->code);
+            return gate_code_build(&gate->entries, &gate->host, gate->region.addr, &gate->code);
     }
     return error_new(ERR_UNSAFE, "it has no free address space near its allocator");
 }
 
-static uint64_t redirect(const struct gate *gate, uint64_t pc)
+// The gate pushes return addresses of its own, which a shadow stack would not accept.
+static struct error *check_threads(const struct process *process)
 {
-    VEC_FOREACH (entry, &gate->entries) {
-        uint64_t moved = x86_patch_redirect(&entry->patch, pc);
-        if (moved)
-            return moved;
-    }
-    return 0;
-}
-
-// A thread that is inside the bytes to be replaced, or will return there from a signal handler,
-// goes on in the gate's copy of them instead.
-static struct error *move_threads_out(const struct gate *gate, struct pause *pause)
-{
-    VEC_FOREACH (thread, &pause->threads) {
-        uint64_t moved = redirect(gate, thread->regs.rip);
-        if (moved) {
-            thread->regs.rip = moved;
-            TRY(pause_store_registers(thread));
-        }
-    }
-    AUTO(vec_freep) sigframe_list frames = {0};
-    sigframe_find_all(pause, &frames);
-    VEC_FOREACH (frame, &frames) {
-        uint64_t moved = redirect(gate, frame->pc);
-        if (moved)
-            TRY(process_write(gate->process, frame->pc_addr, &moved, sizeof(moved)));
-    }
-    return NULL;
-}
-
-static struct error *restore_entries(const struct gate *gate)
-{
-    VEC_FOREACH (entry, &gate->entries) {
-        enum entry_state state;
-        TRY(read_state(gate, entry, &state));
-        if (state == ENTRY_GATED)
-            TRY(process_write(gate->process, entry->patch.site, original_bytes(entry),
-                              X86_JUMP_BYTES));
-    }
-    return NULL;
+    struct process_status status;
+    TRY(process_read_status_of_all(process, &status));
+    return status.shadow_stack ? error_new(ERR_UNSAFE, "it runs with a shadow stack") : NULL;
 }
 
 static struct error *plant_paused(struct pause *pause, void *context)
 {
     struct gate *gate = context;
-    if (gate->fd >= 0) {
-        TRY(check_entries(gate));
-        TRY(region_wipe(pause, gate->stub_addr, gate->region));
-    } else {
-        // Only now is a gap sure to stay free.
-        TRY(maps_read(gate->process, &pause->maps));
+    bool is_new = gate->fd < 0;
+    if (is_new) // only now is a gap sure to stay free
         TRY(choose_region(gate, &pause->maps));
-        TRY(check_entries(gate));
-        TRY(region_map(pause, gate->stub_addr, gate->region));
-        TRY(region_lock(gate->process, gate->region.addr, &gate->fd));
-    }
-    TRY(region_fill(gate->fd, &gate->code));
-    TRY(move_threads_out(gate, pause));
+    TRY(entries_check(gate->process, &gate->entries, !is_new));
+    TRY(entries_check_unvisited(pause, &gate->entries));
 
-    VEC_FOREACH (entry, &gate->entries) {
-        struct error *err =
-            process_write(gate->process, entry->patch.site, entry->jump, X86_JUMP_BYTES);
-        if (err) {
-            error_free(restore_entries(gate));
-            return err;
-        }
-    }
-    return NULL;
+    TRY(gate->region.has_data ? region_wipe(pause, &gate->slots, gate->region)
+                              : region_map(pause, &gate->slots, gate->region, is_new));
+    gate->region.has_data = true;
+    if (is_new)
+        TRY(region_lock(gate->process, gate->region.addr, &gate->fd));
+    TRY(region_fill(gate->process, gate->region.addr, gate->fd, &gate->code));
+    TRY(host_prepare(gate->process, &gate->host));
+    return entries_divert(pause, &gate->entries);
 }
 
 static void gate_free(struct gate *gate)
@@ -208,31 +152,39 @@ static void gate_free(struct gate *gate)
         return;
     closep(&gate->fd);
     free(gate->entries.items);
+    free(gate->slots.items);
     free(gate);
 }
 DEFINE_CLEANUP(struct gate *, gate_free)
 
 struct error *gate_plant(const struct modules *modules, gate_entries *entries,
-                         const struct gate *sibling, uint64_t *longest_pause_ns, struct gate **ret)
+                         const struct gate *sibling, struct pause_limit *pauses, struct gate **ret)
 {
     AUTO(gate_freep) struct gate *gate = xzalloc(sizeof(*gate));
     gate->process = modules->process;
     gate->entries = TAKE_LEAVING(*entries, (gate_entries){0});
     gate->sibling = sibling;
     gate->fd = -1;
-    gate->longest_pause_ns = longest_pause_ns;
+    gate->pauses = pauses;
+
+    AUTO(vec_freep) x86_addresses islands = {0};
+    VEC_FOREACH (entry, &gate->entries)
+        VEC_PUSH(&islands, entry->patch.island);
+    gate->host = host_find(modules, gate->entries.items[0].addr, &islands);
 
     // Whatever can be found wrong without a pause is found before it.
     AUTO(maps_free) struct maps maps = {0};
     TRY(maps_read(gate->process, &maps));
     TRY(region_check_access(gate->process, &maps, gate->entries.items[0].addr));
+    TRY(check_threads(gate->process));
+    TRY(region_choose_size(gate->process, &gate->region.size));
     TRY(adopt_region(gate, &maps));
     if (gate->fd < 0)
         TRY(choose_region(gate, &maps));
-    TRY(check_entries(gate));
-    TRY(stub_find_room(modules, &gate->stub_addr));
+    TRY(entries_check(gate->process, &gate->entries, gate->fd >= 0));
+    TRY(stub_find_room(modules, &gate->slots));
 
-    TRY(pause_run(gate->process, plant_paused, gate, longest_pause_ns));
+    TRY(pause_run(gate->process, plant_paused, gate, pauses));
     *ret = TAKE(gate);
     return NULL;
 }
@@ -241,11 +193,6 @@ int gate_file(const struct gate *gate, uint64_t *ret_nop_offset)
 {
     *ret_nop_offset = gate->code.header.nop_offset;
     return gate->fd;
-}
-
-uint64_t gate_address(const struct gate *gate)
-{
-    return gate->region.addr;
 }
 
 // It is one byte, so that no thread sees half of a change.
@@ -263,6 +210,9 @@ struct error *gate_arm(struct gate *gate, uint64_t seed)
                      sizeof(nop)));
     if (nop != X86_INT3)
         return error_new(ERR_UNSAFE, "the kernel did not put the uprobe on the gate");
+    uint64_t magic = GATE_MAGIC, size = gate->region.size;
+    TRY(process_write(gate->process, DATA_ADDR(gate, presence), &magic, sizeof(magic)));
+    TRY(process_write(gate->process, DATA_ADDR(gate, size), &size, sizeof(size)));
     return process_write(gate->process, DATA_ADDR(gate, seed), &seed, sizeof(seed));
 }
 
@@ -280,25 +230,15 @@ struct error *gate_read_counters(const struct gate *gate, struct gate_counters *
     return generation ? NULL : error_new(ERR_UNSAFE, "the kernel took the uprobe off the gate");
 }
 
-static struct error *remove_paused(struct pause *pause, void *context)
-{
-    struct gate *gate = context;
-    TRY(restore_entries(gate));
-
-    // The process may have tightened its seccomp filter since. It then merely keeps the memory.
-    error_free(region_wipe(pause, gate->stub_addr, gate->region));
-    return NULL;
-}
-
-struct error *gate_remove(struct gate *gate)
+struct error *gate_remove(struct gate *gate, string_list *warnings)
 {
     struct error *err = write_generation(gate, 0);
-    if (!err)
-        err = pause_run(gate->process, remove_paused, gate, gate->longest_pause_ns);
+    if (!err || err->code == ERR_GONE) {
+        error_free(err);
+        err =
+            removal_run(gate->process, &(struct removal){&gate->entries, &gate->code, gate->region,
+                                                         &gate->slots, gate->pauses, warnings});
+    }
     gate_free(gate);
-
-    // A process that is gone has no gate left.
-    if (err && err->code == ERR_GONE)
-        error_free(TAKE(err));
     return err;
 }

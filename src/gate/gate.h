@@ -5,7 +5,7 @@
 #pragma once
 
 #include "gate/code.h"
-#include "image/modules.h"
+#include "process/pause.h"
 
 struct gate;
 
@@ -14,16 +14,14 @@ MUST_CHECK struct error *gate_check_unused(const struct process *process);
 
 /** Plants a gate that is still off, or takes over one that an earlier run left. It takes over
  *  @entries. @sibling is the gate that was planted before this one, for another allocator, or NULL.
- *  *@longest_pause_ns is raised here and on removal.
+ *  @pauses is borrowed until the removal.
  *  Fails with ERR_UNSAFE, leaving the entry points as they were, if a gate is not safe. */
 MUST_CHECK struct error *gate_plant(const struct modules *modules, gate_entries *entries,
-                                    const struct gate *sibling, uint64_t *longest_pause_ns,
+                                    const struct gate *sibling, struct pause_limit *pauses,
                                     struct gate **ret);
 
 /** The file, and the offset in it, on which to put the uprobe. */
 int gate_file(const struct gate *gate, uint64_t *ret_nop_offset);
-
-uint64_t gate_address(const struct gate *gate);
 
 /** Checks that the uprobe is in place, and seeds the gate's random numbers. */
 MUST_CHECK struct error *gate_arm(struct gate *gate, uint64_t seed);
@@ -36,6 +34,7 @@ MUST_CHECK struct error *gate_steer(struct gate *gate, const struct sampling_pla
 /** Fails with ERR_UNSAFE if the gate has lost its uprobe and turned itself off. */
 MUST_CHECK struct error *gate_read_counters(const struct gate *gate, struct gate_counters *ret);
 
-/** Turns the gate off, restores the entry points, gives its memory back and frees @gate.
- *  If that fails the gate stays in place, off. */
-MUST_CHECK struct error *gate_remove(struct gate *gate);
+/** Turns the gate off, restores the entry points, gives its memory back and frees @gate. It does
+ * the same in the children that the process has forked meanwhile, and tries for five seconds. If
+ * that fails the gate stays in place, off. What else stays is added to @warnings. */
+MUST_CHECK struct error *gate_remove(struct gate *gate, string_list *warnings);

@@ -2,7 +2,7 @@
 // Shared by the gate's own C and assembly, and by the code that plants it.
 #pragma once
 
-#define GATE_CODE_BYTES 16384
+#define GATE_CODE_BYTES 20480
 #define GATE_MAGIC 0x3170616e73706568
 
 // Each entry point gets a stub of its kind. Stubs are numbered in this order.
@@ -10,15 +10,22 @@
 #define GATE_FILTER_STUBS 14   // the frees: so do these
 #define GATE_THROUGH_STUBS 16  // the rest, which are always called through the gate
 #define GATE_STUBS (GATE_COUNTDOWN_STUBS + GATE_FILTER_STUBS + GATE_THROUGH_STUBS)
-#define GATE_RESUME_BYTES 64
+#define GATE_UNDO_BYTES 64
+#define GATE_RESUME_BYTES 96
+#define GATE_USES (4 * GATE_COUNTDOWN_STUBS + 2 * GATE_FILTER_STUBS + GATE_THROUGH_STUBS + 1)
 
+#define GATE_SAVED_REGISTERS 6
+#define GATE_HAS_WORK (1 << 24) // in the state of a call, which the stubs keep in r12
+
+#define GATE_PRESENCE_BITS 8
 #define GATE_SLOT_BITS 12
 #define GATE_SLOT_HASH 0x61c88647
 #define GATE_COARSE_BITS 16
 #define GATE_FINE_BITS 18
 
 // Offsets in struct gate_data.
-#define GATE_SLOTS_OFFSET 4096
+#define GATE_CONTROL_OFFSET (64 << GATE_PRESENCE_BITS)
+#define GATE_SLOTS_OFFSET (GATE_CONTROL_OFFSET + 4096)
 #define GATE_COARSE_OFFSET (GATE_SLOTS_OFFSET + (64 << GATE_SLOT_BITS))
 #define GATE_FINE_OFFSET (GATE_COARSE_OFFSET + (1 << GATE_COARSE_BITS) / 4)
 
@@ -30,18 +37,29 @@
 
 /** Offsets are from the start of the code. */
 struct gate_stub {
-    __u32 after_push_offset; // enter here if the function has moved the stack pointer
-    __u32 entry_offset;      // the byte before this says by how much
-    __u32 resume_offset;     // GATE_RESUME_BYTES for the function's displaced instructions
+    __u32 entry_offset;  // GATE_UNDO_BYTES before it are for undoing the function's first steps
+    __u32 resume_offset; // GATE_RESUME_BYTES for the function's displaced instructions
     struct call_shape shape;
+};
+
+/** An instruction that uses the data, and how far to jump from it once there is none. */
+struct gate_use {
+    __u16 offset, distance;
 };
 
 /** The start of the code. */
 struct gate_header {
     __u64 magic;
-    __u32 nop_offset;                   // where the uprobe goes
-    __u32 size;                         // enum gate_size
+    __u64 host_addr;     // see host.h
+    __u64 frame_padding; // below the saved registers
+    __u8 sets_frame_pointer;
+    __u8 saved[GATE_SAVED_REGISTERS];
+    __u32 nop_offset; // where the uprobe goes
+    __u32 own_host_offset;
+    __u32 pushes_offset, pops_offsets[2]; // two bytes for each saved register
+    __u32 after_call_offset;
     struct gate_stub stubs[GATE_STUBS]; // the first is malloc's
+    struct gate_use uses[GATE_USES];
 };
 
 /** A thread's own cache line. */
@@ -60,10 +78,10 @@ struct gate_bucket {
 };
 
 /** The small gate leaves out most of the buckets. It fits below a program that is linked at 4 MiB,
- *  where all that lies above may be needed by the heap. */
+ *  where all that lies above may be needed by the heap, and in a process that is near a limit. */
 enum gate_size {
+    GATE_SMALL, // which is safe in either when the data has been wiped
     GATE_LARGE,
-    GATE_SMALL,
 };
 
 #define GATE_BUCKETS ((1 << 10) + (1 << 13) + (1 << 16) + (1 << 18))
@@ -87,16 +105,25 @@ struct gate_counters {
     __u64 collided;   // set when a thread finds its slot taken
 };
 
+/** A cache line that some of the threads share. */
+struct gate_presence {
+    __u64 magic;   // in the first, for readers of cores
+    __u64 threads; // that are in the runtime
+} __attribute__((aligned(64)));
+
 /** All zeros means off, which is what a forked child gets. */
 struct gate_data {
+    struct gate_presence presence[1 << GATE_PRESENCE_BITS]; // is never wiped
     __u64 generation; // in the top byte; changing it frees every slot
     __u64 seed;
+    __u64 size; // enum gate_size
     struct sampling_plan plan;
     struct gate_counters counters __attribute__((aligned(128)));
     struct gate_slot slots[1 << GATE_SLOT_BITS] __attribute__((aligned(4096)));
     struct gate_table table;
 };
 
+_Static_assert(offsetof(struct gate_data, generation) == GATE_CONTROL_OFFSET, "used by the stubs");
 _Static_assert(offsetof(struct gate_data, slots) == GATE_SLOTS_OFFSET, "used by the stubs");
 _Static_assert(offsetof(struct gate_data, table.coarse) == GATE_COARSE_OFFSET, "used by the stubs");
 _Static_assert(offsetof(struct gate_data, table.fine) == GATE_FINE_OFFSET, "used by the stubs");

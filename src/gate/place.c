@@ -38,6 +38,8 @@ uint64_t place_find(const struct maps *maps, const struct place_request *request
             continue;
         uint64_t addr = end <= request->low ? end - request->bytes : start;
         uint64_t distance = MAX(addr, request->low) - MIN(addr, request->low);
+        if (strcmp(above->path, "[stack]") == 0)
+            distance = 0; // the kernel hands out nothing here, so the place can be used again
         if (distance < best_distance) {
             best = addr;
             best_distance = distance;

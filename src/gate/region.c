@@ -9,23 +9,51 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "image/modules.h"
-#include "process/inject.h"
+#include "base/units.h"
+#include "process/room.h"
 
 #define MEMFD_NAME "heapsnap-gate"
 
-bool region_is_gate(const struct maps *maps, const struct mapping *mapping, struct gate_region *ret)
+// The gate takes at most this part of what is left of the address space, and of the memory.
+#define SPACE_PART 16
+#define MEMORY_PART 3
+
+bool region_is_gate(const struct mapping *mapping)
 {
-    if (strcmp(mapping->path, MODULES_GATE_PATH MAPS_DELETED) != 0 ||
-        mapping->end - mapping->start != GATE_CODE_BYTES)
-        return false;
-    const struct mapping *data = maps_find(maps, mapping->end);
-    if (!data || !data->writable || data->inode)
-        return false;
-    uint64_t bytes = data->end - mapping->end;
-    *ret = (struct gate_region){mapping->start,
-                                bytes < gate_data_bytes(GATE_LARGE) ? GATE_SMALL : GATE_LARGE};
-    return bytes >= gate_data_bytes(ret->size);
+    return strcmp(mapping->path, MODULES_GATE_PATH MAPS_DELETED) == 0 &&
+           mapping->end - mapping->start == GATE_CODE_BYTES;
+}
+
+struct gate_region region_at(const struct maps *details, uint64_t addr)
+{
+    uint64_t start = addr + GATE_CODE_BYTES;
+    const struct mapping *data = maps_find(details, start);
+    for (enum gate_size size = GATE_SMALL; data && size <= GATE_LARGE; size++) {
+        if (data->start == start && data->end == start + gate_data_bytes(size) && data->writable &&
+            maps_is_anonymous(data) && data->flags & MAPPING_WIPE_ON_FORK)
+            return (struct gate_region){addr, size, true};
+    }
+    return (struct gate_region){.addr = addr};
+}
+
+struct error *region_choose_size(const struct process *process, enum gate_size *ret)
+{
+    struct room_space space;
+    TRY(room_find_space(process, &space));
+    AUTO(room_close) struct room room;
+    room_open(process->live_tid, &room);
+    uint64_t free_bytes = room_free_bytes(&room);
+    bool is_space = space.bytes / SPACE_PART < free_bytes / MEMORY_PART;
+    uint64_t share = is_space ? space.bytes / SPACE_PART : free_bytes / MEMORY_PART;
+
+    *ret =
+        share >= gate_data_bytes(GATE_LARGE) && !room.cgroups.is_hidden ? GATE_LARGE : GATE_SMALL;
+    if (share >= gate_data_bytes(GATE_SMALL))
+        return NULL;
+    return error_new(ERR_UNSAFE, "%s leaves it only %s, and the gate takes %s",
+                     is_space ? space.reason : "its memory limit",
+                     units_size((double)(is_space ? space.bytes : free_bytes)).text,
+                     units_size((double)gate_data_bytes(GATE_SMALL)).text);
 }
 
 // The name proves nothing, and heapsnap is about to write to the file as root.
@@ -80,14 +108,28 @@ bool region_can_hold(int fd, const union gate_code *code)
                             memcmp(found.bytes, code->bytes, sizeof(found.bytes)) == 0);
 }
 
-struct error *region_fill(int fd, const union gate_code *code)
+// The instructions that retiring changes lie together, and before the uprobe's.
+static struct error *write_uses(const struct process *process, uint64_t addr,
+                                const union gate_code *code)
+{
+    size_t start = code->header.uses[0].offset;
+    size_t bytes = code->header.uses[GATE_USES - 1].offset + X86_SHORT_JUMP_BYTES - start;
+    union gate_code found;
+    TRY(process_read(process, addr + start, found.bytes, bytes));
+    return memcmp(found.bytes, code->bytes + start, bytes) == 0
+               ? NULL
+               : process_write(process, addr + start, code->bytes + start, bytes);
+}
+
+struct error *region_fill(const struct process *process, uint64_t addr, int fd,
+                          const union gate_code *code)
 {
     // The magic number goes last, so that a write cut short leaves the file blank.
     size_t head = sizeof(code->header.magic);
     if (is_blank(fd) && (!file_write_at(fd, head, code->bytes + head, sizeof(code->bytes) - head) ||
                          !file_write_at(fd, 0, code->bytes, head)))
         return error_os(errno, "cannot write the gate");
-    return NULL;
+    return write_uses(process, addr, code);
 }
 
 static struct error *check_result(const struct inject_call *call)
@@ -106,59 +148,90 @@ static struct error *locks_memory(const struct pause *pause, bool *ret)
     return NULL;
 }
 
-struct error *region_map(struct pause *pause, uint64_t stub_addr, struct gate_region region)
+struct error *region_map(struct pause *pause, const inject_slots *slots, struct gate_region region,
+                         bool is_new)
 {
     // Later calls get the address as the first call's result, so that they fail if it did, and
     // never touch a mapping of the program's own.
     enum {
         RESERVE,
         WIPE_ON_FORK,
+        NO_HUGE_PAGES, // which fails on a kernel that has none
         CREATE,
         MAP_CODE,
-        REQUIRED
+        CLOSE,
+        COUNT,
     };
+    uint64_t skipped = is_new ? 0 : GATE_CODE_BYTES;
     const struct inject_arg start = INJECT_RESULT_OF(RESERVE);
-    const struct inject_arg bytes = INJECT_NUMBER(GATE_CODE_BYTES + gate_data_bytes(region.size));
-    struct inject_call calls[] = {
+    const struct inject_arg bytes =
+        INJECT_NUMBER(GATE_CODE_BYTES + gate_data_bytes(region.size) - skipped);
+    struct inject_call calls[COUNT] = {
         INJECT_CALL(
-            mmap, INJECT_NUMBER(region.addr), bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
+            mmap, INJECT_NUMBER(region.addr + skipped), bytes,
+            INJECT_NUMBER(PROT_READ | PROT_WRITE),
             INJECT_NUMBER(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE),
             INJECT_NUMBER(-1)),
         INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_WIPEONFORK)),
+        INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_NOHUGEPAGE)),
         INJECT_CALL(memfd_create, INJECT_COPY_OF(MEMFD_NAME), INJECT_NUMBER(MFD_CLOEXEC)),
         INJECT_CALL(mmap, start, INJECT_NUMBER(GATE_CODE_BYTES),
                     INJECT_NUMBER(PROT_READ | PROT_EXEC), INJECT_NUMBER(MAP_PRIVATE | MAP_FIXED),
                     INJECT_RESULT_OF(CREATE)),
         INJECT_CALL(close, INJECT_RESULT_OF(CREATE)),
-        INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_NOHUGEPAGE)),
     };
-    TRY(inject_run(pause, stub_addr, calls, ARRAY_SIZE(calls)));
+    struct inject_call undo = INJECT_CALL(munmap, INJECT_NUMBER(region.addr + skipped), bytes);
+    TRY(inject_check(pause, slots, &undo));
+    TRY(inject_run(pause, slots, calls, is_new ? COUNT : CREATE));
 
     struct error *err = NULL;
-    for (size_t i = 0; i < REQUIRED && !err; i++)
-        err = check_result(&calls[i]);
-    if (err && calls[RESERVE].result > 0) {
-        struct inject_call undo = INJECT_CALL(munmap, INJECT_NUMBER(calls[RESERVE].result), bytes);
-        error_free(inject_run(pause, stub_addr, &undo, 1));
-    }
+    for (size_t i = 0; i < CLOSE && !err; i++)
+        err = i == NO_HUGE_PAGES ? NULL : check_result(&calls[i]);
+    if (err && calls[RESERVE].result > 0)
+        error_free(inject_run(pause, slots, &undo, 1));
     if (err)
         return err;
 
     bool locked;
     TRY(locks_memory(pause, &locked));
-    return locked ? region_wipe(pause, stub_addr, region) : NULL;
+    return locked ? region_wipe(pause, slots, region) : NULL;
 }
 
-struct error *region_wipe(struct pause *pause, uint64_t stub_addr, struct gate_region region)
+struct error *region_wipe(struct pause *pause, const inject_slots *slots, struct gate_region region)
 {
-    const struct inject_arg start = INJECT_NUMBER(region.addr + GATE_CODE_BYTES);
-    const struct inject_arg bytes = INJECT_NUMBER(gate_data_bytes(region.size));
+    uint64_t start = region.addr + GATE_CODE_BYTES, bytes = gate_data_bytes(region.size);
     struct inject_call calls[] = {
-        INJECT_CALL(munlock, start, bytes),
-        INJECT_CALL(madvise, start, bytes, INJECT_NUMBER(MADV_DONTNEED)),
+        INJECT_CALL(munlock, INJECT_NUMBER(start), INJECT_NUMBER(bytes)),
+        INJECT_CALL(madvise, INJECT_NUMBER(start + GATE_CONTROL_OFFSET),
+                    INJECT_NUMBER(bytes - GATE_CONTROL_OFFSET), INJECT_NUMBER(MADV_DONTNEED)),
     };
     bool locked;
     TRY(locks_memory(pause, &locked));
-    TRY(inject_run(pause, stub_addr, locked ? calls : calls + 1, locked ? 2 : 1));
+    TRY(inject_run(pause, slots, locked ? calls : calls + 1, locked ? 2 : 1));
     return check_result(&calls[1]);
+}
+
+bool region_is_in_use(const struct process *process, struct gate_region region)
+{
+    struct gate_presence presence[1 << GATE_PRESENCE_BITS];
+    if (error_failed(
+            process_read(process, region.addr + GATE_CODE_BYTES, presence, sizeof(presence))))
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(presence); i++) {
+        if (presence[i].threads)
+            return true;
+    }
+    return false;
+}
+
+struct error *region_unmap_data(struct pause *pause, const inject_slots *slots,
+                                struct gate_region region, const union gate_code *code)
+{
+    union gate_code retired = *code;
+    gate_code_retire(&retired);
+    TRY(write_uses(pause->process, region.addr, &retired));
+    struct inject_call unmap = INJECT_CALL(munmap, INJECT_NUMBER(region.addr + GATE_CODE_BYTES),
+                                           INJECT_NUMBER(gate_data_bytes(region.size)));
+    TRY(inject_run(pause, slots, &unmap, 1));
+    return check_result(&unmap);
 }

@@ -45,14 +45,14 @@ bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t
     return true;
 }
 
-static bool is_plain(const struct image *image, const struct mapping *mapping)
+static bool is_plain(struct image *image, const struct mapping *mapping)
 {
     return mapping && mapping->writable && maps_is_anonymous(mapping) &&
            !image_is_gate_data(image, mapping);
 }
 
 // All the adjoining anonymous memory around @mapping, which madvise() and mlock() can split.
-static struct range plain_range(const struct image *image, const struct mapping *mapping)
+static struct range plain_range(struct image *image, const struct mapping *mapping)
 {
     const struct mapping *first = mapping, *last = mapping, *all = image->maps.list.items;
     while (first > all && first[-1].end == first->start && is_plain(image, first - 1))
@@ -222,7 +222,7 @@ static void drop_doubtful(struct reader *reader, const struct glibc_arena *arena
 
 void glibc_search_runs(struct reader *reader, const struct glibc_arenas *arenas, glibc_runs *runs)
 {
-    const struct image *image = reader->image;
+    struct image *image = reader->image;
     AUTO(vec_freep) range_list taken = {0};
     VEC_FOREACH (run, runs)
         VEC_PUSH(&taken, {run->start, run->end});

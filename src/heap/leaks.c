@@ -36,10 +36,12 @@ static uint32_t find_group(struct leaks *leaks, struct intern *keys, struct read
 {
     uint64_t addr = leaks->heap.blocks.items[block].start,
              bytes = heap_block_bytes(&leaks->heap, block);
-    size_t head_bytes = MIN(bytes, KINDS_HEAD_BYTES);
+    const struct mapping *mapping = maps_find(&leaks->heap.image->maps, addr);
+    size_t head_bytes =
+        mapping && mapping->flags & MAPPING_DONT_DUMP ? 0 : MIN(bytes, KINDS_HEAD_BYTES);
     struct group_key key = {leaks->reach.classes[block], leaks->kinds.of_blocks[block].id, bytes,
                             0};
-    if (key.kind == KIND_TEXT)
+    if (key.kind == KIND_TEXT && head_bytes)
         key.pattern = pattern_of(reader_at(reader, addr, head_bytes), head_bytes);
 
     uint32_t id = intern_find(keys, &key, sizeof(key));
@@ -78,6 +80,7 @@ void leaks_find(struct leaks *leaks)
     kinds_find(heap, &leaks->kinds);
     reach_find(heap, &leaks->kinds, &leaks->reach);
     const uint8_t *classes = leaks->reach.classes;
+    image_withhold(heap->image);
 
     AUTO(freep) struct reader *reader = reader_new(heap->image);
     AUTO(intern_free) struct intern keys = {0};
@@ -131,6 +134,8 @@ char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *grou
 
 char *leaks_group_preview(const struct leaks_group *group)
 {
+    if (!group->head_bytes)
+        return xstrdup("withheld, since the process marks it MADV_DONTDUMP");
     struct range text = kinds_find_text(group->head, group->head_bytes);
     if (group->kind == KIND_TEXT)
         return xasprintf("\"%.*s\"", (int)(text.end - text.start), group->head + text.start);

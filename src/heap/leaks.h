@@ -10,8 +10,8 @@ struct leaks_group {
     struct heap_total direct, indirect;
     uint64_t example_addr;
     uint8_t head[KINDS_HEAD_BYTES]; // of the example
-    size_t head_bytes;
-    bool has_pattern; // all have the example's text, but for numbers and ids
+    size_t head_bytes;              // 0 if it is withheld
+    bool has_pattern;               // all have the example's text, but for numbers and ids
 };
 
 /** Starts as all zeros. */

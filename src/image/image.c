@@ -25,6 +25,7 @@ void image_close(struct image *image)
     free(image->threads.items);
     free(image->vectors.items);
     free(image->auxv.items);
+    free(image->why_frozen);
     free(image->title);
     free(image->name);
     free(image->arguments);
@@ -91,10 +92,44 @@ uint64_t image_word(struct image *image, uint64_t addr)
     return image_read(image, addr, &word, sizeof(word)) ? word : 0;
 }
 
+void image_withhold(struct image *image)
+{
+    AUTO(vec_freep) range_list withheld = {0};
+    VEC_FOREACH (mapping, &image->maps.list) {
+        if (mapping->flags & MAPPING_DONT_DUMP) {
+            range_list_add(&withheld, mapping->start, mapping->end);
+            mapping->known_bytes = 0;
+        }
+    }
+    AUTO(vec_freep) __typeof__(image->extents) all = image->extents;
+    memset(&image->extents, 0, sizeof(image->extents));
+    VEC_FOREACH (extent, &all) {
+        AUTO(vec_freep) range_list parts = {0};
+        range_list_add_except(&parts, (struct range){extent->start, extent->end}, &withheld);
+        VEC_FOREACH (part, &parts)
+            image_add_extent(image, *part, extent->fd,
+                             extent->offset + (part->start - extent->start));
+    }
+}
+
+void image_warn_of_withheld(struct image *image)
+{
+    uint64_t bytes = 0;
+    VEC_FOREACH (mapping, &image->maps.list)
+        bytes += mapping->flags & MAPPING_DONT_DUMP && !mapping->known_bytes
+                     ? mapping->anonymous_bytes
+                     : 0;
+    if (bytes)
+        string_list_add(&image->warnings,
+                        "the text in %s that the process marks MADV_DONTDUMP is left out",
+                        units_size((double)bytes).text);
+}
+
 struct error *image_check(const struct image *image)
 {
     if (image->hold)
-        TRY(error_wrap(hold_check(image->hold), "cannot read %s", image->title));
+        TRY(error_wrap(hold_check(image->hold), "cannot read %s%s%s", image->title,
+                       image->why_frozen ? ": " : "", image->why_frozen ?: ""));
     if (image->read_errno == ENODATA)
         return error_new(ERR_GONE, "%s %s while it was being read", image->title,
                          image->hold ? "was killed" : "was cut short");
@@ -106,6 +141,10 @@ struct error *image_finish(struct image *image)
     struct error *err = image_check(image);
     if (image->hold)
         hold_release(image->hold);
+    if (image->why_frozen && !err)
+        string_list_add(&image->warnings, "%s was frozen for %s while it was read, because %s",
+                        image->title, units_time(image->hold->longest_pause_ns).text,
+                        image->why_frozen);
     if (image->unreadable_bytes)
         string_list_add(&image->warnings, "%s could not be read, and was taken for zeros",
                         units_size((double)image->unreadable_bytes).text);
@@ -137,11 +176,15 @@ uint64_t image_auxv(const struct image *image, uint64_t type)
     return 0;
 }
 
-bool image_is_gate_data(const struct image *image, const struct mapping *mapping)
+// Once a gate has unmapped its data, memory of the program's may come to lie there. The first
+// release, whose cores are still read, had a smaller gate that kept its data and did not mark it.
+bool image_is_gate_data(struct image *image, const struct mapping *mapping)
 {
     const struct mapping *before = mapping > image->maps.list.items ? mapping - 1 : NULL;
     return before && before->end == mapping->start && maps_is_anonymous(mapping) &&
-           text_starts_with(before->path, MODULES_GATE_PATH);
+           text_starts_with(before->path, MODULES_GATE_PATH) &&
+           (before->end - before->start == 16 * KIB ||
+            image_word(image, mapping->start) == MODULES_GATE_MAGIC);
 }
 
 void image_add_extent(struct image *image, struct range range, int fd, uint64_t offset)

@@ -45,6 +45,7 @@ struct image {
 
     VEC(int) fds;          // owned
     struct hold *hold;     // NULL for a core
+    char *why_frozen;      // if that was not asked for; else NULL
     atomic_int read_errno; // of the first read that found its source gone or broken
     atomic_ullong unreadable_bytes;
 };
@@ -58,6 +59,13 @@ bool image_read(struct image *image, uint64_t addr, void *buffer, size_t bytes);
 
 /** The word at @addr, or 0. */
 uint64_t image_word(struct image *image, uint64_t addr);
+
+/** From now on, what the process has marked MADV_DONTDUMP reads as zeros. An analysis may search
+ * that memory for pointers, but calls this before it reads anything that it will show. */
+void image_withhold(struct image *image);
+
+/** Warns if such memory has been left out. */
+void image_warn_of_withheld(struct image *image);
 
 /** Fails if anything that was read may be wrong. Every analysis asks before it answers. */
 MUST_CHECK struct error *image_check(const struct image *image);
@@ -75,7 +83,7 @@ void image_find_data(const struct image *image, struct range range, range_list *
 uint64_t image_auxv(const struct image *image, uint64_t type);
 
 /** Whether @mapping is the data of a gate, which is heapsnap's and not the program's. */
-bool image_is_gate_data(const struct image *image, const struct mapping *mapping);
+bool image_is_gate_data(struct image *image, const struct mapping *mapping);
 
 /** For the sources. Extents are added in order of address. */
 void image_add_extent(struct image *image, struct range range, int fd, uint64_t offset);

@@ -263,37 +263,52 @@ static void add_identity(struct image *image, const struct process *process)
     image->arguments = xstrdup(line);
 }
 
-static struct error *take_twin(struct builder *builder)
+uint64_t live_max_pause_ns(struct live_pausing pausing)
 {
-    struct image *image = builder->image;
-    struct hold_request request = {
-        .method = HOLD_TWIN,
-        .details = &builder->before,
-        .cleared = builder->options->cleared,
-        .dont_dump_too = builder->options->contents == LIVE_ALL_DATA,
-    };
-    TRY(stub_find_room(image->modules, &request.stub_addr));
-    TRY(maps_read_details(builder->process, &builder->before));
-    return hold_take(builder->process, &request, &image->hold);
+    return pausing.max_ns ?: pausing.freeze ? PAUSE_UNLIMITED_NS : PAUSE_DEFAULT_MAX_NS;
 }
 
+static struct error *take_twin(struct builder *builder, struct hold_request request)
+{
+    AUTO(vec_freep) inject_slots slots = {0};
+    request.method = HOLD_TWIN;
+    request.slots = &slots;
+    request.details = &builder->before;
+    request.dont_dump_too = builder->options->contents == LIVE_ALL_DATA;
+    TRY(stub_find_room(builder->image->modules, &slots));
+    TRY(maps_read_details(builder->process, &builder->before));
+    return hold_take(builder->process, &request, &builder->image->hold);
+}
+
+// Where a twin is not safe, a process that is small enough is read within one pause.
 static struct error *take_snapshot(struct builder *builder)
 {
     const struct live_options *options = builder->options;
+    struct image *image = builder->image;
     struct hold_request request = {
         .method = options->contents == LIVE_STACKS ? HOLD_STACKS : HOLD_FREEZE,
+        .max_pause_ns = live_max_pause_ns(options->pausing),
         .cleared = options->cleared,
     };
     if (options->held)
         return NULL;
-    if (request.method == HOLD_FREEZE && !options->freeze) {
-        AUTO(error_freep) struct error *err = take_twin(builder);
-        if (!err || err->code != ERR_UNSAFE)
-            return TAKE(err);
-        if (options->before_freeze)
-            options->before_freeze(builder->process, err->message);
-    }
-    return hold_take(builder->process, &request, &builder->image->hold);
+    if (request.method == HOLD_STACKS || options->pausing.freeze)
+        return hold_take(builder->process, &request, &image->hold);
+
+    AUTO(error_freep) struct error *err = take_twin(builder, request);
+    if (!err || err->code != ERR_UNSAFE)
+        return TAKE(err);
+    if (options->needs_twin)
+        return error_wrap(TAKE(err), "a copy-on-write twin is not safe here");
+    image->why_frozen = xasprintf("a copy-on-write twin is not safe here (%s)", err->message);
+    return error_wrap(hold_take(builder->process, &request, &image->hold), "%s", image->why_frozen);
+}
+
+// What heapsnap has read may be a secret that the process keeps out of its own cores.
+static void keep_out_of_own_core(void)
+{
+    AUTO(closep) int fd = open("/proc/self/coredump_filter", O_WRONLY | O_CLOEXEC);
+    __attribute__((unused)) int errnum = file_write_all(fd, "0", 1);
 }
 
 static void builder_free(struct builder *builder)
@@ -314,6 +329,7 @@ struct error *live_open(const struct process *process, const struct live_options
         .options = options,
         .filter = options->contents == LIVE_AS_CORE ? read_filter(process) : FILTER_DEFAULT,
     };
+    keep_out_of_own_core();
     image->hold = options->held;
     if (options->held)
         TRY(process_look_through(process, options->held->instant.threads.items[0].tid));

@@ -10,12 +10,18 @@ enum live_contents {
     LIVE_STACKS,
 };
 
+/** Starts as all zeros. */
+struct live_pausing {
+    bool freeze;
+    uint64_t max_ns; // 0 for the default, which is no limit with `freeze`
+};
+
+uint64_t live_max_pause_ns(struct live_pausing pausing);
+
 struct live_options {
     enum live_contents contents;
-    bool freeze;
-
-    /** Is told why, before the process is frozen for want of a twin. May be NULL. */
-    void (*before_freeze)(const struct process *process, const char *reason);
+    struct live_pausing pausing;
+    bool needs_twin; // since even a short freeze would be too much
 
     volatile uint64_t *cleared; // as in struct hold_request
     struct hold *held;          // that has the process frozen already, and is taken over; or NULL

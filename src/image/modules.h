@@ -7,6 +7,7 @@
 #include "process/maps.h"
 
 #define MODULES_GATE_PATH "/memfd:heapsnap-gate"
+#define MODULES_GATE_MAGIC 0x3170616e73706568 // at the start of a gate's data
 #define MODULES_MAX_VDSO_BYTES MIB
 
 struct module {

@@ -1,7 +1,8 @@
-// Finds a place in a process's code for the stub that runs injected calls.
+// Finds room in a process's code for the scripts that make injected calls.
 #pragma once
 
 #include "image/modules.h"
+#include "process/inject.h"
 
-/** Fails with ERR_UNSAFE if there is none. */
-MUST_CHECK struct error *stub_find_room(const struct modules *modules, uint64_t *ret_addr);
+/** Adds the slots to @slots. Fails with ERR_UNSAFE if there is none. */
+MUST_CHECK struct error *stub_find_room(const struct modules *modules, inject_slots *slots);

@@ -7,7 +7,15 @@
 
 #include "process/pause.h"
 
+struct exitwatch_work {
+    pause_work *run;
+    void *context;
+    uint64_t max_pause_ns; // by which the exit may be held up
+};
+
 /** Writes a byte to @fd once the watch has begun, and then waits until the process exits, when it
- *  runs @work, or until @fd is readable. The caller is as for pause_run_here(), and exits next. */
-MUST_CHECK struct error *exitwatch_run(const struct process *process, int fd, pause_work *work,
-                                       void *context);
+ *  does @work, or until @fd is readable. Whoever sent SIGKILL wants the process gone, often for its
+ *  memory, so that is not held up unless @holds_killed. Another heapsnap gets its turn meanwhile.
+ *  The caller is as for pause_run_here(), and exits next. */
+MUST_CHECK struct error *exitwatch_run(const struct process *process, int fd, bool holds_killed,
+                                       const struct exitwatch_work *work);

@@ -27,8 +27,7 @@
 static char *read_file_of(pid_t pid, const char *name)
 {
     AUTO(freep) char *path = xasprintf("/proc/%d/%s", pid, name);
-    char *text = NULL;
-    return error_failed(file_read_text(AT_FDCWD, path, &text)) ? xstrdup("") : text;
+    return file_text_or_empty(AT_FDCWD, path);
 }
 
 // The kernel cuts a name short, and a program may rename itself.

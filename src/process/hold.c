@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,15 +16,22 @@
 #include "base/file.h"
 #include "base/range.h"
 #include "base/units.h"
+#include "process/budget.h"
 #include "process/exitwatch.h"
 #include "process/twin.h"
 
 #define WATCH_EVERY_MS 5
 
+// What a pause is expected to take, on a slow machine. Its deadline catches the rest.
+#define THREAD_NS 30000
+#define PAGE_TABLE_BYTE_NS 10 // in a clone, which cannot be cut short
+#define COPIED_BYTE_NS 1
+#define ANALYSED_BYTE_NS 1.5
+
 /** Shared with the guard, which writes it before it sends or closes. */
 struct hold_outcome {
     pid_t twin_pid;
-    uint64_t longest_pause_ns;
+    struct pause_limit pauses;
     enum error_code code;
     char message[512]; // empty while all is well
 };
@@ -36,6 +44,8 @@ struct guard {
     pid_t heapsnap_pid;
     struct twin twin;
     struct room room;
+    uint64_t reserve_bytes; // below which the twin is given up
+    uint64_t deadline_ns;   // at which a frozen process is let go
 };
 
 // Tells heapsnap before letting go, so that it never takes changed memory for the snapshot's.
@@ -60,17 +70,23 @@ static bool is_stopped(pid_t pid)
 
 static struct error *check_still_safe(const struct guard *guard)
 {
-    if (guard->request->method != HOLD_TWIN)
-        return is_stopped(guard->heapsnap_pid)
-                   ? error_new(ERR_OS, "heapsnap was stopped, so the frozen process was let go")
-                   : NULL;
-    if (twin_has_died(&guard->twin))
-        return error_new(ERR_OS, "the copy of the process was killed, perhaps for lack of memory; "
-                                 "--freeze needs none");
-    if (room_free_bytes(&guard->room) < TWIN_RESERVE_BYTES)
-        return error_new(ERR_OS, "memory ran low, so the copy of the process was given up; "
-                                 "--freeze needs none");
-    return NULL;
+    if (guard->request->method == HOLD_TWIN) {
+        if (twin_has_died(&guard->twin))
+            return error_new(ERR_OS, "the copy of the process was killed, perhaps for lack of "
+                                     "memory; --freeze needs none");
+        if (room_free_bytes(&guard->room) < guard->reserve_bytes)
+            return error_new(ERR_OS, "memory ran low, so the copy of the process was given up; "
+                                     "--freeze needs none");
+        return NULL;
+    }
+    if (clock_now_ns() + WATCH_EVERY_MS * NS_PER_MS > guard->deadline_ns)
+        return error_new(ERR_OS,
+                         "it was let go at --max-pause %s, before all of it was read; raise that, "
+                         "or allow any pause with --freeze",
+                         units_time(guard->request->max_pause_ns).text);
+    return is_stopped(guard->heapsnap_pid)
+               ? error_new(ERR_OS, "heapsnap was stopped, so the frozen process was let go")
+               : NULL;
 }
 
 // Hands the capture over, and waits until heapsnap is done or dead.
@@ -87,6 +103,30 @@ static void hand_over(const struct guard *guard)
     }
 }
 
+// @bytes_ns is the work on top of stopping the threads and letting them go.
+static struct error *check_pause(const struct guard *guard, const struct process_status *status,
+                                 const char *work, double bytes_ns)
+{
+    uint64_t expected_ns = (uint64_t)bytes_ns + (uint64_t)status->thread_count * THREAD_NS;
+    if (expected_ns <= guard->request->max_pause_ns)
+        return NULL;
+    return error_new(ERR_UNSAFE, "%s would stop it for about %s, past --max-pause %s", work,
+                     units_time(expected_ns).text, units_time(guard->request->max_pause_ns).text);
+}
+
+static struct error *check_freeze(const struct guard *guard, pid_t tid)
+{
+    struct process_status status;
+    TRY(process_read_status(guard->process, tid, &status));
+    double bytes = (double)(status.anonymous_bytes + status.shared_bytes + status.swap_bytes);
+    AUTO(freep) char *work = xasprintf("reading its %s in place", units_size(bytes).text);
+    AUTO(error_freep)
+    struct error *err = check_pause(guard, &status, work, bytes * ANALYSED_BYTE_NS);
+    return err ? error_new(ERR_UNSAFE, "%s; raise that, or allow any pause with --freeze",
+                           err->message)
+               : NULL;
+}
+
 static struct error *work_paused(struct pause *pause, void *context)
 {
     struct guard *guard = context;
@@ -94,8 +134,8 @@ static struct error *work_paused(struct pause *pause, void *context)
     struct hold *hold = guard->hold;
     if (request->cleared)
         *request->cleared = 0;
+    guard->deadline_ns = pause->deadline_ns;
     TRY(instant_state(pause, &hold->instant));
-    hold->instant.has_all_threads = !pause->lacks_threads;
 
     if (request->method == HOLD_STACKS)
         return instant_stacks(pause, hold->copies_fd, &hold->instant);
@@ -106,7 +146,13 @@ static struct error *work_paused(struct pause *pause, void *context)
     }
     TRY(instant_unforked(pause, request->details, request->dont_dump_too, hold->copies_fd,
                          &hold->instant));
-    return twin_make(pause, request->stub_addr, &guard->twin);
+    return twin_make(pause, request->slots, &guard->twin);
+}
+
+static struct error *work_at_exit(struct pause *pause, void *context)
+{
+    TRY(check_freeze(context, pause->threads.items[0].tid));
+    return work_paused(pause, context);
 }
 
 // heapsnap's probes and pipes must end when heapsnap closes them.
@@ -117,9 +163,9 @@ static void close_others(const struct guard *guard)
     AUTO(vec_freep) range_list others = {0};
     int fds[] = {guard->fd,       guard->hold->copies_fd, guard->room.proc_fd,
                  process->pid_fd, process->dir_fd,        process->mem_fd};
-    for (size_t i = 0; i < ARRAY_SIZE(fds) + guard->room.cgroups.count; i++) {
-        int fd =
-            i < ARRAY_SIZE(fds) ? fds[i] : guard->room.cgroups.items[i - ARRAY_SIZE(fds)].dir_fd;
+    const struct cgroups *cgroups = &guard->room.cgroups;
+    for (size_t i = 0; i < ARRAY_SIZE(fds) + cgroups->dir_fds.count; i++) {
+        int fd = i < ARRAY_SIZE(fds) ? fds[i] : cgroups->dir_fds.items[i - ARRAY_SIZE(fds)];
         if (fd >= 0)
             VEC_PUSH(&kept, {(uint64_t)fd, (uint64_t)fd + 1});
     }
@@ -137,14 +183,19 @@ static void run_guard(struct guard *guard)
     sigprocmask(SIG_SETMASK, &all, NULL);
     setpgid(0, 0);
     close_others(guard);
-    prctl(PR_SET_NAME, "heapsnap-guard");
+    prctl(PR_SET_NAME, GUARD_NAME);
 
     struct hold_outcome *outcome = guard->hold->outcome;
     enum hold_method method = guard->request->method;
+    outcome->pauses.max_ns = guard->request->max_pause_ns;
     struct error *err =
         method == HOLD_AT_EXIT
-            ? exitwatch_run(guard->process, guard->fd, work_paused, guard)
-            : pause_run_here(guard->process, 0, work_paused, guard, &outcome->longest_pause_ns);
+            ? exitwatch_run(guard->process, guard->fd, guard->request->holds_killed,
+                            &(struct exitwatch_work){work_at_exit, guard, outcome->pauses.max_ns})
+            : pause_run_here(guard->process, 0, work_paused, guard, &outcome->pauses);
+
+    // On a busy machine, memory could run out while the guard waits for a CPU.
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     if (!err && method == HOLD_TWIN)
         err = twin_settle(&guard->twin);
     outcome->twin_pid = guard->twin.child.pid;
@@ -153,10 +204,10 @@ static void run_guard(struct guard *guard)
         give_up(guard, err);
     else if (method == HOLD_TWIN || method == HOLD_STACKS)
         hand_over(guard);
-    twin_end(&guard->twin, guard->process, &outcome->longest_pause_ns);
+    twin_end(&guard->twin, guard->process, &outcome->pauses);
 }
 
-static struct error *check_room(const struct guard *guard)
+static struct error *check_twin(struct guard *guard)
 {
     const struct hold_request *request = guard->request;
     uint64_t unforked_bytes = 0;
@@ -165,17 +216,25 @@ static struct error *check_room(const struct guard *guard)
             unforked_bytes += maps_is_anonymous(mapping) ? mapping->rss_bytes + mapping->swap_bytes
                                                          : mapping->end - mapping->start;
     }
-    if (unforked_bytes > room_own_bytes() / 4)
+    if (unforked_bytes > budget_left_bytes() / 2)
         return error_new(ERR_UNSAFE, "it keeps %s from its children, too much to copy",
                          units_size((double)unforked_bytes).text);
-    return twin_check(guard->process, request->details, &guard->room);
+    TRY(twin_check(guard->process, request->details, &guard->room, &guard->reserve_bytes));
+
+    struct process_status status;
+    TRY(process_read_status(guard->process, guard->process->live_tid, &status));
+    return check_pause(
+        guard, &status, "making one",
+        (double)(status.page_table_bytes * PAGE_TABLE_BYTE_NS + unforked_bytes * COPIED_BYTE_NS));
 }
 
 static struct error *start_guard(struct guard *guard)
 {
     struct hold *hold = guard->hold;
     if (guard->request->method == HOLD_TWIN)
-        TRY(check_room(guard));
+        TRY(check_twin(guard));
+    if (guard->request->method == HOLD_FREEZE)
+        TRY(check_freeze(guard, guard->process->live_tid));
 
     int fds[2];
     void *shared = mmap(NULL, sizeof(*hold->outcome), PROT_READ | PROT_WRITE,
@@ -212,7 +271,7 @@ struct error *hold_take(const struct process *process, const struct hold_request
     *hold = (struct hold){.method = request->method, .copies_fd = -1, .guard_fd = -1};
 
     struct guard guard = {process, request, hold, .heapsnap_pid = getpid()};
-    room_open(process->pid, &guard.room);
+    room_open(process->live_tid, &guard.room);
     struct error *err = start_guard(&guard);
     room_close(&guard.room);
     if (err)
@@ -258,7 +317,7 @@ void hold_release(struct hold *hold)
     while (waitpid(hold->guard_pid, NULL, 0) < 0 && errno == EINTR)
         ;
     hold->guard_pid = 0;
-    hold->longest_pause_ns = hold->outcome->longest_pause_ns;
+    hold->longest_pause_ns = hold->outcome->pauses.longest_ns;
 }
 
 void hold_free(struct hold *hold)

@@ -3,6 +3,7 @@
 // A guard does the holding: a process of ours that outlives heapsnap just long enough to let go.
 #pragma once
 
+#include "process/inject.h"
 #include "process/instant.h"
 
 enum hold_method {
@@ -14,7 +15,9 @@ enum hold_method {
 
 struct hold_request {
     enum hold_method method;
-    uint64_t stub_addr;         // for a twin, as for inject_run()
+    uint64_t max_pause_ns;
+    bool holds_killed;          // with HOLD_AT_EXIT: also a process that SIGKILL has ended
+    const inject_slots *slots;  // for a twin
     const struct maps *details; // for a twin: the process's mappings, just read
     bool dont_dump_too;
     volatile uint64_t *cleared; // shared memory that is set to 0 within the pause; may be NULL
@@ -34,7 +37,8 @@ struct hold {
     struct hold_outcome *outcome;
 };
 
-/** No other thread of ours may be running. Fails with ERR_UNSAFE if the method is not safe. */
+/** No other thread of ours may be running. Fails with ERR_UNSAFE if the method is not safe, or
+ *  would take too long a pause. */
 MUST_CHECK struct error *hold_take(const struct process *process,
                                    const struct hold_request *request, struct hold **ret);
 

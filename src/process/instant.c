@@ -36,30 +36,36 @@ static void add_thread(struct instant *instant, const struct paused_thread *thre
     instant->vectors.count += area.iov_len;
 }
 
-struct error *instant_state(struct pause *pause, struct instant *instant)
+struct error *instant_state(const struct pause *pause, struct instant *instant)
 {
-    TRY(file_read_text(pause->process->dir_fd, "maps", &instant->maps_text.items));
-    instant->maps_text.count = instant->maps_text.capacity = strlen(instant->maps_text.items) + 1;
+    size_t bytes;
+    FILE *out = open_memstream(&instant->maps_text.items, &bytes);
+    VEC_FOREACH (mapping, &pause->maps.list)
+        maps_print(out, mapping);
+    fclose(out);
+    instant->maps_text.count = instant->maps_text.capacity = bytes + 1;
     VEC_FOREACH (thread, &pause->threads)
         add_thread(instant, thread);
-    return maps_parse(xstrdup(instant->maps_text.items), &pause->maps);
+    instant->has_all_threads = !pause->lacks_threads;
+    return pause_check_time(pause);
 }
 
 // A page that cannot be read is left out.
-static struct error *copy_ranges(const struct process *process, const range_list *ranges, int fd,
+static struct error *copy_ranges(const struct pause *pause, const range_list *ranges, int fd,
                                  struct instant *instant)
 {
     AUTO(freep) void *buffer = xreallocarray(NULL, COPY_BYTES, 1);
     uint64_t offset = 0;
     VEC_FOREACH (range, ranges) {
         for (uint64_t addr = range->start; addr < range->end;) {
-            ssize_t got =
-                pread(process->mem_fd, buffer, MIN(range->end - addr, COPY_BYTES), (off_t)addr);
+            TRY(pause_check_time(pause));
+            ssize_t got = pread(pause->process->mem_fd, buffer, MIN(range->end - addr, COPY_BYTES),
+                                (off_t)addr);
             if (got <= 0) {
                 addr = ALIGN_DOWN(addr, PAGE_BYTES) + PAGE_BYTES;
                 continue;
             }
-            if (!file_write_at(fd, offset, buffer, (size_t)got))
+            if (!alloc_has_room((size_t)got) || !file_write_at(fd, offset, buffer, (size_t)got))
                 return error_new(ERR_UNSAFE, "there is no room for a copy of its memory");
             VEC_PUSH(&instant->copies, {addr, addr + (uint64_t)got, offset});
             addr += (uint64_t)got;
@@ -90,7 +96,7 @@ struct error *instant_unforked(const struct pause *pause, const struct maps *det
         else
             range_list_add(&ranges, mapping->start, mapping->end);
     }
-    return copy_ranges(pause->process, &ranges, fd, instant);
+    return copy_ranges(pause, &ranges, fd, instant);
 }
 
 // A thread's control block lies just above its stack.
@@ -118,7 +124,7 @@ struct error *instant_stacks(const struct pause *pause, int fd, struct instant *
         add_stack(pause, frame->sp, 0, &stacks);
 
     range_list_join(&stacks);
-    return copy_ranges(pause->process, &stacks, fd, instant);
+    return copy_ranges(pause, &stacks, fd, instant);
 }
 
 #define SEND(fd, vec)                                                \

@@ -27,8 +27,8 @@ struct instant {
 
 void instant_free(struct instant *instant);
 
-/** Also brings pause->maps up to date. */
-MUST_CHECK struct error *instant_state(struct pause *pause, struct instant *instant);
+/** Takes the mappings and the registers. */
+MUST_CHECK struct error *instant_state(const struct pause *pause, struct instant *instant);
 
 /** Whether a clone would lack the contents of @mapping, which has its details, and they are wanted.
  */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "process/budget.h"
 #include "x86/decode.h"
 
 static void become(char *const *argv, uint64_t file_limit, int errno_fd)
@@ -23,6 +24,7 @@ static void become(char *const *argv, uint64_t file_limit, int errno_fd)
         files.rlim_cur = file_limit;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    budget_lift();
     prctl(PR_SET_PDEATHSIG, SIGCONT);
     if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
         execvp(argv[0], argv);

@@ -3,16 +3,19 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/intmap.h"
+#include "process/tracer.h"
 #include "x86/syscall.h"
 
 // The threads that have stopped wait this long, at worst, for one that cannot.
-#define STOP_DEADLINE_NS (500 * NS_PER_MS)
+#define STOP_PATIENCE_NS (500 * NS_PER_MS)
+#define TURN_PATIENCE_NS (10 * NS_PER_S)
+#define LATER_TURN_PATIENCE_NS (200 * NS_PER_MS) // while we have some of the threads
 #define TRACER_STACK_BYTES MIB
 
 struct job {
@@ -20,15 +23,10 @@ struct job {
     pid_t only_tid;
     pause_work *work;
     void *context;
-    uint64_t started_ns, length_ns;
+    struct pause_limit *limit;
+    uint64_t started_ns, stop_deadline_ns;
     struct error *error;
 };
-
-static bool is_dead(const struct process *process, pid_t tid, struct process_status *status)
-{
-    return error_failed(process_read_status(process, tid, status)) || status->state == 'Z' ||
-           status->state == 'X';
-}
 
 struct error *pause_wait(const struct process *process, pid_t tid, uint64_t deadline_ns,
                          int *ret_status)
@@ -57,7 +55,7 @@ struct error *pause_wait(const struct process *process, pid_t tid, uint64_t dead
         struct process_status status;
         if (sigtimedwait(&child, NULL, &slice) >= 0)
             continue;
-        if (is_dead(process, tid, &status))
+        if (process_thread_is_dead(process, tid, &status))
             break;
         if (clock_now_ns() > deadline_ns)
             return error_new(ERR_UNSTOPPABLE, "thread %d does not stop (its state is %c)", tid,
@@ -73,19 +71,16 @@ struct error *pause_store_registers(const struct paused_thread *thread)
     return NULL;
 }
 
-// Leaves *@seized false for a thread that has just exited.
-static struct error *seize(const struct process *process, pid_t tid, bool *seized)
+uint64_t pause_deadline_ns(uint64_t max_ns)
 {
-    // Without TRACESYSGOOD, a thread left in a system call stop by our death would get SIGTRAP.
-    *seized = ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) == 0;
-    int errnum = errno;
-    struct process_status status;
-    if (*seized || is_dead(process, tid, &status))
-        return NULL;
-    if (status.tracer_pid)
-        return error_new(ERR_UNSTOPPABLE, "it already has a tracer, PID %d", status.tracer_pid);
-    return error_wrap(error_os(errnum, "ptrace"),
-                      "cannot stop it (see /proc/sys/kernel/yama/ptrace_scope)");
+    return clock_now_ns() + max_ns / 10 * 9;
+}
+
+struct error *pause_check_time(const struct pause *pause)
+{
+    return clock_now_ns() > pause->deadline_ns
+               ? error_new(ERR_UNSTOPPABLE, "the pause would last longer than --max-pause allows")
+               : NULL;
 }
 
 static struct error *seize_new_threads(const struct job *job, struct intmap *seen, tid_list *fresh,
@@ -105,7 +100,10 @@ static struct error *seize_new_threads(const struct job *job, struct intmap *see
         if (!added)
             continue;
         *ret_found = true;
-        TRY(seize(process, *tid, &seized));
+        uint64_t patience_ns = seen->count == 1 ? TURN_PATIENCE_NS : LATER_TURN_PATIENCE_NS;
+        TRY(tracer_seize(process, *tid,
+                         job->started_ns ? job->stop_deadline_ns : clock_now_ns() + patience_ns,
+                         &seized));
         if (seized)
             VEC_PUSH(fresh, *tid);
     }
@@ -158,21 +156,20 @@ static struct error *stop_all(struct job *job)
     for (bool found = true; found;) {
         AUTO(vec_freep) tid_list fresh = {0};
         TRY(seize_new_threads(job, &seen, &fresh, &found));
-        if (!job->started_ns)
+        if (!job->started_ns) {
             job->started_ns = clock_now_ns();
-        else if (found && clock_now_ns() > job->started_ns + STOP_DEADLINE_NS)
+            job->stop_deadline_ns = job->started_ns + MIN(STOP_PATIENCE_NS, job->limit->max_ns / 2);
+            pause->deadline_ns = pause_deadline_ns(job->limit->max_ns);
+        } else if (found && clock_now_ns() > job->stop_deadline_ns) {
             return error_new(ERR_UNSTOPPABLE, "it makes threads faster than they can be stopped");
-        TRY(stop_threads(pause, &fresh, job->started_ns + STOP_DEADLINE_NS));
+        }
+        TRY(stop_threads(pause, &fresh, job->stop_deadline_ns));
     }
 
     if (!pause->threads.count || process_memory_gone(pause->process))
         return error_new(ERR_GONE, "process %d has exited or started another program",
                          pause->process->pid);
-    VEC_FOREACH (thread, &pause->threads) {
-        if (!maps_find(&pause->maps, thread->regs.rsp))
-            return maps_read(pause->process, &pause->maps);
-    }
-    return NULL;
+    return maps_read(pause->process, &pause->maps);
 }
 
 // A thread that never stopped cannot be detached. The kernel lets it go when the tracer ends.
@@ -190,9 +187,15 @@ static int trace(void *argument)
     VEC_FOREACH (thread, &job->pause.threads)
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     if (job->started_ns)
-        job->length_ns = clock_now_ns() - job->started_ns;
+        job->limit->longest_ns = MAX(job->limit->longest_ns, clock_now_ns() - job->started_ns);
     sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     return 0;
+}
+
+static int trace_by_name(void *job)
+{
+    prctl(PR_SET_NAME, TRACER_NAME);
+    return trace(job);
 }
 
 // The tracer is a process of its own that borrows our memory and descriptors, as in posix_spawn().
@@ -204,7 +207,7 @@ static struct error *run_tracer(struct job *job)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &saved);
     pid_t tracer =
-        clone(trace, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, job);
+        clone(trace_by_name, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, job);
     int errnum = errno, status = 0;
     if (tracer > 0)
         waitpid(tracer, &status, __WALL);
@@ -217,31 +220,29 @@ static struct error *run_tracer(struct job *job)
     return job->error;
 }
 
-static struct error *run(struct job *job, bool here, uint64_t *longest_ns)
+static void job_free(struct job *job)
 {
-    struct error *err = maps_read(job->pause.process, &job->pause.maps);
-    if (!err && here)
-        trace(job);
-    if (!err)
-        err = here ? job->error : run_tracer(job);
-
-    *longest_ns = MAX(*longest_ns, job->length_ns);
     maps_free(&job->pause.maps);
     free(job->pause.threads.items);
-    return err;
 }
 
 struct error *pause_run(const struct process *process, pause_work *work, void *context,
-                        uint64_t *longest_ns)
+                        struct pause_limit *limit)
 {
-    struct job job = {.pause.process = process, .work = work, .context = context};
-    return run(&job, false, longest_ns);
+    AUTO(job_free)
+    struct job job = {.pause.process = process, .work = work, .context = context, .limit = limit};
+    return run_tracer(&job);
 }
 
 struct error *pause_run_here(const struct process *process, pid_t only_tid, pause_work *work,
-                             void *context, uint64_t *longest_ns)
+                             void *context, struct pause_limit *limit)
 {
-    struct job job = {
-        .pause.process = process, .only_tid = only_tid, .work = work, .context = context};
-    return run(&job, true, longest_ns);
+    AUTO(job_free)
+    struct job job = {.pause = {.process = process, .lacks_threads = only_tid != 0},
+                      .only_tid = only_tid,
+                      .work = work,
+                      .context = context,
+                      .limit = limit};
+    trace(&job);
+    return job.error;
 }

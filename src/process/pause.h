@@ -5,7 +5,16 @@
 
 #include <sys/user.h>
 
+#include "base/clock.h"
 #include "process/maps.h"
+
+#define PAUSE_DEFAULT_MAX_NS NS_PER_S
+#define PAUSE_UNLIMITED_NS (1ULL << 62)
+
+struct pause_limit {
+    uint64_t max_ns;     // that one pause may last
+    uint64_t longest_ns; // that one has lasted
+};
 
 struct paused_thread {
     pid_t tid;
@@ -15,24 +24,31 @@ struct paused_thread {
 struct pause {
     const struct process *process;
     VEC(struct paused_thread) threads;
-    struct maps maps;   // covers every thread's stack pointer, but may predate the pause
-    bool lacks_threads; // that have only just been killed
+    struct maps maps;     // as they were when it began
+    bool lacks_threads;   // that run on, or have only just been killed
+    uint64_t deadline_ns; // when the work must end, for the pause to keep its limit
 };
 
 typedef struct error *pause_work(struct pause *pause, void *context);
 
 /** Runs @work while the threads are stopped, and lets them go whatever happens. @work runs in a
- *  child that shares our memory, so no other thread of ours may be running.
- *  *@longest_ns is raised to the length of the pause.
- *  Fails with ERR_UNSTOPPABLE if the process has another tracer or a thread does not stop in time.
- */
+ *  child that shares our memory, so no other thread of ours may be running. If another heapsnap
+ *  traces the process, this waits for its turn first.
+ *  Fails with ERR_UNSTOPPABLE if the process has another tracer or a thread does not stop in time,
+ *  and with ERR_BUSY if the turn does not come. */
 MUST_CHECK struct error *pause_run(const struct process *process, pause_work *work, void *context,
-                                   uint64_t *longest_ns);
+                                   struct pause_limit *limit);
 
 /** The same for a process of ours that has nothing else to do, has every signal blocked and exits
  *  soon after a failure. Unless @only_tid is 0, the other threads run on. */
 MUST_CHECK struct error *pause_run_here(const struct process *process, pid_t only_tid,
-                                        pause_work *work, void *context, uint64_t *longest_ns);
+                                        pause_work *work, void *context, struct pause_limit *limit);
+
+/** The deadline of a pause that starts now. It leaves time to let the threads go. */
+uint64_t pause_deadline_ns(uint64_t max_ns);
+
+/** Fails with ERR_UNSTOPPABLE past the deadline. */
+MUST_CHECK struct error *pause_check_time(const struct pause *pause);
 
 /** Gives @thread the registers in thread->regs. */
 MUST_CHECK struct error *pause_store_registers(const struct paused_thread *thread);

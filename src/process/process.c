@@ -52,6 +52,8 @@ static uint64_t status_last_number(const char *text, const char *name)
 struct process_status process_parse_status(const char *text)
 {
     const char *features = status_field(text, "x86_Thread_features");
+    char *users;
+    uid_t real_user = (uid_t)strtoul(status_field(text, "Uid"), &users, 10);
     return (struct process_status){
         .state = *status_field(text, "State"),
         .group_id = (pid_t)status_number(text, "Tgid"),
@@ -64,6 +66,11 @@ struct process_status process_parse_status(const char *text)
         .rss_bytes = status_number(text, "VmRSS") * KIB,
         .locked_bytes = status_number(text, "VmLck") * KIB,
         .anonymous_bytes = status_number(text, "RssAnon") * KIB,
+        .shared_bytes = status_number(text, "RssShmem") * KIB,
+        .swap_bytes = status_number(text, "VmSwap") * KIB,
+        .virtual_bytes = status_number(text, "VmSize") * KIB,
+        .real_user = real_user,
+        .effective_user = (uid_t)strtoul(users, NULL, 10),
         .page_table_bytes = status_number(text, "VmPTE") * KIB,
         .data_bytes = status_number(text, "VmData") * KIB,
     };
@@ -72,9 +79,9 @@ struct process_status process_parse_status(const char *text)
 // Empty if it cannot be read.
 static char *read_thread_file(const struct process *process, pid_t tid, const char *name)
 {
-    char path[64], *text = NULL;
+    char path[64];
     snprintf(path, sizeof(path), "task/%d/%s", tid, name);
-    return error_failed(file_read_text(process->dir_fd, path, &text)) ? xstrdup("") : text;
+    return file_text_or_empty(process->dir_fd, path);
 }
 
 struct error *process_read_status(const struct process *process, pid_t tid,
@@ -83,6 +90,12 @@ struct error *process_read_status(const struct process *process, pid_t tid,
     AUTO(freep) char *text = read_thread_file(process, tid, "status");
     *ret = process_parse_status(text);
     return *text ? NULL : error_new(ERR_GONE, "process %d has exited", tid);
+}
+
+bool process_thread_is_dead(const struct process *process, pid_t tid, struct process_status *ret)
+{
+    return error_failed(process_read_status(process, tid, ret)) || ret->state == 'Z' ||
+           ret->state == 'X';
 }
 
 struct error *process_look_through(const struct process *process, pid_t tid)
@@ -110,16 +123,26 @@ struct error *process_list_threads(const struct process *process, tid_list *tids
     return NULL;
 }
 
+bool process_is_own_tracer(pid_t pid)
+{
+    AUTO(freep) char *path = xasprintf("/proc/%d/comm", pid);
+    AUTO(freep) char *name = NULL;
+    return !error_failed(file_read_text(AT_FDCWD, path, &name)) &&
+           (strcmp(name, TRACER_NAME "\n") == 0 || strcmp(name, GUARD_NAME "\n") == 0);
+}
+
 struct error *process_read_status_of_all(const struct process *process, struct process_status *ret)
 {
     AUTO(vec_freep) tid_list tids = {0};
     TRY(process_read_status(process, process->pid, ret));
     TRY(process_list_threads(process, &tids));
+    ret->tracer_pid = 0;
     VEC_FOREACH (tid, &tids) {
         struct process_status thread;
         if (error_failed(process_read_status(process, *tid, &thread)))
             continue;
-        ret->tracer_pid = MAX(ret->tracer_pid, thread.tracer_pid);
+        if (thread.tracer_pid && !process_is_own_tracer(thread.tracer_pid))
+            ret->tracer_pid = thread.tracer_pid;
         ret->seccomp_mode = MAX(ret->seccomp_mode, thread.seccomp_mode);
         ret->shadow_stack |= thread.shadow_stack;
     }

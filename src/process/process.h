@@ -8,6 +8,10 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+// The names under which heapsnap traces.
+#define TRACER_NAME "heapsnap-tracer"
+#define GUARD_NAME "heapsnap-guard"
+
 struct process {
     pid_t pid;
     pid_t live_tid;      // the PID, unless the main thread had exited
@@ -35,7 +39,9 @@ struct process_status {
     bool shadow_stack;
     uint64_t rss_bytes;
     uint64_t locked_bytes;
-    uint64_t anonymous_bytes, page_table_bytes, data_bytes;
+    uint64_t anonymous_bytes, shared_bytes, swap_bytes, page_table_bytes;
+    uint64_t virtual_bytes, data_bytes;
+    uid_t real_user, effective_user;
 };
 
 /** Fails, with the remedy, for a PID that is absent, forbidden, a thread, a kernel thread or a
@@ -55,7 +61,14 @@ MUST_CHECK struct error *process_list_threads(const struct process *process, tid
 MUST_CHECK struct error *process_read_status(const struct process *process, pid_t tid,
                                              struct process_status *ret);
 
-/** The main thread's status, with the tracer, seccomp mode and shadow stack of any thread. */
+/** Whether thread @tid is gone or a zombie. If not, *@ret is its status. */
+bool process_thread_is_dead(const struct process *process, pid_t tid, struct process_status *ret);
+
+/** Whether @pid is one of the processes through which a heapsnap traces. */
+bool process_is_own_tracer(pid_t pid);
+
+/** The main thread's status, with the seccomp mode and the shadow stack of any thread, and with any
+ *  tracer that is not a heapsnap. */
 MUST_CHECK struct error *process_read_status_of_all(const struct process *process,
                                                     struct process_status *ret);
 

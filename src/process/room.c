@@ -1,97 +1,49 @@
 #include "process/room.h"
 
 #include <fcntl.h>
-#include <stdio.h>
+#include <glob.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "process/maps.h"
 
-#define UNLIMITED UINT64_MAX
-
-// The caller frees the text, which is empty if it cannot be read.
-static char *read_text(int dir_fd, const char *path)
+static uint64_t number_in(const char *text, uint64_t otherwise)
 {
-    char *text = NULL;
-    return error_failed(file_read_text(dir_fd, path, &text)) ? xstrdup("") : text;
-}
-
-static uint64_t read_number(int dir_fd, const char *path, uint64_t otherwise)
-{
-    AUTO(freep) char *text = read_text(dir_fd, path);
     char *end;
     uint64_t number = strtoull(text, &end, 10);
     return end == text ? otherwise : number;
 }
 
+static uint64_t read_number(int dir_fd, const char *path, uint64_t otherwise)
+{
+    AUTO(freep) char *text = file_text_or_empty(dir_fd, path);
+    return number_in(text, otherwise);
+}
+
 // The number on the line that starts with @key.
-static uint64_t field(const char *text, const char *key)
+static uint64_t field(const char *text, const char *key, uint64_t otherwise)
 {
     for (const char *line = text; line; line = strchr(line, '\n')) {
         line += *line == '\n';
         if (text_starts_with(line, key))
-            return strtoull(line + strlen(key), NULL, 10);
+            return number_in(line + strlen(key), otherwise);
     }
-    return 0;
+    return otherwise;
 }
 
-static bool lists_memory(const char *list)
+static uint64_t left_of(uint64_t limit, uint64_t used)
 {
-    AUTO(freep) char *padded = xasprintf(",%s,", list);
-    return strstr(padded, ",memory,") != NULL;
-}
-
-// Adds the cgroup at @path below @mount_point, and each above it.
-static void add_chain(struct room *room, const char *mount_point, const char *path, bool version_1)
-{
-    AUTO(freep) char *full = xasprintf("%s%s", mount_point, strcmp(path, "/") ? path : "");
-    while (strlen(full) >= strlen(mount_point) && !strstr(full, "/..")) {
-        int dir_fd = open(full, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (dir_fd >= 0) {
-            VEC_PUSH(&room->cgroups, {dir_fd, version_1});
-            room->dies_together |= read_number(dir_fd, "memory.oom.group", 0) == 1;
-        }
-        char *slash = strrchr(full, '/');
-        if (!slash)
-            break;
-        *slash = '\0';
-    }
-}
-
-// A line of mountinfo is "ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS".
-static void add_hierarchy(struct room *room, const char *path, bool version_1)
-{
-    AUTO(freep) char *mounts = read_text(room->proc_fd, "self/mountinfo");
-    for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
-        const char *type = strstr(line, " - ");
-        if (!type || !text_starts_with(type, version_1 ? " - cgroup " : " - cgroup2 ") ||
-            (version_1 && !lists_memory(strrchr(type, ' ') + 1)))
-            continue;
-        char *words[5];
-        for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-            words[i] = strsep(&line, " ");
-        const char *root = words[4] && strcmp(words[3], "/") != 0 ? words[3] : "";
-        if (words[4] && text_starts_with(path, root)) {
-            add_chain(room, words[4], path + strlen(root), version_1);
-            return;
-        }
-    }
+    return limit - MIN(limit, used);
 }
 
 void room_open_at(const char *proc_path, pid_t pid, struct room *ret)
 {
     *ret = (struct room){.proc_fd = open(proc_path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
-    AUTO(freep) char *name = xasprintf("%d/cgroup", pid);
-    AUTO(freep) char *text = read_text(ret->proc_fd, name);
-
-    // A line is "ID:CONTROLLERS:PATH", and version 2 names no controllers.
-    for (char *rest = text, *path; (path = strsep(&rest, "\n"));) {
-        strsep(&path, ":");
-        const char *controllers = strsep(&path, ":");
-        if (path && (!*controllers || lists_memory(controllers)))
-            add_hierarchy(ret, path, *controllers);
-    }
+    cgroups_open(proc_path, pid, "memory", &ret->cgroups);
+    VEC_FOREACH (fd, &ret->cgroups.dir_fds)
+        ret->dies_together |= read_number(*fd, "memory.oom.group", 0) == 1;
 }
 
 void room_open(pid_t pid, struct room *ret)
@@ -101,52 +53,134 @@ void room_open(pid_t pid, struct room *ret)
 
 void room_close(struct room *room)
 {
-    VEC_FOREACH (cgroup, &room->cgroups)
-        closep(&cgroup->dir_fd);
-    free(room->cgroups.items);
+    cgroups_close(&room->cgroups);
     closep(&room->proc_fd);
 }
 
 // Past memory.high a process is throttled, which is harm enough.
-static uint64_t cgroup_free_bytes(struct room_cgroup cgroup, uint64_t at_most)
+static uint64_t free_bytes_2(int fd, uint64_t at_most)
 {
-    int fd = cgroup.dir_fd;
-    bool old = cgroup.version_1;
-    uint64_t limit = read_number(fd, old ? "memory.limit_in_bytes" : "memory.max", UNLIMITED);
-    uint64_t high = old ? UNLIMITED : read_number(fd, "memory.high", UNLIMITED);
-    limit = MIN(limit, high);
-    uint64_t used = read_number(fd, old ? "memory.usage_in_bytes" : "memory.current", 0);
-    if (limit > used && limit - used >= at_most)
+    uint64_t max = read_number(fd, "memory.max", ROOM_UNLIMITED);
+    uint64_t high = read_number(fd, "memory.high", ROOM_UNLIMITED), limit = MIN(max, high);
+    uint64_t used = read_number(fd, "memory.current", 0);
+    if (left_of(limit, used) >= at_most)
         return at_most;
 
-    AUTO(freep) char *stat = read_text(fd, "memory.stat");
-    uint64_t cache = field(stat, old ? "total_inactive_file " : "inactive_file ") +
-                     field(stat, old ? "total_active_file " : "active_file ");
-    used -= MIN(used, cache);
-    return MIN(limit - MIN(limit, used), at_most);
+    AUTO(freep) char *stat = file_text_or_empty(fd, "memory.stat");
+    uint64_t clean = left_of(field(stat, "inactive_file ", 0) + field(stat, "active_file ", 0),
+                             field(stat, "file_dirty ", 0) + field(stat, "file_writeback ", 0));
+    return MIN(left_of(limit, left_of(used, clean)), at_most);
+}
+
+// The last cgroup that can be seen also knows the limits of those above it.
+static uint64_t free_bytes_1(int fd, bool is_last, uint64_t at_most)
+{
+    uint64_t limit = read_number(fd, "memory.limit_in_bytes", ROOM_UNLIMITED);
+    uint64_t used = read_number(fd, "memory.usage_in_bytes", 0);
+    uint64_t swap_limit = read_number(fd, "memory.memsw.limit_in_bytes", ROOM_UNLIMITED);
+    uint64_t swap_used = read_number(fd, "memory.memsw.usage_in_bytes", 0);
+    if (!is_last && MIN(left_of(limit, used), left_of(swap_limit, swap_used)) >= at_most)
+        return at_most;
+
+    AUTO(freep) char *stat = file_text_or_empty(fd, "memory.stat");
+    uint64_t clean =
+        left_of(field(stat, "total_inactive_file ", 0) + field(stat, "total_active_file ", 0),
+                field(stat, "total_dirty ", 0) + field(stat, "total_writeback ", 0));
+    limit = field(stat, "hierarchical_memory_limit ", limit);
+    at_most = MIN(left_of(swap_limit, left_of(swap_used, clean)), at_most);
+    return MIN(left_of(limit, left_of(used, clean)), at_most);
 }
 
 uint64_t room_free_bytes(const struct room *room)
 {
-    AUTO(freep) char *meminfo = read_text(room->proc_fd, "meminfo");
-    uint64_t bytes = *meminfo ? field(meminfo, "MemAvailable:") * KIB : UNLIMITED;
-    VEC_FOREACH (cgroup, &room->cgroups)
-        bytes = cgroup_free_bytes(*cgroup, bytes);
+    AUTO(freep) char *meminfo = file_text_or_empty(room->proc_fd, "meminfo");
+    uint64_t bytes = field(meminfo, "MemAvailable:", ROOM_UNLIMITED / KIB) * KIB;
+    const struct cgroups *cgroups = &room->cgroups;
+    for (size_t i = 0; i < cgroups->dir_fds.count; i++) {
+        int fd = cgroups->dir_fds.items[i];
+        bytes = cgroups->version_1 ? free_bytes_1(fd, i + 1 == cgroups->dir_fds.count, bytes)
+                                   : free_bytes_2(fd, bytes);
+    }
     return bytes;
+}
+
+static uint64_t uncommitted_bytes(int proc_fd)
+{
+    if (read_number(proc_fd, "sys/vm/overcommit_memory", 0) != 2)
+        return ROOM_UNLIMITED;
+    AUTO(freep) char *meminfo = file_text_or_empty(proc_fd, "meminfo");
+    return left_of(field(meminfo, "CommitLimit:", 0), field(meminfo, "Committed_AS:", 0)) * KIB;
 }
 
 uint64_t room_uncommitted_bytes(const struct room *room)
 {
-    if (read_number(room->proc_fd, "sys/vm/overcommit_memory", 0) != 2)
-        return UNLIMITED;
-    AUTO(freep) char *meminfo = read_text(room->proc_fd, "meminfo");
-    uint64_t limit = field(meminfo, "CommitLimit:"), used = field(meminfo, "Committed_AS:");
-    return (limit - MIN(limit, used)) * KIB;
+    return uncommitted_bytes(room->proc_fd);
 }
 
-uint64_t room_own_bytes(void)
+static void note_limit(struct room_space *space, const char *reason, uint64_t left_bytes)
 {
-    AUTO(room_close) struct room room;
-    room_open(getpid(), &room);
-    return room_free_bytes(&room);
+    if (left_bytes < space->bytes) {
+        space->bytes = left_bytes;
+        space->reason = reason;
+    }
+}
+
+// prlimit() would take CAP_SYS_RESOURCE, where this file is open to all.
+struct error *room_find_space(const struct process *process, struct room_space *ret)
+{
+    AUTO(closep) int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO(maps_free) struct maps maps = {0};
+    AUTO(freep) char *limits = NULL;
+    struct process_status status;
+    TRY(maps_read(process, &maps));
+    TRY(process_read_status(process, process->live_tid, &status));
+    TRY(file_read_text(process->dir_fd, "limits", &limits));
+
+    *ret = (struct room_space){
+        .bytes = ROOM_UNLIMITED,
+        .mappings = left_of(read_number(proc_fd, "sys/vm/max_map_count", 0), maps.list.count)};
+    note_limit(ret, "RLIMIT_AS",
+               left_of(field(limits, "Max address space", ROOM_UNLIMITED), status.virtual_bytes));
+    note_limit(ret, "RLIMIT_DATA",
+               left_of(field(limits, "Max data size", ROOM_UNLIMITED), status.data_bytes));
+    note_limit(ret, "vm.overcommit_memory=2", uncommitted_bytes(proc_fd));
+    return NULL;
+}
+
+static uint64_t count_tasks_of(uid_t user)
+{
+    uint64_t count = 0;
+    AUTO(globfree) glob_t files = {0};
+    glob("/proc/[0-9]*/status", GLOB_NOSORT, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        AUTO(freep) char *text = file_text_or_empty(AT_FDCWD, files.gl_pathv[i]);
+        struct process_status status = process_parse_status(text);
+        count += status.real_user == user ? (uint64_t)status.thread_count : 0;
+    }
+    return count;
+}
+
+// RLIMIT_NPROC counts all the tasks of a user, and does not bind root.
+static bool user_has_tasks(const struct process *process, uint64_t count)
+{
+    AUTO(freep) char *limits = file_text_or_empty(process->dir_fd, "limits");
+    AUTO(freep) char *load = file_text_or_empty(AT_FDCWD, "/proc/loadavg");
+    uint64_t limit = field(limits, "Max processes", ROOM_UNLIMITED);
+    uint64_t on_machine = number_in((strchr(load, '/') ?: "/") + 1, ROOM_UNLIMITED);
+    struct process_status status;
+    return left_of(limit, on_machine) >= count ||
+           (!error_failed(process_read_status(process, process->live_tid, &status)) &&
+            (!status.real_user || left_of(limit, count_tasks_of(status.real_user)) >= count));
+}
+
+bool room_has_tasks(const struct process *process, uint64_t count)
+{
+    AUTO(cgroups_close) struct cgroups cgroups;
+    cgroups_open("/proc", process->live_tid, "pids", &cgroups);
+    VEC_FOREACH (fd, &cgroups.dir_fds) {
+        if (left_of(read_number(*fd, "pids.max", ROOM_UNLIMITED),
+                    read_number(*fd, "pids.current", 0)) < count)
+            return false;
+    }
+    return user_has_tasks(process, count);
 }

@@ -1,21 +1,18 @@
-// How much more memory a process can take before the machine, or one of its cgroups, runs out.
+// How much more a process can take before it meets a limit: the machine's, a cgroup's or its own.
 #pragma once
 
-#include "base/vec.h"
+#include "process/cgroup.h"
 #include "process/process.h"
 
-struct room_cgroup {
-    int dir_fd;
-    bool version_1;
-};
+#define ROOM_UNLIMITED UINT64_MAX
 
 struct room {
     int proc_fd;
-    VEC(struct room_cgroup) cgroups; // its own, and those above it
-    bool dies_together;              // the OOM killer takes the whole of one of them
+    struct cgroups cgroups;
+    bool dies_together; // the OOM killer takes the whole of one of them
 };
 
-/** @pid may be our own. Cgroups that are not mounted here are left out. */
+/** @pid may be our own. */
 void room_open(pid_t pid, struct room *ret);
 
 /** The same, given a folder that stands for /proc. */
@@ -23,11 +20,21 @@ void room_open_at(const char *proc_path, pid_t pid, struct room *ret);
 
 void room_close(struct room *room);
 
-/** What is free now, or holds only cache that the kernel can drop. */
+/** What is free now, or holds only clean cache that the kernel can drop. A cgroup that is hidden
+ *  is left out. */
 uint64_t room_free_bytes(const struct room *room);
 
-/** What may still be reserved under strict overcommit, or UINT64_MAX without it. */
+/** What may still be reserved under strict overcommit, or ROOM_UNLIMITED without it. */
 uint64_t room_uncommitted_bytes(const struct room *room);
 
-/** room_free_bytes() of heapsnap itself. */
-uint64_t room_own_bytes(void);
+/** What the limits on a process's address space leave. */
+struct room_space {
+    uint64_t bytes;     // of private, writable memory
+    const char *reason; // the limit that leaves the least
+    uint64_t mappings;
+};
+
+MUST_CHECK struct error *room_find_space(const struct process *process, struct room_space *ret);
+
+/** Whether its limits on processes and threads leave it @count more. */
+bool room_has_tasks(const struct process *process, uint64_t count);

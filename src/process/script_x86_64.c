@@ -2,131 +2,169 @@
 
 #include <assert.h>
 #include <linux/audit.h>
+#include <signal.h>
 #include <string.h>
 
 #include "x86/syscall.h"
 
-// No instruction here changes the flags or a vector register.
-const uint8_t inject_stub[INJECT_STUB_BYTES] = {
-    0x0f, 0x05,       //    syscall
-    0x59,             // 1: pop %rcx           where to store the result, until a zero
-    0xe3, 0x05,       //    jrcxz 2f
-    0x48, 0x89, 0x01, //    mov %rax, (%rcx)
-    0xeb, 0xf8,       //    jmp 1b
-    0x58, 0x5f,       // 2: pop %rax; pop %rdi
-    0x5e, 0x5a,       //    pop %rsi; pop %rdx
-    0x41, 0x5a,       //    pop %r10
-    0x41, 0x58,       //    pop %r8
-    0x41, 0x59,       //    pop %r9
-    0x59, 0x41, 0x5b, //    pop %rcx; pop %r11
-    0xc2, 0x80, 0x00, //    ret $128           to the stub again, or back to the program
+// As instructions number them.
+enum reg {
+    RAX = 0,
+    RCX = 1,
+    RDX = 2,
+    RSI = 6,
+    RDI = 7,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    REG_COUNT,
 };
 
-// What the stub pops for one call. Before it on the stack comes the list of addresses, ended by a
-// zero, that receive the result of the call before.
-struct step {
-    uint64_t rax, args[6], rcx, r11, rip;
-    char data[RED_ZONE_BYTES]; // skipped, and so in the red zone while the call is made
+static const enum reg arg_regs[] = {RDI, RSI, RDX, R10, R8, R9};
+
+/** Code grows from the start of the script, and data from its end. */
+struct writer {
+    struct script *script;
+    uint64_t addr;
+    size_t code_end, data_start;
+    bool is_full;
+    uint64_t values[REG_COUNT];
+    unsigned known; // a bit for each register that is sure to hold its value
+    enum reg result_regs[SCRIPT_MAX_CALLS];
 };
 
-_Static_assert(sizeof(struct step) == SCRIPT_STEP_WORDS * 8, "struct script has room for these");
-
-static size_t count_results(const struct inject_call *calls, size_t count)
+static void emit(struct writer *writer, const void *bytes, size_t count)
 {
-    size_t results = 0;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t arg = 0; arg < 6; arg++)
-            results += calls[i].args[arg].kind == INJECT_RESULT;
+    writer->is_full |= count > writer->data_start - writer->code_end;
+    if (writer->is_full)
+        return;
+    memcpy(writer->script->bytes + writer->code_end, bytes, count);
+    writer->code_end += count;
+}
+
+#define EMIT(writer, ...) \
+    emit(writer, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+static uint64_t store(struct writer *writer, const void *data, size_t bytes)
+{
+    size_t room = ALIGN_UP(bytes, 8);
+    writer->is_full |= room > writer->data_start - writer->code_end;
+    if (!writer->is_full)
+        memcpy(writer->script->bytes + (writer->data_start -= room), data, bytes);
+    return writer->addr + writer->data_start;
+}
+
+static void load(struct writer *writer, enum reg reg, uint64_t value)
+{
+    if (writer->known >> reg & 1 && writer->values[reg] == value)
+        return;
+    bool is_wide = value > UINT32_MAX;
+    if (is_wide || reg >= R8)
+        EMIT(writer, 0x40 | is_wide << 3 | reg >> 3);
+    EMIT(writer, 0xb8 | (reg & 7)); // mov $value, %reg
+    emit(writer, &value, is_wide ? 8 : 4);
+    writer->values[reg] = value;
+    writer->known |= 1U << reg;
+}
+
+static void copy(struct writer *writer, enum reg to, enum reg from)
+{
+    EMIT(writer, 0x48 | from >> 3 << 2 | to >> 3, 0x89, 0xc0 | (from & 7) << 3 | (to & 7));
+    writer->known &= ~(1U << to);
+}
+
+static void add_call(struct writer *writer, const struct inject_call *call)
+{
+    struct script *script = writer->script;
+    assert(script->call_count < SCRIPT_MAX_CALLS);
+    struct script_call *seen = &script->calls[script->call_count++];
+    *seen =
+        (struct script_call){call->name, {.nr = (int)call->number, .arch = AUDIT_ARCH_X86_64}, 0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(arg_regs); i++) {
+        const struct inject_arg *arg = &call->args[i];
+        if (arg->kind == INJECT_RESULT) {
+            copy(writer, arg_regs[i], writer->result_regs[arg->value]);
+            seen->unknown_args |= 1U << i;
+            continue;
+        }
+        seen->data.args[i] =
+            arg->kind == INJECT_DATA ? store(writer, arg->data, arg->value) : arg->value;
+        load(writer, arg_regs[i], seen->data.args[i]);
     }
-    return results;
+    load(writer, RAX, (uint64_t)call->number);
+    EMIT(writer, 0x0f, 0x05); // syscall
+    writer->known &= ~(1U << RAX | 1U << RCX | 1U << R11);
+    seen->data.instruction_pointer = writer->addr + writer->code_end;
 }
 
-static void append(struct script *script, const void *data, size_t bytes)
+static bool is_result_used(const struct inject_call *calls, size_t count, size_t index)
 {
-    memcpy(script->words + script->word_count, data, bytes);
-    script->word_count += bytes / 8;
-}
-
-// Where the step of call @index lies: behind the earlier steps and their lists of addresses.
-static uint64_t step_addr(const struct script *script, const struct inject_call *calls,
-                          size_t count, size_t index)
-{
-    uint64_t addr = script->addr + index * (sizeof(struct step) + 8);
-    for (size_t i = 0; i < count; i++) {
-        for (const struct inject_arg *arg = calls[i].args; arg < calls[i].args + 6; arg++)
-            addr += arg->kind == INJECT_RESULT && arg->value < index ? 8 : 0;
-    }
-    return addr;
-}
-
-static void append_call(struct script *script, uint64_t stub_addr, const struct inject_call *calls,
-                        size_t count, size_t index)
-{
-    struct step step = {.rax = (uint64_t)calls[index].number, .rip = stub_addr};
-    for (size_t i = 0; i < 6; i++) {
-        const struct inject_arg *arg = &calls[index].args[i];
-        step.args[i] = arg->value;
-        if (arg->kind == INJECT_RESULT)
-            script->unknown_args[index] |= 1U << i;
-        if (arg->kind == INJECT_DATA) {
-            assert(arg->value <= sizeof(step.data));
-            memcpy(step.data, arg->data, arg->value);
-            step.args[i] = script->addr + script->word_count * 8 + offsetof(struct step, data);
+    for (const struct inject_call *call = calls; call < calls + count; call++) {
+        for (size_t i = 0; i < ARRAY_SIZE(call->args); i++) {
+            if (call->args[i].kind == INJECT_RESULT && call->args[i].value == index)
+                return true;
         }
     }
-    append(script, &step, sizeof(step));
+    return false;
+}
 
-    struct seccomp_data *call = &script->calls[index];
-    script->names[index] = calls[index].name;
-    script->call_count = index + 1;
-    call->nr = (int)step.rax;
-    call->arch = AUDIT_ARCH_X86_64;
-    call->instruction_pointer = stub_addr + SYSCALL_INSN_BYTES;
-    memcpy(call->args, step.args, sizeof(step.args));
-
-    for (size_t later = index + 1; later < count; later++) {
-        for (size_t i = 0; i < 6; i++) {
-            const struct inject_arg *arg = &calls[later].args[i];
-            if (arg->kind == INJECT_RESULT && arg->value == index)
-                script->words[script->word_count++] =
-                    step_addr(script, calls, count, later) + offsetof(struct step, args) + i * 8;
+static void add_calls(struct writer *writer, const struct inject_call *calls, size_t count)
+{
+    enum reg next = R12;
+    for (size_t i = 0; i < count; i++) {
+        add_call(writer, &calls[i]);
+        if (is_result_used(calls, count, i)) {
+            assert(next < REG_COUNT);
+            copy(writer, writer->result_regs[i] = next++, RAX);
         }
     }
-    script->words[script->word_count++] = 0;
 }
 
-void script_build_final(struct script *script, uint64_t stub_addr, const struct inject_call *calls,
-                        size_t count, uint64_t end_addr)
+// The clone returns 0 in the child.
+static void add_child(struct writer *writer, const struct inject_call *calls, size_t count)
 {
-    script->addr = end_addr - count * (sizeof(struct step) + 8) - 8;
-    script->words[script->word_count++] = 0;
-    for (size_t i = 0; i < count; i++)
-        append_call(script, stub_addr, calls, count, i);
+    copy(writer, RCX, RAX);
+    EMIT(writer, 0xe3, 0x05, 0xe9, 0, 0, 0, 0); // jrcxz 1f; jmp 2f; 1:
+    size_t child_start = writer->code_end;
+    add_calls(writer, calls, count);
+    EMIT(writer, 0x0f, 0x0b); // ud2; 2:
+    uint32_t distance = (uint32_t)(writer->code_end - child_start);
+    memcpy(writer->script->bytes + child_start - sizeof(distance), &distance, sizeof(distance));
 }
 
-void script_build(struct script *script, uint64_t stub_addr, const struct inject_call *calls,
-                  size_t count, const struct user_regs_struct *regs)
+static void add_ending(struct writer *writer, const struct script_request *request)
 {
-    // The last step skips the thread's own red zone, and so ends at its stack pointer.
-    script->addr =
-        regs->rsp - (count + 1) * sizeof(struct step) - (count + count_results(calls, count)) * 8;
-    for (size_t i = 0; i < count; i++)
-        append_call(script, stub_addr, calls, count, i);
+    writer->known = 0;
+    add_call(writer, &INJECT_CALL(rt_sigprocmask, INJECT_NUMBER(SIG_SETMASK),
+                                  INJECT_COPY_OF(request->signal_mask), INJECT_NUMBER(0),
+                                  INJECT_NUMBER(sizeof(request->signal_mask))));
 
-    struct user_regs_struct r = x86_syscall_rewound(*regs);
-    struct step resume = {r.rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}, r.rcx, r.r11, r.rip, ""};
-    append(script, &resume, offsetof(struct step, data));
+    struct user_regs_struct r = x86_syscall_rewound(*request->regs);
+    const uint64_t values[REG_COUNT] = {r.rax, r.rcx, r.rdx, [RSI] = r.rsi, r.rdi, r.r8,
+                                        r.r9,  r.r10, r.r11, r.r12,         r.r13};
+    for (enum reg reg = RAX; reg < REG_COUNT; reg = reg == RDX ? RSI : reg + 1)
+        load(writer, reg, values[reg]);
 
-    const struct seccomp_data *call = &script->calls[0];
-    r.orig_rax = (unsigned long long)-1; // or the kernel would restart the interrupted call here
-    r.rax = (unsigned long long)call->nr;
-    r.rdi = call->args[0];
-    r.rsi = call->args[1];
-    r.rdx = call->args[2];
-    r.r10 = call->args[3];
-    r.r8 = call->args[4];
-    r.r9 = call->args[5];
-    r.rip = stub_addr;
-    r.rsp = script->addr + sizeof(struct step);
-    script->first = r;
+    uint64_t stored_addr = store(writer, &r.rip, sizeof(r.rip));
+    EMIT(writer, 0xff, 0x25); // jmp *stored(%rip)
+    uint32_t distance = (uint32_t)(stored_addr - (writer->addr + writer->code_end + 4));
+    emit(writer, &distance, sizeof(distance));
+}
+
+struct error *script_build(const struct script_request *request, struct script *ret)
+{
+    *ret = (struct script){.start_addr = request->addr + sizeof(struct script_head)};
+    struct writer writer = {.script = ret, .addr = request->addr, .data_start = SCRIPT_BYTES};
+    emit(&writer, &(struct script_head){SCRIPT_MAGIC, request->regs->rsp},
+         sizeof(struct script_head));
+    add_calls(&writer, request->calls, request->count);
+    if (request->child_count)
+        add_child(&writer, request->child_calls, request->child_count);
+    ret->ending_addr = request->addr + writer.code_end;
+    add_ending(&writer, request);
+    return writer.is_full ? error_new(ERR_UNSAFE, "the calls for it to make are too long") : NULL;
 }

@@ -12,5 +12,6 @@ struct sigframe {
 typedef VEC(struct sigframe) sigframe_list;
 
 /** Adds the signal frames on each thread's stack, and on the stacks that they lead to. Frames that
- *  were returned from long ago may be among them. Those of suspended coroutines are not. */
+ *  were returned from long ago may be among them. Some may be missed, so this is for
+ *  showing stacks, and proves nothing: search.h is for that. */
 void sigframe_find_all(const struct pause *pause, sigframe_list *frames);

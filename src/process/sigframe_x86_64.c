@@ -1,6 +1,7 @@
 #include "process/sigframe.h"
 
 #include <sys/ucontext.h>
+#include <unistd.h>
 
 #define SCAN_WORDS (128 * KIB / 8) // a handler is taken to use no more stack than this
 #define MAX_STACKS 8               // for one thread
@@ -19,9 +20,11 @@ static uint64_t scan(const struct pause *pause, uint64_t sp, uint64_t thread_poi
         return 0;
     uint64_t start = ALIGN_DOWN(sp, 8);
     uint64_t top = thread_pointer > sp ? MIN(thread_pointer, stack->end) : stack->end;
-    size_t count = MIN((top - start) / 8, SCAN_WORDS);
-    if (error_failed(process_read(pause->process, start, words, count * 8)))
-        return 0;
+
+    // The read ends early at a guard region, which is where the stack ends too.
+    ssize_t bytes =
+        pread(pause->process->mem_fd, words, MIN((top - start) / 8, SCAN_WORDS) * 8, (off_t)start);
+    size_t count = (size_t)MAX(bytes, 0) / 8;
 
     uint64_t elsewhere = 0;
     for (size_t i = REG_CSGSFS; i < count; i++) {

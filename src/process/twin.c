@@ -15,16 +15,17 @@
 #include "base/units.h"
 
 #define NAME "heapsnap-twin"
-#define LEAST_SLACK_BYTES (64 * MIB)
 #define STOP_PATIENCE_NS (2 * NS_PER_S)
-#define REAP_ATTEMPTS 20
-#define REAP_RETRY_MS 10
+#define LEAST_RESERVE_BYTES (16 * MIB)
+#define WRITER_RESERVE_BYTES (128 * MIB) // what a thread can copy in a tenth of a second
+#define SPARE_TASKS 8
+#define MAX_REAPED 4
 
 #define REAP_CALL(pid) \
     INJECT_CALL(wait4, INJECT_NUMBER(pid), INJECT_NUMBER(0), INJECT_NUMBER(__WCLONE | WNOHANG))
 
 struct error *twin_check(const struct process *process, const struct maps *details,
-                         const struct room *room)
+                         const struct room *room, uint64_t *ret_reserve_bytes)
 {
     // Its handler, which is paused, might have to answer before the clone could finish.
     VEC_FOREACH (mapping, &details->list) {
@@ -32,15 +33,23 @@ struct error *twin_check(const struct process *process, const struct maps *detai
             return error_new(ERR_UNSAFE, "it handles its own page faults");
     }
 
-    // Each page that the process writes is copied. Unless the twin's death would be the process's
-    // too, there need only be time to notice and give it up.
+    if (room->cgroups.is_hidden)
+        return error_new(ERR_UNSAFE, "its cgroup is not mounted, so its limit cannot be seen");
+    if (!room_has_tasks(process, SPARE_TASKS))
+        return error_new(ERR_UNSAFE, "it is near its limit on processes");
+
+    // Each page that the process writes is copied. Without room for them all, the twin must go long
+    // before the OOM killer comes: under systemd, any kill in a service ends it.
     struct process_status status;
     TRY(process_read_status(process, process->live_tid, &status));
-    uint64_t copied = status.anonymous_bytes;
-    if (!room->dies_together)
-        copied = MIN(copied, MAX(copied / 8, LEAST_SLACK_BYTES));
-    uint64_t needed = status.page_table_bytes + copied + TWIN_RESERVE_BYTES;
-    uint64_t free_bytes = room_free_bytes(room);
+    uint64_t free_bytes = room_free_bytes(room), cores = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t needed = status.page_table_bytes + status.anonymous_bytes + LEAST_RESERVE_BYTES;
+    uint64_t watched_bytes = MIN((uint64_t)status.thread_count, cores) * WRITER_RESERVE_BYTES;
+    *ret_reserve_bytes = LEAST_RESERVE_BYTES;
+    if (free_bytes < needed && !room->dies_together) {
+        needed = MIN(needed, status.page_table_bytes + status.anonymous_bytes / 8 + watched_bytes);
+        *ret_reserve_bytes = watched_bytes;
+    }
     if (free_bytes < needed)
         return error_new(ERR_UNSAFE, "it has room for %s more memory, and a copy may take %s",
                          units_size((double)free_bytes).text, units_size((double)needed).text);
@@ -49,7 +58,7 @@ struct error *twin_check(const struct process *process, const struct maps *detai
     return NULL;
 }
 
-struct error *twin_make(struct pause *pause, uint64_t stub_addr, struct twin *twin)
+struct error *twin_make(struct pause *pause, const inject_slots *slots, struct twin *twin)
 {
     // Until it has a table of its own, it would keep the process's sockets open past its exit.
     const struct inject_call calls[] = {
@@ -58,9 +67,10 @@ struct error *twin_make(struct pause *pause, uint64_t stub_addr, struct twin *tw
                     INJECT_NUMBER(CLOSE_RANGE_UNSHARE)),
         INJECT_CALL(exit, INJECT_NUMBER(0)),
     };
-    twin->stub_addr = stub_addr;
+    twin->slots = slots;
     twin->setup_calls = ARRAY_SIZE(calls) - 1;
-    return inject_clone(pause, stub_addr, calls, ARRAY_SIZE(calls), &REAP_CALL(1), &twin->child);
+    TRY(inject_check(pause, slots, &REAP_CALL(1)));
+    return inject_clone(pause, slots, calls, ARRAY_SIZE(calls), &twin->child);
 }
 
 struct error *twin_settle(struct twin *twin)
@@ -76,7 +86,8 @@ struct error *twin_settle(struct twin *twin)
 
     int64_t result;
     for (size_t i = 0; i < twin->setup_calls; i++)
-        TRY(inject_step(twin->process, twin->child.pid, &result));
+        TRY(inject_step(twin->process, twin->child.pid, clock_now_ns() + STOP_PATIENCE_NS,
+                        &result));
     return NULL;
 }
 
@@ -95,8 +106,8 @@ static void let_exit(pid_t pid)
 }
 
 struct reaping {
-    uint64_t stub_addr;
-    struct inject_call calls[INJECT_MAX_CALLS];
+    const inject_slots *slots;
+    struct inject_call calls[MAX_REAPED];
     size_t count;
 };
 
@@ -106,7 +117,7 @@ static void find_dead_twins(const struct process *parent, pid_t own, struct reap
     VEC_PUSH(&children, own);
     process_list_children(parent, &children);
 
-    for (size_t i = 0; i < children.count && reaping->count < INJECT_MAX_CALLS; i++) {
+    for (size_t i = 0; i < children.count && reaping->count < MAX_REAPED; i++) {
         AUTO(freep) char *path = xasprintf("/proc/%d/status", children.items[i]);
         AUTO(freep) char *text = NULL;
         if ((i && children.items[i] == own) || error_failed(file_read_text(AT_FDCWD, path, &text)))
@@ -121,27 +132,26 @@ static void find_dead_twins(const struct process *parent, pid_t own, struct reap
 static struct error *reap_paused(struct pause *pause, void *context)
 {
     struct reaping *reaping = context;
-    return inject_run(pause, reaping->stub_addr, reaping->calls, reaping->count);
+    return inject_run(pause, reaping->slots, reaping->calls, reaping->count);
 }
 
-void twin_end(struct twin *twin, const struct process *parent, uint64_t *longest_pause_ns)
+void twin_end(struct twin *twin, const struct process *parent, struct pause_limit *limit)
 {
     if (!twin->child.pid)
         return;
     let_exit(twin->child.pid);
     process_close(TAKE(twin->process));
 
-    struct reaping reaping = {.stub_addr = twin->stub_addr};
+    struct reaping reaping = {.slots = twin->slots};
     find_dead_twins(parent, twin->child.pid, &reaping);
 
-    // One thread is enough, if it is still there and fit. Another tracer may be in the way.
-    for (int attempt = 0; reaping.count && attempt < REAP_ATTEMPTS; attempt++) {
-        uint64_t pause_ns = 0;
-        bool failed = error_failed(pause_run_here(parent, attempt ? 0 : twin->child.maker_tid,
-                                                  reap_paused, &reaping, &pause_ns));
-        *longest_pause_ns = MAX(*longest_pause_ns, pause_ns);
-        if (!failed || pause_ns > REAP_RETRY_MS * NS_PER_MS || process_memory_gone(parent) ||
-            process_exited(parent, attempt ? REAP_RETRY_MS : 0))
-            return;
-    }
+    if (!reaping.count)
+        return;
+
+    // One thread is enough, if it is still there and fit. Every heapsnap takes that thread, the
+    // first, so no two of them write scripts at once.
+    AUTO(error_freep)
+    struct error *err = pause_run_here(parent, twin->child.maker_tid, reap_paused, &reaping, limit);
+    if (err && (err->code == ERR_GONE || err->code == ERR_UNSAFE) && !process_memory_gone(parent))
+        error_free(pause_run_here(parent, 0, reap_paused, &reaping, limit));
 }

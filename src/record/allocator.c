@@ -44,15 +44,19 @@ struct error *allocator_function(const struct allocator_entry *entry, struct x86
     return NULL;
 }
 
-struct error *allocator_plan_patch(const struct allocator_entry *entry, struct x86_patch *ret)
+struct error *allocator_plan_patch(const struct allocator_entry *entry, x86_addresses *islands,
+                                   struct x86_patch *ret)
 {
     const char *name = entry->entrypoint.symbol;
     if (entry->why_no_gate)
         return error_new(ERR_UNSAFE, "%s %s", name, entry->why_no_gate);
     struct x86_function function;
     TRY(allocator_function(entry, &function));
-    return error_wrap(x86_patch_plan(&function, entry->first_landing, ret), "cannot patch %s",
-                      name);
+    TRY(error_wrap(x86_patch_plan(&function, entry->first_landing, islands, ret), "cannot patch %s",
+                   name));
+    if (ret->island)
+        VEC_PUSH(islands, ret->island);
+    return NULL;
 }
 
 bool allocator_has_entry(const struct allocator *allocator, uint64_t addr)

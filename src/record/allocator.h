@@ -37,9 +37,10 @@ MUST_CHECK struct error *allocator_find_landings(struct allocator *allocator);
 MUST_CHECK struct error *allocator_function(const struct allocator_entry *entry,
                                             struct x86_function *ret);
 
-/** How the gate would patch @entry. Fails with ERR_UNSAFE if it must not. */
+/** How the gate would patch @entry. Fails with ERR_UNSAFE if it must not.
+ *  @islands has those that other entries have taken, and gets any that this one takes. */
 MUST_CHECK struct error *allocator_plan_patch(const struct allocator_entry *entry,
-                                              struct x86_patch *ret);
+                                              x86_addresses *islands, struct x86_patch *ret);
 
 bool allocator_has_entry(const struct allocator *allocator, uint64_t addr);
 

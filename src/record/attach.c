@@ -3,10 +3,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "gate/gate.h"
+#include "process/room.h"
 
 #define LOADER_PATIENCE_NS NS_PER_S
 #define LOADER_RETRY_MS 5
+#define SPARE_MAPPINGS 64
+#define SPARE_BYTES MIB
 #define GO_INTERVAL (128 * KIB) // a quarter of Go's own, for a recording is short
 
 static struct error *look_for_allocator(struct recorder *recorder)
@@ -48,7 +52,7 @@ static struct error *start_engine(struct recorder *recorder, const struct engine
         .collector = recorder->collector,
         .seed = recorder->options.seed,
         .tick_ns = recorder->intake.tick_ns,
-        .longest_pause_ns = &recorder->longest_pause_ns,
+        .pauses = &recorder->pauses,
         .warnings = &recorder->warnings,
     };
     recorder->engine_ops = ops;
@@ -76,6 +80,7 @@ static struct error *choose_engine(struct recorder *recorder)
                          asked == &engine_gate ? "; try --engine probe" : "");
 
     struct error *second = start_engine(recorder, &engine_probe);
+    recorder->has_fallen_back = !second;
     if (!second)
         string_list_add(&recorder->warnings,
                         "using probes, which cost more, because the gate is not safe here: %s",
@@ -86,6 +91,26 @@ static struct error *choose_engine(struct recorder *recorder)
                       process->name, process->pid, first->message);
 }
 
+// The kernel maps a page for uprobes into the process, and that stays. So does the gate's code.
+static struct error *check_space(const struct process *process)
+{
+    struct room_space space;
+    TRY(room_find_space(process, &space));
+    if (space.mappings < SPARE_MAPPINGS)
+        return error_new(ERR_UNSAFE,
+                         "%s (PID %d) has only %s left under vm.max_map_count, and a recording "
+                         "would take some for good; raise that, or use census and leaks",
+                         process->name, process->pid,
+                         units_count_of((double)space.mappings, "mapping").text);
+    if (space.bytes < SPARE_BYTES)
+        return error_new(ERR_UNSAFE,
+                         "%s (PID %d) has only %s left under %s, and a recording would take some "
+                         "for good; raise that, or use census and leaks",
+                         process->name, process->pid, units_size((double)space.bytes).text,
+                         space.reason);
+    return NULL;
+}
+
 // A debugger has a breakpoint of its own in the same place.
 static bool follow_loader(struct recorder *recorder)
 {
@@ -93,9 +118,8 @@ static bool follow_loader(struct recorder *recorder)
     const struct module *module = modules_find(recorder->modules, addr);
     struct process_status status;
     if (!module || !module->binary->elf ||
-        error_failed(
-            process_read_status(recorder->process, recorder->process->live_tid, &status)) ||
-        status.tracer_pid)
+        error_failed(process_read_status_of_all(recorder->process, &status)) || status.tracer_pid ||
+        error_failed(check_space(recorder->process)))
         return false;
 
     collector_state(recorder->collector)->loader_debug_addr = recorder->loader.debug_addr;
@@ -142,6 +166,7 @@ static struct error *attach_engine(struct recorder *recorder,
     } else {
         TRY(find_allocator(recorder));
         TRY(gate_check_unused(recorder->process));
+        TRY(check_space(recorder->process));
     }
     TRY(collector_open(recorder->process, collector_options, intake_event, &recorder->intake,
                        &recorder->collector));

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "record/hazards.h"
 
 #define BATCHES 5
 #define CALLS_PER_BATCH 40
@@ -62,10 +63,11 @@ struct error *calibrate_traps(int program_fd, bool session, uprobe_links *links,
     if (fd < 0)
         return error_os(errno, "cannot open /proc/self/exe");
 
+    bool may_return = hazards_spare_us();
     struct uprobe probes[] = {
         probe_on(calibrate_emulated, false),
         probe_on(calibrate_stepped, false),
-        probe_on(calibrate_returning, true),
+        probe_on(calibrate_returning, may_return),
     };
     TRY(uprobe_attach(
         &(struct uprobe_request){program_fd, session, getpid(), fd, probes, ARRAY_SIZE(probes)},
@@ -74,6 +76,6 @@ struct error *calibrate_traps(int program_fd, bool session, uprobe_links *links,
     ret->emulated_ns = time_calls(calibrate_emulated);
     ret->stepped_ns = time_calls(calibrate_stepped);
     double both_ns = time_calls(calibrate_returning);
-    ret->return_ns = MAX(both_ns - ret->emulated_ns, 0);
+    ret->return_ns = may_return ? MAX(both_ns - ret->emulated_ns, 0) : ret->emulated_ns;
     return NULL;
 }

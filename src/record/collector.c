@@ -10,8 +10,14 @@
 
 #include "base/clock.h"
 #include "base/embed.h"
+#include "process/budget.h"
 
 #define EVENTS_PER_CLOCK_CHECK 256
+
+// In the kernel, with its share of the hash table.
+#define LIVE_ENTRY_BYTES 96
+#define CALL_ENTRY_BYTES 144
+#define PROGRAMS_BYTES (512 * KIB)
 
 EMBED(collector_object, "generated/record.bpf.o");
 
@@ -27,7 +33,7 @@ struct collector {
     struct trap_costs trap_costs;
     collector_handler *handler;
     void *context;
-    uint64_t deadline_ns, events;
+    uint64_t deadline_ns, events, kernel_bytes;
 };
 
 static const char *const program_names[PROGRAM_COUNT] = {
@@ -77,6 +83,7 @@ static struct error *load(struct collector *collector, const struct collector_op
     bpf_map__set_initial_value(find_map(collector, ".rodata"), &constants, sizeof(constants));
     bpf_map__set_max_entries(find_map(collector, "events"), (uint32_t)options->ring_bytes);
     bpf_map__set_max_entries(find_map(collector, "live"), options->max_live);
+    bpf_map__set_max_entries(find_map(collector, "pending"), options->max_calls);
 
     unsigned wanted =
         options->programs ? options->programs : 1U << PROGRAM_GATE | 1U << PROGRAM_CALL;
@@ -102,10 +109,17 @@ static int on_event(void *context, void *data, size_t bytes)
     struct collector *collector = context;
     collector->handler(collector->context, data, bytes);
 
-    // libbpf would read for as long as events keep coming.
-    bool late = ++collector->events % EVENTS_PER_CLOCK_CHECK == 0 &&
+    // libbpf would read for as long as events keep coming. A load takes a thousand times longer.
+    bool is_load = ((const struct event *)data)->kind == EVENT_LOAD;
+    bool late = (++collector->events % EVENTS_PER_CLOCK_CHECK == 0 || is_load) &&
                 clock_now_ns() > collector->deadline_ns;
     return late ? -ETIME : 0;
+}
+
+uint64_t collector_kernel_bytes(const struct collector_options *options)
+{
+    return options->ring_bytes + (uint64_t)options->max_live * LIVE_ENTRY_BYTES +
+           (uint64_t)options->max_calls * CALL_ENTRY_BYTES + PROGRAMS_BYTES;
 }
 
 struct error *collector_open(const struct process *process, const struct collector_options *options,
@@ -132,6 +146,7 @@ struct error *collector_open(const struct process *process, const struct collect
     if (err)
         return err;
 
+    budget_add_kernel_bytes((int64_t)(collector->kernel_bytes = collector_kernel_bytes(options)));
     collector->live_fd = bpf_map__fd(find_map(collector, "live"));
     collector->counters_fd = bpf_map__fd(find_map(collector, "counters"));
     void *state = mmap(NULL, sizeof(*collector->state), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -148,16 +163,23 @@ struct error *collector_open(const struct process *process, const struct collect
     return NULL;
 }
 
+void collector_release(struct collector *collector)
+{
+    collector_detach(collector);
+    uprobe_detach(&collector->own_links);
+    ring_buffer__free(TAKE(collector->ring));
+    bpf_object__close(TAKE(collector->object));
+    collector->live_fd = collector->counters_fd = -1;
+    budget_add_kernel_bytes(-(int64_t)TAKE_LEAVING(collector->kernel_bytes, 0));
+}
+
 void collector_close(struct collector *collector)
 {
     if (!collector)
         return;
-    collector_detach(collector);
-    uprobe_detach(&collector->own_links);
-    ring_buffer__free(collector->ring);
+    collector_release(collector);
     if (collector->state)
         munmap(collector->state, sizeof(*collector->state));
-    bpf_object__close(collector->object);
     free(collector);
 }
 

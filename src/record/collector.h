@@ -8,6 +8,7 @@
 struct collector_options {
     uint64_t ring_bytes; // a power of two
     uint32_t max_live;   // samples
+    uint32_t max_calls;  // under way at once, with probes
     uint64_t stack_bytes;
     unsigned programs; // a bit for each to load in place of the allocator's two; 0 for those
 };
@@ -28,6 +29,9 @@ enum collector_program {
 typedef void collector_handler(void *context, const struct event *event, size_t bytes);
 
 struct collector;
+
+/** What the kernel takes for a collector. */
+uint64_t collector_kernel_bytes(const struct collector_options *options);
 
 /** Loads the programs, attached to nothing yet. Fails with the remedy if BPF cannot be used. */
 MUST_CHECK struct error *collector_open(const struct process *process,
@@ -51,6 +55,9 @@ int collector_program_fd(const struct collector *collector, enum collector_progr
 
 /** Takes all probes off the process. */
 void collector_detach(struct collector *collector);
+
+/** Gives the kernel's memory back. Only the state and the trap costs can be had afterwards. */
+void collector_release(struct collector *collector);
 
 /** Readable when the ring wants attention. It may hold events before that. */
 int collector_fd(const struct collector *collector);

@@ -2,7 +2,7 @@
 // Three more do the same for its CPU time, its page faults and its mappings.
 #pragma once
 
-#include "base/range.h"
+#include "process/pause.h"
 #include "record/allocator.h"
 #include "record/collector.h"
 
@@ -13,7 +13,7 @@ struct engine_setup {
     struct collector *collector;
     uint64_t seed;
     uint64_t tick_ns; // of CPU time
-    uint64_t *longest_pause_ns;
+    struct pause_limit *pauses;
     string_list *warnings;
 };
 
@@ -23,9 +23,9 @@ struct engine_status {
     bool saw_calls;
 };
 
+/** The first member of each engine's own state. */
 struct engine {
-    // A sample with a frame in one of these comes from a call that the allocator made to itself.
-    struct range outer_calls[ALLOCATOR_MAX_GROUPS];
+    string_list *warnings;
 };
 
 struct engine_ops {

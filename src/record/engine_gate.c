@@ -24,11 +24,12 @@ struct gate_engine {
 static struct error *plan_patches(const struct allocator *allocator, size_t group,
                                   gate_entries *entries)
 {
+    AUTO(vec_freep) x86_addresses islands = {0};
     VEC_FOREACH (found, &allocator->entries) {
         struct gate_entry entry = {.name = found->entrypoint.symbol,
                                    .shape = found->entrypoint.shape,
                                    .addr = found->addr};
-        TRY(allocator_plan_patch(found, &entry.patch));
+        TRY(allocator_plan_patch(found, &islands, &entry.patch));
         if (found->group == group)
             VEC_PUSH(entries, entry);
     }
@@ -42,10 +43,8 @@ static struct error *plant_next(const struct engine_setup *setup, struct gate_en
     struct gate *gate;
     TRY(plan_patches(setup->allocator, group, &entries));
     TRY(gate_plant(setup->modules, &entries, group ? engine->gates[group - 1].gate : NULL,
-                   setup->longest_pause_ns, &gate));
+                   setup->pauses, &gate));
     engine->gates[engine->count++].gate = gate;
-    engine->base.outer_calls[group] =
-        (struct range){gate_address(gate), gate_address(gate) + GATE_CODE_BYTES};
 
     struct uprobe probe = {0};
     int file_fd = gate_file(gate, &probe.file_offset);
@@ -58,7 +57,7 @@ static struct error *stop(struct engine *base)
     AUTO(freep) struct gate_engine *engine = (struct gate_engine *)base;
     struct error *first = NULL;
     while (engine->count) {
-        struct error *err = gate_remove(engine->gates[--engine->count].gate);
+        struct error *err = gate_remove(engine->gates[--engine->count].gate, base->warnings);
         if (first)
             error_free(err);
         else
@@ -70,6 +69,7 @@ static struct error *stop(struct engine *base)
 static struct error *start(const struct engine_setup *setup, struct engine **ret)
 {
     struct gate_engine *engine = xzalloc(sizeof(*engine));
+    engine->base.warnings = setup->warnings;
     while (engine->count < setup->allocator->group_count) {
         struct error *err = plant_next(setup, engine);
         if (err) {

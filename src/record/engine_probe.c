@@ -109,8 +109,7 @@ static struct error *start(const struct engine_setup *setup, struct engine **ret
     const struct process *process = setup->modules->process;
     struct process_status status;
     TRY(process_read_status_of_all(process, &status));
-    if (status.seccomp_mode || status.shadow_stack)
-        TRY(hazards_check(hazards_find(), &status));
+    TRY(hazards_check_process(process));
 
     AUTO(vec_freep) planned_sites sites = {0};
     VEC_FOREACH (entry, &setup->allocator->entries)

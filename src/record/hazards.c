@@ -1,12 +1,15 @@
 #include "record/hazards.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 #define SYSCALL_URETPROBE 335
 
@@ -30,6 +33,7 @@ static bool uretprobe_call_refused(bool filtered)
     pid_t child = fork();
     if (child == 0) {
         signal(SIGILL, exit_quietly);
+        prctl(PR_SET_DUMPABLE, 0); // our own filter may kill it
         if (filtered && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
                          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0))
             _exit(1);
@@ -39,14 +43,44 @@ static bool uretprobe_call_refused(bool filtered)
     return child < 0 || waitpid(child, &status, 0) != child || status != 0;
 }
 
+// Or may have, if its symbols cannot be read.
+static bool kernel_has_call(void)
+{
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    char line[512] = "";
+    bool found = false;
+    while (symbols && !found && fgets(line, sizeof(line), symbols))
+        found = strstr(line, "sys_uretprobe") != NULL;
+    if (symbols)
+        fclose(symbols);
+    return found || !*line;
+}
+
 struct hazards hazards_find(void)
 {
     // Shadow stacks were taught about return probes when the system call came.
-    bool has_call = !uretprobe_call_refused(false);
-    return (struct hazards){
-        .trips_seccomp = has_call && uretprobe_call_refused(true),
-        .trips_shadow_stack = !has_call,
-    };
+    if (!uretprobe_call_refused(false))
+        return (struct hazards){.trips_seccomp = uretprobe_call_refused(true)};
+
+    // Under a filter of our own, as in Docker, the refusal may be the very hazard.
+    return (struct hazards){.trips_seccomp = prctl(PR_GET_SECCOMP) != 0 && kernel_has_call(),
+                            .trips_shadow_stack = true};
+}
+
+struct error *hazards_check_process(const struct process *process)
+{
+    struct process_status status;
+    TRY(process_read_status_of_all(process, &status));
+    return status.seccomp_mode || status.shadow_stack ? hazards_check(hazards_find(), &status)
+                                                      : NULL;
+}
+
+bool hazards_spare_us(void)
+{
+    AUTO(freep) char *text = file_text_or_empty(AT_FDCWD, "/proc/self/status");
+    struct process_status own = process_parse_status(text);
+    return *text && ((!own.seccomp_mode && !own.shadow_stack) ||
+                     !error_failed(hazards_check(hazards_find(), &own)));
 }
 
 struct error *hazards_check(struct hazards hazards, const struct process_status *status)

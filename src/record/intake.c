@@ -51,18 +51,9 @@ static struct registers registers_of(const struct caller_regs *caller)
 // Whether the allocator called itself, with nothing of the program's in between.
 static bool is_inner_call(const struct intake *intake, const struct backtrace *trace)
 {
-    if (!trace->count)
+    if (!trace->met_gate)
         return false;
-    const struct frame *last = unwinder_frame(intake->unwinder, trace->frames[trace->count - 1]);
-    uint64_t addr = last->binary->first_bias + last->addr;
-    bool has_outer_call = false;
-    for (size_t i = 0; i < ALLOCATOR_MAX_GROUPS; i++) {
-        const struct range *range = &intake->engine.outer_calls[i];
-        has_outer_call |= addr >= range->start && addr < range->end;
-    }
-    if (!has_outer_call)
-        return false;
-    for (size_t i = 0; i + 1 < trace->count; i++) {
+    for (size_t i = 0; i < trace->gated_count; i++) {
         const struct frame *frame = unwinder_frame(intake->unwinder, trace->frames[i]);
         if (!allocator_lives_in(intake->allocator, frame->binary) || frame->rule.signal_frame)
             return false;
@@ -212,6 +203,10 @@ void intake_event(void *context, const struct event *event, size_t bytes)
     struct intake *intake = context;
     intake->event_bytes += bytes;
 
+    if (intake->is_out_of_time && event->kind != EVENT_FREE) {
+        intake->unread_events++;
+        return;
+    }
     switch (event->kind) {
     case EVENT_ALLOC:
         take_alloc(intake, (const struct alloc_event *)event);

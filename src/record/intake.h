@@ -21,7 +21,6 @@ struct intake {
     struct collector *collector;
     struct pacer *pacer;
 
-    struct engine engine; // a copy, since the last events are read after it has stopped
     struct unwinder *unwinder;
     struct ledger ledger;
     size_t max_live;
@@ -34,14 +33,15 @@ struct intake {
     struct spans spans;
     struct goroutine_event *goroutines[INTAKE_GOROUTINES]; // that wait for their samples, by thread
 
-    uint64_t samples, event_bytes;
+    bool is_out_of_time; // so all but frees are only counted
+    uint64_t samples, event_bytes, unread_events;
     uint64_t samples_by_end[UNWIND_TOO_DEEP + 1];
     uint64_t samples_by_interval[SAMPLING_MAX_RANK + 2]; // exact, then by powers of two
     double interval_sums[SAMPLING_MAX_RANK + 2];
     uint64_t widest_interval;
 };
 
-/** The borrowed members and the engine are set by the caller, before the first event. */
+/** The borrowed members are set by the caller, before the first event. */
 void intake_init(struct intake *intake, struct modules *modules, size_t max_live);
 void intake_free(struct intake *intake);
 

@@ -75,8 +75,8 @@ static void add_cost(const struct recorder *recorder, notes *list)
 {
     AUTO(freep)
     char *pause =
-        recorder->longest_pause_ns
-            ? xasprintf("paused for %s at most", units_time(recorder->longest_pause_ns).text)
+        recorder->pauses.longest_ns
+            ? xasprintf("paused for %s at most", units_time(recorder->pauses.longest_ns).text)
             : xstrdup("never paused");
     double share = overhead_overall(&recorder->overhead);
     notes_add(list, "Cost", "%s %s of %s; %s", share < LEAST_SHARE ? "under" : "about",
@@ -110,6 +110,11 @@ static void add_losses(const struct recorder *recorder, notes *list)
     else if (counters->lost_frees)
         notes_add(list, "Lost", "%s that came too fast; their blocks are still counted as freed",
                   units_count_of((double)counters->lost_frees, "free").text);
+    if (recorder->intake.unread_events)
+        notes_add(list, "Lost",
+                  "the last %s, which would have held up the end, so the figures "
+                  "may be too low",
+                  units_count_of((double)recorder->intake.unread_events, "event").text);
     if (counters->lost_loads)
         notes_add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
                   units_count_of((double)counters->lost_loads, "report").text);

@@ -30,13 +30,13 @@ double overhead_overall(const struct overhead *overhead)
     return share(&(struct overhead_point){0}, &total, 1);
 }
 
-double overhead_recent(const struct overhead *overhead)
+double overhead_recent(const struct overhead *overhead, uint64_t window_ns)
 {
     const struct overhead_point *from = NULL;
     for (size_t back = 0; back < OVERHEAD_POINTS && back <= overhead->count; back++) {
         from = &overhead->points[(overhead->count - back) % OVERHEAD_POINTS];
-        if (overhead->latest.elapsed_ns - from->elapsed_ns >= WINDOW_NS)
+        if (overhead->latest.elapsed_ns - from->elapsed_ns >= window_ns)
             break;
     }
-    return share(from, &overhead->latest, WINDOW_NS);
+    return share(from, &overhead->latest, window_ns);
 }

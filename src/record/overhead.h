@@ -27,5 +27,6 @@ void overhead_add(struct overhead *overhead, struct overhead_point point);
 /** Over the whole recording. */
 double overhead_overall(const struct overhead *overhead);
 
-/** The traps' part over the last OVERHEAD_WINDOW_SECONDS. Time before the start counts as free. */
-double overhead_recent(const struct overhead *overhead);
+/** The traps' part over the last @window_ns, which is OVERHEAD_WINDOW_SECONDS at most. Time before
+ *  the start counts as free. */
+double overhead_recent(const struct overhead *overhead, uint64_t window_ns);

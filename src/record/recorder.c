@@ -3,31 +3,32 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "process/budget.h"
 #include "record/attach.h"
+#include "record/limits.h"
 #include "record/traces.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define DRAIN_SLICE_NS (20 * NS_PER_MS)
 #define CATCH_UP_NS (500 * NS_PER_MS) // the process may fill the ring as fast as it is read
+#define LAST_DRAIN_NS (2 * NS_PER_S)
 #define RECONCILE_REST_FACTOR 10
+
+// Probes can slow a process several times over. Where nobody asked for them, that ends at once.
+#define FALLBACK_STEP_NS (10 * NS_PER_MS)
+#define FALLBACK_WINDOW_NS (200 * NS_PER_MS)
+
+#define AMPLE_BUDGET_BYTES (256 * MIB) // which is looked at only once a second
 
 // A sample evicts the process's code and data from the caches, which no clock in the kernel sees.
 // In busy redis that costs as much as this many traps. Samples that come back to back share it.
 #define COLD_TRAPS 7
 #define WARM_SAMPLES_PER_SECOND 20000.0
 
-// The kernel's list holds the ledger's samples, and those still in the ring.
-static const struct limits {
-    uint64_t ring_bytes;
-    uint32_t ledger_samples, kernel_samples;
-} sampled_limits = {16 * MIB, 190000, 1 << 18}, exact_limits = {64 * MIB, 1200000, 1400000},
-  small_limits = {4 * MIB, 48000, 1 << 16}, unsampled_limits = {16 * MIB, SPANS_MAX, 1};
-
 static struct error *switch_on(struct recorder *recorder)
 {
     struct intake *intake = &recorder->intake;
     intake->allocator = &recorder->allocator;
-    intake->engine = *recorder->engine;
     intake->collector = recorder->collector;
     if (recorder->options.type == RECORD_MMAP)
         TRY(traces_find_heap_end(intake));
@@ -48,27 +49,29 @@ struct error *recorder_start(const struct process *process, const struct record_
     recorder->process = process;
     recorder->options = *options;
     recorder->wake_fd = -1;
-    const struct limits *limits = options->interval ? &sampled_limits : &exact_limits;
-    if (options->interval && options->is_one_of_many)
-        limits = &small_limits;
-    if (options->type == RECORD_CPU || options->type == RECORD_MMAP)
-        limits = &unsampled_limits;
+    recorder->pauses.max_ns = live_max_pause_ns(options->pausing);
+    bool is_sampled = options->type != RECORD_CPU && options->type != RECORD_MMAP;
+    struct limits limits;
+    TRY(limits_choose(
+        &(struct limits_request){is_sampled, !options->interval, options->is_one_of_many},
+        &limits));
 
     TRY(modules_open(process, &recorder->modules));
     struct intake *intake = &recorder->intake;
-    intake_init(intake, recorder->modules, limits->ledger_samples);
+    intake_init(intake, recorder->modules, limits.ledger_samples);
     recorder->plan =
         (struct sampling_plan){.interval = options->interval, .budget_end = UINT64_MAX};
     intake->tick_ns = NS_PER_S / MAX(options->frequency, 1);
-    if (options->interval == RECORD_SAMPLE_AUTO && limits != &unsampled_limits) {
+    if (options->interval == RECORD_SAMPLE_AUTO && is_sampled) {
         intake->pacer = &recorder->pacer;
-        pacer_init(intake->pacer, limits->ring_bytes, &recorder->plan);
+        pacer_init(intake->pacer, limits.collector.ring_bytes, &recorder->plan);
     }
 
     const struct engine_ops *fixed = record_types[options->type].engine;
-    TRY(attach_all(recorder,
-                   &(struct collector_options){limits->ring_bytes, limits->kernel_samples,
-                                               options->stack_bytes, fixed ? fixed->programs : 0}));
+    recorder->kernel_bytes = collector_kernel_bytes(&limits.collector);
+    limits.collector.stack_bytes = options->stack_bytes;
+    limits.collector.programs = fixed ? fixed->programs : 0;
+    TRY(attach_all(recorder, &limits.collector));
 
     struct process_status status;
     TRY(process_read_status(process, process->live_tid, &status));
@@ -175,6 +178,18 @@ static void drain(struct recorder *recorder, uint64_t deadline_ns)
         collector_drain(recorder->collector, deadline_ns);
 }
 
+// The daemon may be growing into the memory that heapsnap has, and giving that back takes time.
+static void check_budget(struct recorder *recorder)
+{
+    if (recorder->failure || recorder->elapsed_ns < recorder->next_budget_ns)
+        return;
+    uint64_t left_bytes = budget_left_bytes();
+    recorder->next_budget_ns =
+        recorder->elapsed_ns + (left_bytes > AMPLE_BUDGET_BYTES ? NS_PER_S : 0);
+    if (left_bytes < recorder->kernel_bytes)
+        recorder->failure = budget_exceeded("recording for longer");
+}
+
 static void tick(struct recorder *recorder)
 {
     uint64_t now_ns = clock_now_ns();
@@ -190,6 +205,7 @@ static void tick(struct recorder *recorder)
         intake_scan_modules(&recorder->intake);
 
     read_rss(recorder);
+    check_budget(recorder);
     poll_go(recorder, false);
     ledger_note_time(&recorder->intake.ledger, recorder->elapsed_ns);
     recorder->next_tick_ns = ALIGN_DOWN(recorder->elapsed_ns, TICK_NS) + TICK_NS;
@@ -207,8 +223,11 @@ static enum record_end find_end(struct recorder *recorder, bool interrupted)
         return RECORD_INTERRUPTED;
     if (options->at_once || (options->duration_ns && recorder->elapsed_ns >= options->duration_ns))
         return RECORD_TIME_UP;
-    return overhead_recent(&recorder->overhead) > options->max_overhead ? RECORD_TOO_COSTLY
-                                                                        : RECORD_RUNNING;
+    uint64_t window_ns =
+        recorder->has_fallen_back ? FALLBACK_WINDOW_NS : OVERHEAD_WINDOW_SECONDS * NS_PER_S;
+    return overhead_recent(&recorder->overhead, window_ns) > options->max_overhead
+               ? RECORD_TOO_COSTLY
+               : RECORD_RUNNING;
 }
 
 void recorder_step(struct recorder *recorder, int interrupt_fd)
@@ -218,6 +237,8 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
         until_ns = MIN(until_ns, recorder->options.duration_ns);
     if (recorder->wake_ns > recorder->elapsed_ns)
         until_ns = MIN(until_ns, recorder->wake_ns);
+    if (recorder->has_fallen_back)
+        until_ns = MIN(until_ns, elapsed_ns + FALLBACK_STEP_NS);
     if (recorder->intake.dropped.count)
         until_ns = 0;
     struct pollfd fds[] = {
@@ -279,7 +300,8 @@ static void stop_engine(struct recorder *recorder)
     AUTO(error_freep) struct error *err = recorder->engine_ops->stop(TAKE(recorder->engine));
     if (err)
         string_list_add(&recorder->warnings, "%s", err->message);
-    collector_detach(recorder->collector);
+    recorder->has_left_gate = err != NULL;
+    collector_release(recorder->collector);
 }
 
 void recorder_settle(struct recorder *recorder)
@@ -298,10 +320,15 @@ void recorder_settle(struct recorder *recorder)
         error_free(recorder->engine_ops->poll(recorder->engine, &recorder->status));
     read_rss(recorder);
 
-    drain(recorder, UINT64_MAX);
+    // Probes cost the process even so, and the loader's would go on filling the ring.
+    if (recorder->collector)
+        collector_detach(recorder->collector);
+    drain(recorder, clock_now_ns() + LAST_DRAIN_NS);
+    recorder->intake.is_out_of_time = true;
+    drain(recorder, clock_now_ns() + LAST_DRAIN_NS);
     account(recorder);
     struct ledger *ledger = &recorder->intake.ledger;
-    if (recorder->counters.lost_frees || ledger->floor_rank)
+    if (recorder->counters.lost_frees || ledger->floor_rank || recorder->intake.unread_events)
         intake_reconcile(&recorder->intake);
     else
         ledger_settle(ledger, NULL, NULL);

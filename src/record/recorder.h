@@ -7,6 +7,7 @@
 // A Go program's own heap goes straight into the ledger. Without cgo it has no engine or collector.
 #pragma once
 
+#include "image/live.h"
 #include "profile/labels.h"
 #include "record/goheap.h"
 #include "record/overhead.h"
@@ -23,6 +24,7 @@ struct record_options {
     uint64_t interval;               // bytes; 0 for every block, or RECORD_SAMPLE_AUTO
     uint64_t duration_ns;            // 0 for no limit
     double max_overhead;             // a fraction; 1 for no limit
+    struct live_pausing pausing;
     uint64_t stack_bytes;
     uint64_t seed;
     struct pool pool; // if it has functions, they are recorded in place of malloc
@@ -58,6 +60,8 @@ struct recorder {
 
     int wake_fd; // the caller may set it: a step ends when it is readable
     bool is_settled;
+    bool has_fallen_back; // to probes, which nobody asked for
+    bool has_left_gate;   // since it could not be taken out
     enum record_end end;
     struct error *failure; // with RECORD_FAILED
     string_list warnings;
@@ -65,7 +69,8 @@ struct recorder {
     uint64_t started_ns, started_wall_ns, started_cpu_ns;
     uint64_t elapsed_ns, cpu_ns, own_cpu_ns;
     uint64_t wake_ns, next_tick_ns, next_reconcile_ns, reconciled_frees;
-    uint64_t longest_pause_ns;
+    uint64_t kernel_bytes, next_budget_ns;
+    struct pause_limit pauses;
     uint64_t first_rss_bytes, last_rss_bytes;
     uint64_t first_data_bytes, last_data_bytes;
     struct engine_status status;

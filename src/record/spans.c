@@ -50,7 +50,7 @@ static void insert(struct spans *spans, struct span span)
     struct span *copy = xzalloc(sizeof(*copy));
     *copy = span;
     if (!tsearch(copy, &spans->tree, compare_ranges))
-        abort();
+        alloc_fail();
     spans->count++;
     struct ledger_sample sample = sample_of(span);
     ledger_keep(spans->ledger, &sample);

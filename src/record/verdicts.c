@@ -15,18 +15,18 @@ static volatile uint64_t *switch_of(struct recorder *recorder)
     return (volatile uint64_t *)&collector_state(recorder->collector)->enabled;
 }
 
-static void warn_unwatched(struct recorder *recorder, struct error *err)
+void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command)
 {
-    string_list_add(&recorder->warnings, "if it exits, its leaks cannot be told: %s", err->message);
-    error_free(err);
-}
-
-void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder)
-{
-    struct hold_request request = {.method = HOLD_AT_EXIT, .cleared = switch_of(recorder)};
-    struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
+    struct live_pausing pausing = recorder->options.pausing;
+    pausing.freeze |= is_own_command;
+    struct hold_request request = {.method = HOLD_AT_EXIT,
+                                   .max_pause_ns = live_max_pause_ns(pausing),
+                                   .holds_killed = pausing.freeze,
+                                   .cleared = switch_of(recorder)};
+    AUTO(error_freep) struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
     if (err)
-        warn_unwatched(recorder, err);
+        string_list_add(&recorder->warnings, "if it exits, its leaks cannot be told: %s",
+                        err->message);
 }
 
 int verdicts_watch_fd(const struct verdicts *verdicts)
@@ -34,13 +34,14 @@ int verdicts_watch_fd(const struct verdicts *verdicts)
     return verdicts->watch ? verdicts->watch->guard_fd : -1;
 }
 
-bool verdicts_has_caught(struct verdicts *verdicts, struct recorder *recorder)
+bool verdicts_has_caught(struct verdicts *verdicts)
 {
     struct error *err = hold_await_exit(verdicts->watch);
     if (!err)
         return true;
     hold_free(TAKE(verdicts->watch));
-    warn_unwatched(recorder, err);
+    error_free(verdicts->why_missed);
+    verdicts->why_missed = err;
     return false;
 }
 
@@ -151,11 +152,11 @@ static struct error *judge(struct verdicts *verdicts, struct recorder *recorder,
     return NULL;
 }
 
-void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder,
-                   void (*before_freeze)(const struct process *process, const char *reason))
+void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
 {
-    struct live_options options = {
-        .contents = LIVE_ALL_DATA, .before_freeze = before_freeze, .cleared = switch_of(recorder)};
+    struct live_options options = {.contents = LIVE_ALL_DATA,
+                                   .pausing = recorder->options.pausing,
+                                   .cleared = switch_of(recorder)};
     if (verdicts->watch && verdicts->watch->instant.threads.count)
         options.held = TAKE(verdicts->watch);
     hold_free(TAKE(verdicts->watch));
@@ -171,16 +172,19 @@ void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder,
         err = judge(verdicts, recorder, image);
     if (image) {
         hold_release(image->hold);
-        recorder->longest_pause_ns = MAX(recorder->longest_pause_ns, image->hold->longest_pause_ns);
+        recorder->pauses.longest_ns =
+            MAX(recorder->pauses.longest_ns, image->hold->longest_pause_ns);
     }
     recorder_stop(recorder);
     if (err)
-        string_list_add(&recorder->warnings, "cannot tell what is lost: %s", err->message);
+        string_list_add(&recorder->warnings, "cannot tell what is lost: %s",
+                        (err->code == ERR_GONE ? verdicts->why_missed ?: err : err)->message);
 }
 
 void verdicts_free(struct verdicts *verdicts)
 {
     hold_free(verdicts->watch);
+    error_free(verdicts->why_missed);
     free(verdicts->stacks.items);
 }
 

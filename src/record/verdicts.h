@@ -20,26 +20,27 @@ struct verdicts_stack {
 
 /** Starts as all zeros. */
 struct verdicts {
-    struct hold *watch; // for the exit
+    struct hold *watch;       // for the exit
+    struct error *why_missed; // if that has let the process go
     bool are_known, is_heap_walked;
     VEC(struct verdicts_stack) stacks; // as in the ledger
     struct verdict_amount lost;        // of the samples, indirectly too
     struct heap_total all_lost;        // in the whole heap, if that was walked
 };
 
-/** Has the process caught if it exits. If that is not possible, the recorder gets a warning. */
-void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder);
+/** Has the process caught if it exits. If that is not possible, the recorder gets a warning.
+ *  Nothing waits for the end of a command that heapsnap has started, so that may be held up. */
+void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command);
 
 /** Readable when the process is exiting, or the watch has failed; -1 without one. */
 int verdicts_watch_fd(const struct verdicts *verdicts);
 
 /** Once that is readable: whether the process is caught, and waits for verdicts_stop(). */
-bool verdicts_has_caught(struct verdicts *verdicts, struct recorder *recorder);
+bool verdicts_has_caught(struct verdicts *verdicts);
 
 /** Takes the snapshot, and in the place of recorder_stop() ends the recording at that very instant.
- *  A failure becomes a warning. @before_freeze is as in struct live_options. */
-void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder,
-                   void (*before_freeze)(const struct process *process, const char *reason));
+ *  A failure becomes a warning. */
+void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder);
 
 void verdicts_free(struct verdicts *verdicts);
 

@@ -1,6 +1,9 @@
 #include "serve/access.h"
 
+#include <event2/bufferevent.h>
+
 #include "base/base64.h"
+#include "serve/peer.h"
 
 static const char *header(struct evhttp_request *request, const char *name)
 {
@@ -20,10 +23,21 @@ static bool shows(const char *given, const char *scheme, const char *secret)
     return !difference;
 }
 
-bool access_has_token(const struct serve_config *config, struct evhttp_request *request)
+static bool has_trusted_user(const struct serve_config *config, struct evhttp_request *request)
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    uid_t user;
+    return connection &&
+           peer_find_user(bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
+                          &user) &&
+           (!user || user == config->invokers[0] || user == config->invokers[1] ||
+            user == *config->target_user);
+}
+
+bool access_is_trusted(const struct serve_config *config, struct evhttp_request *request)
 {
     if (!config->token)
-        return true;
+        return config->serves_anyone || has_trusted_user(config, request);
     const char *given = header(request, "Authorization") ?: "";
     AUTO(freep) char *pair = xasprintf(ACCESS_USER ":%s", config->token);
     AUTO(freep) char *basic = base64_encode(pair, strlen(pair));
@@ -51,10 +65,14 @@ unsigned access_check(const struct serve_config *config, struct evhttp_request *
         *ret_reason = "requests from other sites' pages are refused";
         return 403;
     }
-    if (!is_public && !access_has_token(config, request)) {
-        *ret_reason = "this needs the token of --token-file, as a bearer token or as the password "
-                      "of the user " ACCESS_USER;
-        return 401;
+    if (is_public || access_is_trusted(config, request))
+        return HTTP_OK;
+    if (!config->token) {
+        *ret_reason = "this answers only root, the user who started heapsnap and the process's own "
+                      "user; for others, start it with --token-file or --no-auth";
+        return 403;
     }
-    return HTTP_OK;
+    *ret_reason = "this needs the token of --token-file, as a bearer token or as the password of "
+                  "the user " ACCESS_USER;
+    return 401;
 }

@@ -25,8 +25,6 @@ struct agent {
     struct wire_message message; // that goes with the profile in hand
 };
 
-static const struct agent *this_agent; // for a callback that has no context
-
 static void send_failure(const struct agent *agent, const char *text, bool is_too_costly)
 {
     struct wire_message message = {.type = WIRE_FAILURE, .is_too_costly = is_too_costly};
@@ -145,21 +143,15 @@ static struct error *record(struct agent *agent)
     agent->message.is_last = true;
     TRY(send_profile(agent, last));
 
+    if (recorder->has_left_gate) {
+        struct wire_message message = {.type = WIRE_FAILURE, .has_left_gate = true};
+        wire_set_text(&message, "its gate could not be taken out");
+        wire_send(agent->fd, &message, -1);
+    }
     AUTO(freep) char *reason = notes_early_end(recorder);
     if (reason)
         send_failure(agent, reason, recorder->end == RECORD_TOO_COSTLY);
     return NULL;
-}
-
-// The process has not been stopped yet.
-static void refuse_freeze(const struct process *process, const char *reason)
-{
-    AUTO(freep)
-    char *text = xasprintf("reading its goroutines would freeze it, as a copy-on-write twin is not "
-                           "safe here (%s); if that is acceptable, run heapsnap threads -p %d",
-                           reason, process->pid);
-    send_failure(this_agent, text, false);
-    _exit(0);
 }
 
 static struct error *look_at_threads(struct agent *agent)
@@ -168,11 +160,11 @@ static struct error *look_at_threads(struct agent *agent)
     bool is_go = golang_runs_in(process);
     AUTO(image_closep) struct image *image = NULL;
     AUTO(threads_free) struct threads threads = {0};
-    this_agent = agent;
     int64_t time_ns = (int64_t)clock_read_ns(CLOCK_REALTIME);
     TRY(live_open(process,
                   &(struct live_options){.contents = is_go ? LIVE_DUMPABLE : LIVE_STACKS,
-                                         .before_freeze = refuse_freeze},
+                                         .pausing = agent->config->record[RECORD_HEAP].pausing,
+                                         .needs_twin = true},
                   &image));
     TRY(is_go ? threads_find_goroutines(image, &threads) : threads_find(image, &threads));
     TRY(image_finish(image));

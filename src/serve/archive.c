@@ -38,6 +38,13 @@ static struct error *open_store(const struct serve_config *config, unsigned kind
 struct error *archive_claim(const struct serve_config *config, int *ret_lock_fd)
 {
     for (unsigned kind = 0; kind < KIND_COUNT; kind++) {
+        // The user has named the folder, but not those inside it.
+        struct stat info;
+        AUTO(freep) char *inner = folder_of(config, kind);
+        if (kind != RECORD_HEAP && lstat(inner, &info) == 0 && S_ISLNK(info.st_mode))
+            return error_new(
+                ERR_OS, "'%s' is a link; remove it, or choose another folder with --dir", inner);
+
         AUTO(store_free) struct store store = {0};
         AUTO(error_freep) struct error *err = open_store(config, kind, &store);
         if (err && err->errnum != ENOSPC && err->errnum != EDQUOT)

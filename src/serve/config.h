@@ -30,6 +30,7 @@ static inline unsigned kind_named(const char *name)
 struct push_config {
     const char *destination; // a URL, or gcp:PROJECT; NULL for no pushes
     const char *endpoint, *token_path, *ca_path, *tenant;
+    bool is_insecure; // the token may cross a network unencrypted
 };
 
 /** Its texts are borrowed. */
@@ -43,6 +44,9 @@ struct serve_config {
 
     struct address address;
     const char *token; // that clients must show, or NULL
+    bool serves_anyone;
+    uid_t invokers[2];           // who started heapsnap, and who ran sudo for that
+    volatile uid_t *target_user; // shared with the front: the user of every process so far, or 0
 
     const char *folder; // NULL to keep the series in memory
     struct units_time_or_size keep;

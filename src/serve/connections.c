@@ -77,7 +77,7 @@ static struct bufferevent *make_stream(struct event_base *base, void *context)
     connection->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     connection->timer = evtimer_new(base, on_timer, connection);
     if (!connection->stream || !connection->timer)
-        abort(); // out of memory
+        alloc_fail();
     bufferevent_incref(connection->stream);
     event_active(connection->timer, EV_TIMEOUT, 0);
     VEC_PUSH(&connection->all->open, connection);

@@ -190,6 +190,7 @@ struct error *feed_receive(struct feed *feed, const char *subject)
     if (message.type == WIRE_FAILURE) {
         feed->has_failed_now = true;
         feed->is_too_costly = message.is_too_costly;
+        feed->has_left_gate |= message.has_left_gate;
         return error_new(ERR_OS, "%s", message.text);
     }
     if (message.type == WIRE_PROFILE)

@@ -27,7 +27,7 @@ struct feed {
     int last_blob; // of threads, to answer with while they may not be paused; or -1
 
     char *failure; // why there is no profile, or NULL
-    bool has_failed_now, has_ever_worked, is_too_costly;
+    bool has_failed_now, has_ever_worked, is_too_costly, has_left_gate;
     unsigned failures; // with this process
 
     struct recording_figures figures;

@@ -184,7 +184,7 @@ static void on_answer(evutil_socket_t fd, short what __attribute__((unused)), vo
         return;
 
     if (call->route.action == ROUTE_HEALTH && answer.status != HTTP_OK &&
-        !access_has_token(front->config, call->request))
+        !access_is_trusted(front->config, call->request))
         end_with_text(call, answer.status, "not recording");
     else if (call->route.action == ROUTE_HEALTH || answer.status != HTTP_OK)
         end_with_text(call, answer.status, answer.text);

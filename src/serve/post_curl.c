@@ -68,7 +68,7 @@ static void add_header(struct curl_slist **headers, const char *start, const cha
 {
     AUTO(freep) char *line = xasprintf("%s%s", start, value);
     if (!(*headers = curl_slist_append(*headers, line)))
-        abort(); // out of memory
+        alloc_fail();
 }
 
 void poster_send(struct poster *poster, const struct service_request *request, const char *token,

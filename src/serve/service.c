@@ -15,7 +15,7 @@ bool service_takes(unsigned kind)
     return kind == RECORD_HEAP || kind == RECORD_CPU || kind == KIND_THREADS;
 }
 
-struct error *service_check_url(const char *url)
+struct error *service_check_url(const struct push_config *push, const char *url)
 {
     struct evhttp_uri *uri = evhttp_uri_parse(url);
     const char *problem = NULL;
@@ -27,6 +27,10 @@ struct error *service_check_url(const char *url)
                   "--push-token-file";
     else if (evhttp_uri_get_query(uri) || evhttp_uri_get_fragment(uri))
         problem = "the address may have no '?' or '#'; use --service and --label";
+    else if (push->token_path && !push->is_insecure && text_starts_with(url, "http://") &&
+             !address_host_is_loopback(evhttp_uri_get_host(uri)))
+        problem = "the token would cross the network unencrypted; use https://, or add "
+                  "--push-insecure";
     if (uri)
         evhttp_uri_free(uri);
     return problem ? error_new(ERR_USAGE, "%s", problem) : NULL;

@@ -43,8 +43,9 @@ bool service_takes(unsigned kind);
 
 // For the services.
 
-/** Fails with ERR_USAGE, and without quoting it, unless @url is a plain http or https address. */
-MUST_CHECK struct error *service_check_url(const char *url);
+/** Fails with ERR_USAGE, and without quoting it, unless @url is a plain http or https address to
+ *  which the token of @push may go. */
+MUST_CHECK struct error *service_check_url(const struct push_config *push, const char *url);
 
 /** @url and then @path, unless it ends with that. The caller frees it. */
 char *service_join(const char *url, const char *path);

@@ -18,7 +18,7 @@ static bool matches(const char *text, const char *pattern)
 {
     regex_t compiled;
     if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
-        abort(); // out of memory
+        alloc_fail();
     bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
     regfree(&compiled);
     return found;
@@ -37,7 +37,7 @@ static struct error *check(const struct serve_config *config)
         return error_new(ERR_USAGE, "--push: '%s' is not the id of a Google Cloud project",
                          project_of(config));
     if (push->endpoint)
-        TRY(error_wrap(service_check_url(push->endpoint), "--push-endpoint"));
+        TRY(error_wrap(service_check_url(push, push->endpoint), "--push-endpoint"));
     else if (!push->token_path)
         return error_new(ERR_USAGE, "Cloud Profiler needs an access token in --push-token-file");
     if (push->tenant)

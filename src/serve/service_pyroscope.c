@@ -12,7 +12,7 @@
 static struct error *check(const struct serve_config *config)
 {
     const struct labels *labels = &config->labels;
-    TRY(error_wrap(service_check_url(config->push.destination), "--push"));
+    TRY(error_wrap(service_check_url(&config->push, config->push.destination), "--push"));
     if (config->push.endpoint)
         return error_new(ERR_USAGE, "--push-endpoint is for --push gcp:PROJECT");
     if (labels->service && labels->service[strspn(labels->service, NAME_CHARS)])

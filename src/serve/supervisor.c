@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -252,6 +253,11 @@ struct error *supervisor_run(struct serve_config *config, struct supervisor_sign
         .lock_fd = -1,
         .workers = {WORKER_NONE, WORKER_NONE, WORKER_NONE},
     };
+    void *shared =
+        mmap(NULL, sizeof(uid_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        alloc_fail();
+    config->target_user = shared;
     TRY(target_open(&supervisor.target, config,
                     (struct feed_hooks){&supervisor, pass_answer, pass_profile}));
     TRY(address_listen(&config->address, &supervisor.listen_fd));

@@ -6,12 +6,28 @@
 #define TEND_NS (200 * NS_PER_MS)
 #define SEARCH_REST_FACTOR 100 // so that looking for a name takes a hundredth of a core
 
+// Any user can start a process of the name that is waited for, and must not get the series of
+// another's. It is looked at again and again, since a daemon may give up root after it is found.
+static void note_user(struct target *target)
+{
+    struct process_status status;
+    if (error_failed(process_read_status(target->process, target->process->live_tid, &status)))
+        return;
+    uid_t user = status.real_user == status.effective_user ? status.real_user : 0;
+    if (target->attaches > 1 && user && user != target->user)
+        target->has_other_users = true;
+    if (target->attaches == 1)
+        target->user = user;
+    *target->config->target_user = target->has_other_users ? 0 : target->user;
+}
+
 static void begin_run(struct target *target)
 {
     target->run_ns = (int64_t)clock_read_ns(CLOCK_REALTIME);
     target->is_gone = target->is_announced = false;
     target->next_due_ns = clock_now_ns() + target->config->every_ns;
     target->attaches++;
+    note_user(target);
     free(TAKE(target->absence));
     target_take_snapshots(target);
 }
@@ -99,7 +115,8 @@ static void judge_failure(struct target *target, struct feed *feed, const struct
                            target->process->name, target->process->pid, err->message);
     bool is_new = feed_fail(feed, text), is_collected = target->config->collects[feed->kind];
     if (is_collected && !target->failure &&
-        (feed->is_too_costly || (!feed->has_ever_worked && target->was_there_at_start))) {
+        (feed->is_too_costly || (feed->has_left_gate && target->is_ending) ||
+         (!feed->has_ever_worked && target->was_there_at_start))) {
         target->failure = feed->is_too_costly
                               ? error_new(ERR_UNSUPPORTED, "stopped early: %s", err->message)
                               : error_new(ERR_UNSUPPORTED, "%s", text);
@@ -130,6 +147,7 @@ uint64_t target_tend(struct target *target)
     if (!target->process)
         return now_ns + TEND_NS;
 
+    note_user(target);
     if (now_ns >= target->next_due_ns) {
         target_take_snapshots(target);
         target->next_due_ns += ALIGN_DOWN(now_ns - target->next_due_ns, every_ns) + every_ns;

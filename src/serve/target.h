@@ -15,6 +15,8 @@ struct target {
     bool is_ending, is_too_costly;
     struct error *failure;
     double attaches;
+    uid_t user; // of the first process
+    bool has_other_users;
 };
 
 /** Fails if the process cannot be opened. One that is named and not running is waited for.

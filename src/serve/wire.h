@@ -57,7 +57,7 @@ struct wire_message {
     uint64_t lease_ns; // of a request: another will follow after this long
     uint8_t is_fresh;  // of a request: an earlier profile will not do
     uint8_t is_last;   // of a profile: its recording has ended
-    uint8_t is_too_costly;
+    uint8_t is_too_costly, has_left_gate;
     uint64_t pause_ns;
 
     struct snapshot_facts snapshot;

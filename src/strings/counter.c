@@ -71,7 +71,7 @@ struct counter *counter_new(uint64_t max_bytes, enum counter_value rank)
 {
     struct counter *counter = aligned_alloc(64, sizeof(*counter));
     if (!counter)
-        abort();
+        alloc_fail();
     *counter = (struct counter){.rank = rank, .memory = MAP_FAILED};
 
     // A limit on address space may allow less.
@@ -79,7 +79,7 @@ struct counter *counter_new(uint64_t max_bytes, enum counter_value rank)
     for (size_t capacity = MAX(entries / SHARDS, LEAST_CAPACITY); counter->memory == MAP_FAILED;
          capacity /= 4) {
         if (capacity < LEAST_CAPACITY)
-            abort();
+            alloc_fail();
         counter->capacity = capacity;
         counter->memory = mmap(NULL, memory_bytes(counter), PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -6,14 +6,14 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
-#include "process/room.h"
+#include "process/budget.h"
 #include "strings/fold.h"
 
 #define LATER_BYTES (4 * MIB) // for the code and the buffers that print the answer
 
 void strings_find_data(struct scan_source *source)
 {
-    const struct image *image = source->image;
+    struct image *image = source->image;
     VEC_FOREACH (mapping, &image->maps.list) {
         bool is_data =
             mapping->writable || mapping->shared || (!mapping->executable && !mapping->inode);
@@ -25,7 +25,7 @@ void strings_find_data(struct scan_source *source)
 
 uint64_t strings_default_memory_bytes(void)
 {
-    uint64_t share = room_own_bytes() / 4;
+    uint64_t share = budget_left_bytes() / 3;
     return MAX(share, STRINGS_LEAST_MEMORY_BYTES);
 }
 
@@ -41,7 +41,11 @@ static uint64_t bytes_for_counting(uint64_t max_memory_bytes)
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
     uint64_t own_bytes = (uint64_t)usage.ru_maxrss * KIB + LATER_BYTES;
-    return max_memory_bytes - MIN(own_bytes, STRINGS_LEAST_MEMORY_BYTES / 4 * 3);
+    uint64_t asked = max_memory_bytes - MIN(own_bytes, STRINGS_LEAST_MEMORY_BYTES / 4 * 3);
+    uint64_t spared = budget_left_bytes() / 4 * 3;
+    if (spared < 2 * SCAN_THREAD_BYTES)
+        alloc_fail();
+    return MIN(asked, spared);
 }
 
 void strings_count(const struct scan_source *source, const struct scan_source *base,

@@ -4,6 +4,9 @@
 #include "symbol/names.h"
 #include "symbol/perfmap.h"
 
+#define STAND_IN_BASE (1ULL << 44)
+#define STAND_IN_SPACING (1ULL << 32)
+
 /** Frames of one binary, in order of address. */
 struct batch {
     const struct binary *binary;
@@ -11,13 +14,20 @@ struct batch {
     size_t count;
 };
 
+// Where a daemon's code is loaded is a secret of its own, and profiles are passed around. So each
+// file that could lie anywhere is given a made-up place.
+static uint64_t stand_in_bias(const struct binary *binary)
+{
+    return binary->first_bias ? STAND_IN_BASE + binary->index * STAND_IN_SPACING : 0;
+}
+
 static uint32_t find_mapping(struct profile *profile, struct locations_known *known,
                              const struct binary *binary)
 {
     bool added;
     uint32_t *index = intmap_insert(&known->mappings, binary->index + 1ULL, &added);
     if (added) {
-        uint64_t start = binary->first_bias + binary->code_start;
+        uint64_t start = stand_in_bias(binary) + binary->code_start;
         struct profile_mapping mapping = {
             start, start + binary->code_end - binary->code_start, binary->code_offset, 0, 0, false};
         mapping.path = profile_intern(profile, binary->path);
@@ -40,7 +50,7 @@ static uint32_t add_frame(struct profile *profile, uint32_t mapping, struct name
                           const struct frame *frame, const char *jit_name)
 {
     uint32_t location =
-        profile_add_location(profile, mapping, frame->binary->first_bias + frame->addr);
+        profile_add_location(profile, mapping, stand_in_bias(frame->binary) + frame->addr);
     if (frame->rule.signal_frame || jit_name) {
         profile_add_line(profile, jit_name ? jit_name : "[signal]", "", "", 0);
         return location;

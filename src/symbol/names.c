@@ -6,11 +6,14 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "process/budget.h"
 #include "symbol/debugfile.h"
 #include "symbol/demangle.h"
 #include "symbol/lines.h"
 #include "symbol/pclntab.h"
 #include "symbol/symtab.h"
+
+#define LEAST_SPARE_BYTES (4 * MIB) // for what is parsed
 
 struct names {
     const struct binary *binary;
@@ -45,6 +48,20 @@ static bool is_shared_file_query(Dwfl_Module *module, const char *link_name, cha
     return true;
 }
 
+// libdw maps the whole file as data, and unpacks the sections that are compressed.
+static bool can_afford_dwarf(const struct binary *binary)
+{
+    uint64_t bytes = binary->file_bytes + LEAST_SPARE_BYTES;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        GElf_Shdr header;
+        Elf64_Chdr packed;
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_COMPRESSED &&
+            file_read_at(binary->fd, header.sh_offset, &packed, sizeof(packed)))
+            bytes += MIN(packed.ch_size, 1024 * GIB);
+    }
+    return budget_allows(bytes, "debug information, so some frames lack lines or names");
+}
+
 // libdwfl's own search would open the target's paths in our root.
 static int find_debuginfo(Dwfl_Module *module, void **userdata, const char *module_name,
                           Dwarf_Addr base, const char *file_name __attribute__((unused)),
@@ -58,9 +75,13 @@ static int find_debuginfo(Dwfl_Module *module, void **userdata, const char *modu
         query.build_id = shared_id;
 
     int fd = debugfile_open(&query);
+    if (fd >= 0) {
+        AUTO(binary_closep) struct binary *found = binary_open(fd, "");
+        return can_afford_dwarf(found) ? TAKE_FD(found->fd) : -1;
+    }
     const char *servers = getenv("DEBUGINFOD_URLS");
-    if (fd >= 0 || !names->may_download || !servers || !*servers)
-        return fd;
+    if (!names->may_download || !servers || !*servers)
+        return -1;
 
     // Given no names, it goes by build id alone.
     return dwfl_standard_find_debuginfo(module, userdata, module_name, base, NULL, NULL, 0,
@@ -81,6 +102,7 @@ static void load(struct names *names)
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debuginfo};
     const struct binary *binary = names->binary;
 
+    bool has_room = !binary_has_section(binary, ".debug_info") || can_afford_dwarf(binary);
     names->dwfl = dwfl_begin(&callbacks);
     AUTO(closep) int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
     if (!names->dwfl || fd < 0)
@@ -96,7 +118,7 @@ static void load(struct names *names)
     *userdata = names;
     names->module = module;
     symtab_read(module, false, &names->symbols);
-    Dwarf *dwarf = dwfl_module_getdwarf(module, &names->dwarf_bias);
+    Dwarf *dwarf = has_room ? dwfl_module_getdwarf(module, &names->dwarf_bias) : NULL;
     if (dwarf)
         lines_index(&names->lines, dwarf);
 }

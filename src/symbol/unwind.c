@@ -4,6 +4,8 @@
 #include "symbol/gorules.h"
 
 #define MAX_ADDR (1ULL << 57)
+#define GATE_REACH (32 * KIB)
+#define GATE_FRAME_STEPS 8 // the CFA, the return address and six registers
 
 struct binary_frames {
     Dwarf_CFI *cfi;
@@ -92,6 +94,22 @@ static bool follow_frame_pointer(const struct unwinder *unwinder, const struct s
            cfi_apply(&unwinder->pool, unwinder->by_frame_pointer, stack, regs);
 }
 
+static bool is_gate(const struct module *module)
+{
+    return module && text_starts_with(module->binary->path, MODULES_GATE_PATH);
+}
+
+// The gate calls the allocator from inside some function that saves every register, or failing that
+// from its own code. Meanwhile two of those registers point into the gate.
+static bool is_gates_frame(const struct unwinder *unwinder, const struct module *module,
+                           struct cfi_rule rule, const struct registers *regs)
+{
+    uint64_t after, callee;
+    return (rule.step_count ? rule.step_count == GATE_FRAME_STEPS : is_gate(module)) &&
+           registers_get(regs, REGISTER_BX, &after) && registers_get(regs, REGISTER_R15, &callee) &&
+           after - callee < GATE_REACH && is_gate(modules_find(unwinder->modules, after));
+}
+
 static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
                             const struct stack_window *stack, struct backtrace *trace,
                             struct guess *guess)
@@ -109,6 +127,12 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
 
         uint32_t id = frame_in(unwinder, module, pc);
         struct cfi_rule rule = unwinder->frames.items[id].rule;
+        if (is_gates_frame(unwinder, module, rule, regs)) {
+            trace->gated_count = trace->met_gate ? trace->gated_count : trace->count;
+            trace->met_gate = true;
+            rule = rule.step_count ? rule : unwinder->by_frame_pointer;
+            rule.hidden = true;
+        }
         if (!rule.hidden || !trace->count)
             trace->frames[trace->count++] = id;
         if (rule.outermost)
@@ -117,9 +141,7 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
         if (!rule.step_count) {
             if (!guess->frame_count)
                 *guess = (struct guess){trace->count, module ? UNWIND_NO_RULE : UNWIND_OUTSIDE};
-            // A walk must end at a gate's frame, which is how a call from inside it is known.
-            if ((module && text_starts_with(module->binary->path, MODULES_GATE_PATH)) ||
-                !follow_frame_pointer(unwinder, stack, regs))
+            if (is_gate(module) || !follow_frame_pointer(unwinder, stack, regs))
                 return UNWIND_NO_RULE;
         } else if (!cfi_apply(&unwinder->pool, rule, stack, regs)) {
             return UNWIND_NO_STACK;
@@ -137,7 +159,7 @@ void unwinder_walk(struct unwinder *unwinder, struct registers regs,
 {
     struct guess guess = {0};
     ret->count = 0;
-    ret->left_modules = false;
+    ret->left_modules = ret->met_gate = false;
     ret->end = walk(unwinder, &regs, stack, ret, &guess);
 
     // The register may have held anything. It was a frame pointer if it led to the stack's start.

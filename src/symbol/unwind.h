@@ -26,7 +26,9 @@ struct backtrace {
     uint32_t frames[UNWIND_MAX_FRAMES]; // innermost first
     size_t count;
     enum unwind_end end;
-    bool left_modules; // some frame is in no module
+    bool left_modules;  // some frame is in no module
+    bool met_gate;      // the gate has called some of the frames, and its own is left out
+    size_t gated_count; // how many, of the innermost
 };
 
 struct unwinder;

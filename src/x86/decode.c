@@ -8,29 +8,34 @@
 
 static unsigned register_set(unsigned reg)
 {
-    static const struct {
-        unsigned set;
-        x86_reg names[5];
-    } table[] = {
-        {X86_ARG(0), {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL}},
-        {X86_ARG(1), {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL}},
-        {X86_ARG(2), {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH}},
-        {X86_ARG(3), {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH}},
-        {X86_ARG(4), {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B}},
-        {X86_ARG(5), {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B}},
-        {X86_SCRATCH, {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH}},
-        {X86_SCRATCH, {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B}},
-        {X86_SCRATCH, {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B}},
-        {X86_SP, {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL}},
-        {0, {X86_REG_EFLAGS, X86_REG_RIP}},
+    // In the order of the bits.
+    static const x86_reg names[][5] = {
+        {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL},
+        {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL},
+        {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH},
+        {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH},
+        {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B},
+        {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B},
+        {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH},
+        {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B},
+        {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B},
+        {X86_REG_RSP, X86_REG_ESP, X86_REG_SP, X86_REG_SPL},
+        {X86_REG_RBX, X86_REG_EBX, X86_REG_BX, X86_REG_BL, X86_REG_BH},
+        {X86_REG_RBP, X86_REG_EBP, X86_REG_BP, X86_REG_BPL},
+        {X86_REG_R12, X86_REG_R12D, X86_REG_R12W, X86_REG_R12B},
+        {X86_REG_R13, X86_REG_R13D, X86_REG_R13W, X86_REG_R13B},
+        {X86_REG_R14, X86_REG_R14D, X86_REG_R14W, X86_REG_R14B},
+        {X86_REG_R15, X86_REG_R15D, X86_REG_R15W, X86_REG_R15B},
     };
-    for (size_t row = 0; reg != X86_REG_INVALID && row < ARRAY_SIZE(table); row++) {
-        for (size_t i = 0; i < ARRAY_SIZE(table[row].names); i++) {
-            if (table[row].names[i] == reg)
-                return table[row].set;
+    if (reg == X86_REG_INVALID || reg == X86_REG_EFLAGS || reg == X86_REG_RIP)
+        return 0;
+    for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++) {
+        for (size_t i = 0; i < ARRAY_SIZE(names[bit]); i++) {
+            if (names[bit][i] == reg)
+                return 1U << bit;
         }
     }
-    return reg == X86_REG_INVALID ? 0 : X86_OTHER;
+    return X86_OTHER;
 }
 
 static bool is_push(const cs_insn *insn)
@@ -76,22 +81,64 @@ static enum x86_kind classify(csh handle, const cs_insn *insn, bool direct)
     return X86_PLAIN;
 }
 
-static bool is_repeatable(const cs_insn *insn)
-{
-    const cs_x86_op *to = &insn->detail->x86.operands[0], *from = to + 1;
-    if (insn->id == X86_INS_CMP || insn->id == X86_INS_TEST || insn->id == X86_INS_NOP)
-        return true;
-    if (insn->detail->x86.op_count != 2 || to->type != X86_OP_REG)
-        return false;
-    if (insn->id == X86_INS_XOR)
-        return from->type == X86_OP_REG && from->reg == to->reg;
-    if (insn->id != X86_INS_MOV && insn->id != X86_INS_LEA)
-        return false;
+/** What an instruction that is known to be pure does with its first operand. */
+enum first_operand {
+    NOT_PURE,
+    READ,
+    WRITTEN,
+    CHANGED,
+};
 
-    unsigned reads = from->type == X86_OP_REG ? register_set(from->reg) : 0;
-    if (from->type == X86_OP_MEM)
-        reads = register_set(from->mem.base) | register_set(from->mem.index);
-    return !(reads & register_set(to->reg));
+static enum first_operand use_of_first(const cs_insn *insn)
+{
+    const cs_x86_op *ops = insn->detail->x86.operands;
+    switch (insn->id) {
+    case X86_INS_CMP:
+    case X86_INS_TEST:
+    case X86_INS_NOP:
+    case X86_INS_MUL:
+        return READ;
+    case X86_INS_MOV:
+    case X86_INS_MOVABS:
+    case X86_INS_MOVZX:
+    case X86_INS_MOVSX:
+    case X86_INS_MOVSXD:
+    case X86_INS_LEA:
+    case X86_INS_SETO:
+        return WRITTEN;
+    case X86_INS_XOR:
+        return ops[1].type == X86_OP_REG && ops[1].reg == ops[0].reg ? WRITTEN : CHANGED;
+    case X86_INS_ADD:
+    case X86_INS_SUB:
+    case X86_INS_AND:
+    case X86_INS_OR:
+    case X86_INS_NEG:
+    case X86_INS_NOT:
+    case X86_INS_SHL:
+    case X86_INS_SHR:
+        return CHANGED;
+    default:
+        return NOT_PURE;
+    }
+}
+
+static void describe_reads(const cs_insn *insn, struct x86_instruction *ret)
+{
+    const cs_x86 *x86 = &insn->detail->x86;
+    enum first_operand first = use_of_first(insn);
+    bool is_zeroing = insn->id == X86_INS_XOR && first == WRITTEN;
+    ret->is_nop = insn->id == X86_INS_NOP;
+    ret->is_pure = first == READ || (first != NOT_PURE && x86->operands[0].type == X86_OP_REG);
+    ret->reads = insn->id == X86_INS_MUL ? register_set(X86_REG_RAX) : 0;
+    for (size_t i = 0; i < x86->op_count && !ret->is_nop && !is_zeroing; i++) {
+        const cs_x86_op *op = &x86->operands[i];
+        unsigned pointers =
+            op->type == X86_OP_MEM ? register_set(op->mem.base) | register_set(op->mem.index) : 0;
+        ret->reads |= pointers;
+        ret->may_fault |= pointers & ~X86_SP && insn->id != X86_INS_LEA;
+        if (op->type == X86_OP_REG && (i || first != WRITTEN))
+            ret->reads |= register_set(op->reg);
+    }
 }
 
 // Capstone's table of what is written has gaps, so the first operand always counts, unless the
@@ -108,7 +155,9 @@ static unsigned written_registers(csh handle, const cs_insn *insn)
 
     const cs_x86 *x86 = &insn->detail->x86;
     unsigned set = 0;
-    if (x86->op_count && x86->operands[0].type == X86_OP_REG)
+    if (insn->id == X86_INS_MUL)
+        set = register_set(X86_REG_RAX) | register_set(X86_REG_RDX);
+    else if (x86->op_count && x86->operands[0].type == X86_OP_REG)
         set = register_set(x86->operands[0].reg);
     for (size_t i = 0; i < written_count; i++)
         set |= register_set(written[i]);
@@ -123,7 +172,7 @@ static void describe(csh handle, const cs_insn *insn, struct x86_instruction *re
     ret->length = insn->size;
     ret->kind = classify(handle, insn, direct);
     ret->writes = written_registers(handle, insn);
-    ret->repeatable = is_repeatable(insn);
+    describe_reads(insn, ret);
     if (direct && ret->kind != X86_PLAIN && ret->kind != X86_RETURN)
         ret->target = (uint64_t)x86->operands[0].imm;
 
@@ -162,7 +211,7 @@ bool x86_decode(const struct x86_code *code, uint64_t addr, struct x86_instructi
     if (size >= sizeof(endbr64) && memcmp(bytes, endbr64, sizeof(endbr64)) == 0) {
         ret->length = sizeof(endbr64);
         ret->kind = X86_LANDING;
-        ret->repeatable = true;
+        ret->is_pure = true;
         return true;
     }
     if (!cs_disasm_iter(handle, &bytes, &size, &addr, insn))

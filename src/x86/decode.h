@@ -32,9 +32,9 @@ enum x86_kind {
 // Sets of general registers.
 #define X86_ARG(index) (1U << (index)) // rdi, rsi, rdx, rcx, r8, r9
 #define X86_ARGS(count) (X86_ARG(count) - 1)
-#define X86_SCRATCH (1U << 6) // rax, r10, r11
-#define X86_SP (1U << 7)
-#define X86_OTHER (1U << 8) // any other register but the flags
+#define X86_SP (1U << 9) // after rax, r10 and r11
+#define X86_CALLEE_SAVED (0x3fU << 10)
+#define X86_OTHER (1U << 16) // any other register but the flags
 
 struct x86_instruction {
     uint64_t addr;
@@ -45,8 +45,11 @@ struct x86_instruction {
     uint64_t memory_addr; // of an operand relative to rip; else 0
     unsigned stack_base;  // REGISTER_SP or REGISTER_BP if an operand is relative to it; else 0
     int64_t stack_offset;
-    unsigned writes; // the set of registers that it changes
-    bool repeatable; // running it twice is the same as running it once
+    unsigned reads,
+        writes;   // sets of registers; what it reads is known only if it is pure or a push
+    bool is_pure; // it changes nothing but general registers and the flags
+    bool is_nop;
+    bool may_fault; // it uses memory by way of a pointer
 };
 
 /** Fails if @addr is outside @code, or no whole instruction starts there. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "x86/undo.h"
+
 static bool can_move(const struct x86_instruction *insn, bool last)
 {
     switch (insn->kind) {
@@ -19,47 +21,109 @@ static bool can_move(const struct x86_instruction *insn, bool last)
     }
 }
 
-// For a push, and for `sub $N, %rsp`. The gate undoes these with one instruction.
-static uint8_t pushed_bytes(const struct x86_instruction *insn)
+/** Which instructions the jump replaces. */
+enum way {
+    ONE_LONG,
+    ONE_SHORT,
+    SEVERAL,
+};
+
+struct planner {
+    const struct x86_function *function;
+    uint64_t limit;
+    x86_addresses islands; // that are free
+};
+
+static bool take_next(const struct planner *planner, struct x86_patch *patch)
 {
-    static const uint8_t subtract[] = {0x48, 0x83, 0xec};
-    if (memcmp(insn->bytes, subtract, sizeof(subtract)) == 0 && insn->bytes[3] <= INT8_MAX)
-        return insn->bytes[3];
-    return insn->kind == X86_PUSH ? sizeof(uint64_t) : 0;
+    uint64_t offset = patch->end - planner->function->addr;
+    struct x86_instruction *insn = &patch->insns[patch->insn_count];
+    if (patch->insn_count == X86_MAX_DISPLACED ||
+        !x86_decode(planner->function->code, patch->end, insn) ||
+        offset + insn->length > sizeof(patch->original))
+        return false;
+    memcpy(patch->original + offset, insn->bytes, insn->length);
+    patch->insn_count++;
+    patch->end += insn->length;
+    return patch->end <= planner->limit;
 }
 
-static bool plan_at(const struct x86_function *function, uint64_t site, uint64_t limit,
-                    struct x86_patch *patch)
+// The island's own bytes stay in the function, so it may not be among those that are moved.
+static bool choose_island(const struct planner *planner, struct x86_patch *patch)
 {
-    *patch = (struct x86_patch){.site = site, .end = function->addr};
+    const struct x86_function *function = planner->function;
+    uint8_t jump[X86_SHORT_JUMP_BYTES];
+    VEC_FOREACH (island, &planner->islands) {
+        if ((*island < function->addr || *island >= patch->end) &&
+            x86_encode_short_jump(patch->site, *island, jump)) {
+            patch->island = *island;
+            memcpy(patch->island_original, function->code->bytes + (*island - function->code->addr),
+                   X86_ISLAND_BYTES);
+            return true;
+        }
+    }
+    return false;
+}
+
+// Tries the jump behind the instructions that @patch has so far.
+static bool plan_here(const struct planner *planner, enum way way, struct x86_patch *patch)
+{
+    size_t jump_bytes = way == ONE_SHORT ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES;
+    patch->site = patch->end;
 
     // A write across two pages could be cut in two by heapsnap's death.
-    if (site % PAGE_BYTES > PAGE_BYTES - X86_JUMP_BYTES)
+    if (patch->site % PAGE_BYTES > PAGE_BYTES - jump_bytes)
         return false;
-
-    while (patch->end < site + X86_JUMP_BYTES) {
-        struct x86_instruction *insn = &patch->insns[patch->insn_count++];
-        if (!x86_decode(function->code, patch->end, insn))
+    for (bool is_last = false; !is_last;) {
+        if (!take_next(planner, patch))
             return false;
-        memcpy(patch->original + (patch->end - function->addr), insn->bytes, insn->length);
-        patch->end += insn->length;
-        if (!can_move(insn, patch->end >= site + X86_JUMP_BYTES))
+        const struct x86_instruction *insn = &patch->insns[patch->insn_count - 1];
+        is_last = patch->end >= patch->site + jump_bytes;
+
+        // A crash on a bad pointer should happen where the program's unwinder knows the code.
+        if (!can_move(insn, is_last) || (way != SEVERAL && (!is_last || insn->may_fault)))
             return false;
     }
-    patch->pushed_bytes = site != function->addr ? pushed_bytes(&patch->insns[0]) : 0;
-    return patch->end <= limit;
+    return way != ONE_SHORT || choose_island(planner, patch);
+}
+
+static bool plan_at_entry(const struct planner *planner, enum way way, struct x86_patch *ret)
+{
+    *ret = (struct x86_patch){.end = planner->function->addr};
+    return plan_here(planner, way, ret);
+}
+
+static bool plan_past_entry(const struct planner *planner, enum way way, struct x86_patch *ret)
+{
+    struct x86_patch before = {.end = planner->function->addr};
+    struct x86_undo undo = {.needed = X86_ARGS(planner->function->arg_count)};
+    while (take_next(planner, &before) &&
+           x86_undo_add(&undo, &before.insns[before.insn_count - 1])) {
+        *ret = before;
+        ret->undo_bytes = x86_undo_encode(&undo, ret->undo);
+        if (plan_here(planner, way, ret))
+            return true;
+    }
+    return false;
 }
 
 struct error *x86_patch_plan(const struct x86_function *function, uint64_t limit,
-                             struct x86_patch *ret)
+                             const x86_addresses *taken, struct x86_patch *ret)
 {
-    unsigned spare = (X86_ARGS(6) & ~X86_ARGS(function->arg_count)) | X86_SCRATCH;
-    struct x86_instruction first;
-    if (x86_decode(function->code, function->addr, &first) &&
-        (pushed_bytes(&first) || (first.repeatable && !(first.writes & ~spare))) &&
-        plan_at(function, function->addr + first.length, limit, ret))
+    AUTO(vec_freep) x86_addresses islands = {0};
+    struct planner planner = {.function = function, .limit = limit};
+    if (plan_past_entry(&planner, ONE_LONG, ret))
         return NULL;
-    if (plan_at(function, function->addr, limit, ret))
+
+    x86_find_islands(function, &islands);
+    planner.islands = (x86_addresses){.items = islands.items};
+    VEC_FOREACH (island, &islands) {
+        if (x86_island_is_free(*island, taken))
+            planner.islands.items[planner.islands.count++] = *island;
+    }
+    if (plan_past_entry(&planner, ONE_SHORT, ret) || plan_at_entry(&planner, ONE_LONG, ret) ||
+        plan_at_entry(&planner, ONE_SHORT, ret) || plan_past_entry(&planner, SEVERAL, ret) ||
+        plan_at_entry(&planner, SEVERAL, ret))
         return NULL;
     return error_new(ERR_UNSAFE, "its first instructions cannot be moved");
 }
@@ -76,6 +140,14 @@ bool x86_encode_jump(uint64_t from, uint64_t to, uint8_t out[X86_JUMP_BYTES])
 {
     out[0] = 0xe9;
     return encode_distance(from + X86_JUMP_BYTES, to, out + 1);
+}
+
+bool x86_encode_short_jump(uint64_t from, uint64_t to, uint8_t out[X86_SHORT_JUMP_BYTES])
+{
+    int64_t distance = (int64_t)(to - (from + X86_SHORT_JUMP_BYTES));
+    out[0] = 0xeb;
+    out[1] = (uint8_t)distance;
+    return distance >= INT8_MIN && distance <= INT8_MAX;
 }
 
 // The displacement comes last but for an immediate. Each place is tried and the result decoded.

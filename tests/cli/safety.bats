@@ -97,13 +97,16 @@ check_falls_back() { # REASON
     assert_target_healthy
 }
 
-@test "after falling back to probes, the cost is limited to 25 % by default" {
+@test "after falling back to probes, the recording ends as soon as the cost passes 25 %" {
     start_target leak
     ask_target forbid "$SYS_MEMFD_CREATE"
     ask_target spin
     start_recording
     wait_for_recorder 4
     assert_match "$(<heapsnap.err)" 'stopped early: the cost passed --max-overhead 25 %'
+
+    # At half a microsecond a trap, the quarter of a 5 s window would be over a million blocks.
+    (($(pprof_cum alloc_objects main) < 300000))
 }
 
 @test "a second heapsnap is turned away, and the first goes on" {
@@ -118,11 +121,6 @@ check_falls_back() { # REASON
     assert_equal "$(pprof_flat inuse_space leak_here)" "$leaked"
 }
 
-gate_rss_kib() {
-    awk '/^[0-9a-f]+-/ { inside = after; after = /heapsnap-gate/ }
-         inside && $1 == "Rss:" { print $2 }' "/proc/$target/smaps"
-}
-
 @test "a gate left by a kill -9 turns itself off, and probes work beside it" {
     start_target leak
     before=$(ask_target entry-bytes)
@@ -130,7 +128,7 @@ gate_rss_kib() {
     kill -KILL "$recorder"
     wait_for_recorder 137
     ask_target leak 100000
-    (($(gate_rss_kib) < 64))
+    (($(gate_data_kib) < 64))
 
     ENGINE=probe record_command leak 10
     assert_equal "$(pprof_flat inuse_space leak_here)" "$answer"
@@ -142,9 +140,9 @@ gate_rss_kib() {
     start_target leak
     assert_equal "$(ask_target mlockall)" 0
     start_exact_recording
-    (($(gate_rss_kib) < 64))
+    (($(gate_data_kib) < 64))
     ask_target leak 20000
-    (($(gate_rss_kib) > 64))
+    (($(gate_data_kib) > 64))
     stop_recording
-    assert_equal "$(gate_rss_kib)" 0
+    assert_equal "$(gate_data_kib)" ""
 }

@@ -28,19 +28,22 @@ prometheus_has() { # QUERY VALUE
 
 @test "Prometheus scrapes the default address, which has what Parca and Alloy are told to ask for" {
     make_network
-    sed 's/15s/200ms/' "$DEPLOY/prometheus.yml" >prometheus.yml
+    echo sesame >token
+    sed "s/15s/200ms/; s|/etc/heapsnap|$PWD|" "$DEPLOY/prometheus.yml" >prometheus.yml
     background "${INSIDE[@]}" prometheus --config.file=prometheus.yml --storage.tsdb.path=data \
         --web.listen-address=127.0.0.1:9090 2>prometheus.log
     start_target leak
-    launch "$HEAPSNAP" serve -p "$target" --sample all --label version=1.2
+    launch "$HEAPSNAP" serve -p "$target" --sample all --label version=1.2 --token-file token
     has_said 'serving on http://127.0.0.1:6060/'
     await_line '^heapsnap: recording'
     leaked=$(ask_target leak 100)
 
     paths=$(yaml parca.yaml '.scrape_configs[0].profiling_config.pprof_config[] | select(.enabled).path')
     assert_equal "$(grep -o '/debug/[^"]*' "$DEPLOY/config.alloy")" "$paths"
+    assert_equal "$(grep -h '^[^#/]*_file' "$DEPLOY"/{*.yml,parca.yaml,config.alloy} | grep -o '/[a-z/]*' | uniq -c | xargs)" \
+        "3 $(unit_setting Environment | grep -o '/.*')"
     for path in $paths; do
-        get "$path?seconds=1" | gzip -t
+        get "$path?seconds=1" --oauth2-bearer sesame | gzip -t
     done
     wait_for prometheus_has heapsnap_live_bytes "$leaked"
     prometheus_has 'heapsnap_target_info%7Blabel_version=%221.2%22%7D' 1
@@ -59,12 +62,13 @@ prometheus_has() { # QUERY VALUE
     cp "$(target_path leak)" "$name"
     start_target "$(command -v setpriv)" "${AS_DAEMON[@]:1}" "./$name"
     command=$(unit_setting ExecStart | sed "s/%i/$name/g; s|%S|$PWD|")
-    PATH=$PWD/bin:$PATH OPTIONS='--type heap,cpu,threads' launch \
+    echo sesame >token
+    PATH=$PWD/bin:$PATH ACCESS=$(unit_setting Environment | sed "s/^ACCESS=//; s|/etc/heapsnap|$PWD|") OPTIONS='--type heap,cpu,threads' launch \
         setpriv --no-new-privs "$(unit_setting CapabilityBoundingSet | only_capabilities)" sh -c "exec $command"
     await_line "^heapsnap: recording $name .*gate engine"
     ask_target leak 100
-    assert_match "$(get /debug/pprof/heap?debug=1)" 'leak_here +leak.c:'
-    answers 200 /
+    assert_match "$(get /debug/pprof/heap?debug=1 --oauth2-bearer sesame)" 'leak_here +leak.c:'
+    answers 200 / --oauth2-bearer sesame
     stop_server
     assert_match "$("$HEAPSNAP" report "heapsnap/$name")" leak_here
     assert_target_healthy

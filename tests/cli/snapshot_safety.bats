@@ -98,7 +98,7 @@ has_no_children() {
         start_target leak
         ask_target forbid "${call#*:}"
         run -0 gcore
-        assert_match "$output" "stays frozen.*seccomp filter forbids ${call%:*}.*Wrote core.*frozen"
+        assert_match "$output" "was frozen.*seccomp filter forbids ${call%:*}.*Wrote core.*frozen"
         assert_target_healthy
     done
 }
@@ -108,13 +108,14 @@ has_no_children() {
     limit_memory 140
     ask_target grow 100
     run -0 gcore
-    assert_match "$output" 'stays frozen.*it has room for .* more memory.*Wrote core'
+    assert_match "$output" 'was frozen.*it has room for .* more memory.*Wrote core'
 }
 
 @test "the twin is given up before memory runs out" {
     start_target regions
-    limit_memory 300
-    GROW_MIB=200 hold_gcore
+    cores=$(getconf _NPROCESSORS_ONLN) # each of its five threads may be writing
+    limit_memory $((1000 + 128 * (cores < 5 ? cores : 5)))
+    GROW_MIB=800 hold_gcore
     ask_target rewrite
     finish_gcore 1
     assert_match "$(<heapsnap.err)" 'memory ran low, so the copy of the process was given up'

@@ -26,12 +26,25 @@ all_parked() {
     assert_equal "$("$HEAPSNAP" threads core --format csv | grep -c '"parked",".*< run_parked <')" 3
 }
 
+# A profile gives each file a made-up place. This moves addresses to where the target has that file.
+with_real_places() {
+    local addr start end path real
+    pprof -raw | sed -nE 's|^[0-9]+: (0x[0-9a-f]+)/(0x[0-9a-f]+)/[^ ]+ ([^ ]+).*|\1 \2 \3|p' >places
+    while read -r addr; do
+        while read -r start end path; do
+            real=$(grep -F " $path" "/proc/$target/maps" | grep -m 1 ' r-xp ' | cut -d- -f1)
+            ((addr < start || addr >= end)) || printf '0x%x\n' $((addr - start + 0x$real))
+        done <places
+    done
+}
+
 @test "a stack is the one that libunwind-ptrace finds" {
     build backtracer.c backtracer -lunwind-ptrace -lunwind-generic
     start_target texts
     wait_for target_state_is S
     "$HEAPSNAP" threads -p "$target" -o heap.pb.gz
-    assert_equal "$(pprof -raw | awk '/^ +[0-9]+: 0x/ { print $2 }' | sort)" "$(./backtracer "$target" | sort)"
+    assert_equal "$(pprof -raw | awk '/^ +[0-9]+: 0x/ { print $2 }' | with_real_places | sort)" \
+        "$(./backtracer "$target" | sort)"
 }
 
 # It is not in conditions.bats, because an emulated machine cannot stop so many within the deadline.

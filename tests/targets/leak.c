@@ -1,4 +1,6 @@
 // Leaks, churns and gets in heapsnap's way, on request.
+// Given the number of a system call and a command, it runs that with the call forbidden.
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -118,6 +120,35 @@ static unsigned long entry_bytes(void)
     return sum;
 }
 
+static bool try_malloc(long mib)
+{
+    void *block = keep(malloc((size_t)mib << 20));
+    free(block);
+    return block != NULL;
+}
+
+// Maps pages until that fails, and unmaps the last @spare. Returns how many it could map.
+static long leave_mappings(long spare)
+{
+    void *last[8];
+    long count = 0;
+    for (void *page;
+         (page = mmap(NULL, 4096, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) != MAP_FAILED;)
+        last[count++ % spare] = page;
+    for (long i = 0; i < spare && i < count; i++)
+        munmap(last[i], 4096);
+    return count;
+}
+
+// From now on a system call raises SIGSYS, unless libc makes it.
+static int dispatch_calls(void)
+{
+    Dl_info libc;
+    REQUIRE(dladdr(stderr, &libc));
+    return prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, libc.dli_fbase,
+                 (char *)stderr - (char *)libc.dli_fbase, NULL);
+}
+
 static long run(const char *command, long number)
 {
     if (IS(command, "leak"))
@@ -130,6 +161,12 @@ static long run(const char *command, long number)
         return leak_in_child(number);
     if (IS(command, "entry-bytes"))
         return (long)entry_bytes();
+    if (IS(command, "try"))
+        return try_malloc(number);
+    if (IS(command, "spare-mappings"))
+        return leave_mappings(number);
+    if (IS(command, "dispatch"))
+        return dispatch_calls();
     if (IS(command, "mlockall"))
         return mlockall(MCL_CURRENT | MCL_FUTURE);
     if (IS(command, "no-more-files"))
@@ -154,8 +191,12 @@ static long run(const char *command, long number)
     return 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 2) {
+        forbid((unsigned)strtoul(argv[1], NULL, 10));
+        execv(argv[2], argv + 2);
+    }
     for (long number;;) {
         const char *command = next_command(&number);
         if (IS(command, "spin")) {

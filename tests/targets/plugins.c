@@ -1,5 +1,6 @@
 // "cycle N" loads, calls and unloads each library among its arguments in turn, N times over.
 // It answers with how many of them came to lie where the one before had been.
+// "hoard N" loads them all before it unloads any.
 #include <dlfcn.h>
 
 #include "target.h"
@@ -14,10 +15,20 @@ static NOINLINE void *use(const char *path)
     return run;
 }
 
+static void hoard(char **paths, int count)
+{
+    void *libraries[count];
+    for (int i = 0; i < count; i++)
+        libraries[i] = dlopen(paths[i], RTLD_NOW);
+    for (int i = 0; i < count; i++)
+        dlclose(libraries[i]);
+}
+
 int main(int argc, char **argv)
 {
     for (long rounds;;) {
-        next_command(&rounds);
+        for (bool hoards = IS(next_command(&rounds), "hoard"); hoards && rounds; rounds--)
+            hoard(argv + 1, argc - 1);
         long same_place = 0;
         void *last = NULL;
         for (long i = 0; i < rounds * (argc - 1); i++) {

@@ -1,5 +1,5 @@
 # `make torture`: whole runs, and runs that are killed at random instants, of record, gcore and
-# leaks. Each of seven targets takes 3 * $KILLS of either kind.
+# leaks. Each target takes 3 * $KILLS of either kind.
 # shellcheck disable=SC2154 # lib.bash sets the variables
 
 load ../lib
@@ -43,6 +43,15 @@ RECORD='record --engine gate --duration 10ms'
         torture "$RECORD" gcore leaks
         assert_equal "$activity $(ask_target check)" "$activity 0"
         assert_equal "$(ls "/proc/$target/fd")" "$descriptors"
+        kill "$target"
+    done
+}
+
+@test "targets whose stacks are all but full, with data below them" {
+    for place in array pool handler; do
+        start_target cramped $place
+        torture "$RECORD --sample all" gcore leaks
+        assert_equal "$place $(ask_target check)" "$place 0"
         kill "$target"
     done
 }

@@ -9,10 +9,11 @@
 #include "base/intmap.h"
 #include "base/text.h"
 #include "image/binary.h"
+#include "record/entrypoints.h"
 #include "x86/patch.h"
 
 #define COPY_ADDR 0x10000000
-#define SLOT_BYTES 80 // the 64 that a gate allows, and enough for objdump to fall into step again
+#define SLOT_BYTES 112 // the 96 that a gate allows, and enough for objdump to fall into step again
 
 struct listing {
     struct intmap texts;   // by address
@@ -92,6 +93,15 @@ static void check_patch(const struct x86_patch *patch, const struct listing *ori
     for (uint64_t addr = from + 1; addr < patch->end; addr++)
         assert_null(intmap_find(&original->targets, addr));
 
+    // An island lies in what objdump takes for a NOP or for padding, and no jump leads into it.
+    uint64_t holder = patch->island;
+    while (holder && !intmap_find(&original->texts, holder))
+        holder--;
+    assert_true(!holder || strstr(text_at(original, holder), "nop") ||
+                strcmp(text_at(original, holder), "int3") == 0);
+    for (uint64_t addr = patch->island; addr && addr < patch->island + X86_ISLAND_BYTES; addr++)
+        assert_null(intmap_find(&original->targets, addr));
+
     for (; from < patch->end; from = next_after(original, from), to = next_after(copy, to)) {
         const char *text = text_at(original, from);
         if (from > patch->site)
@@ -146,10 +156,14 @@ static void check_library(const char *name)
         struct x86_function function = {code, symbol->addr, symbol->size, 2};
         struct x86_patch patch;
         size_t offset = patches.count * SLOT_BYTES;
-        if (!error_failed(
-                x86_patch_plan(&function, x86_first_landing(&function, &far_jumps), &patch)) &&
-            !error_failed(x86_patch_relocate(&patch, COPY_ADDR + offset, bytes + offset, 64)))
+        if (!error_failed(x86_patch_plan(&function, x86_first_landing(&function, &far_jumps),
+                                         &(x86_addresses){0}, &patch)) &&
+            !error_failed(x86_patch_relocate(&patch, COPY_ADDR + offset, bytes + offset, 96)))
             VEC_PUSH(&patches, patch);
+        else
+            continue;
+        if (entrypoint_is_known(symbol->name) && x86_patch_covers_several(&patch))
+            fail_msg("the jump in %s of %s replaces several instructions", symbol->name, name);
     }
     print_message("# %s: %zu of %zu moved\n", name, patches.count, symbols.count);
     assert_true(patches.count > symbols.count * 3 / 4);

@@ -137,9 +137,9 @@ TEST(overhead_is_judged_over_a_window)
         point.added_ns += tick == 1 || tick > 550 ? 1e8 : 0;
         overhead_add(&overhead, point);
         if (tick <= 550)
-            assert_true(overhead_recent(&overhead) <= 0.02);
+            assert_true(overhead_recent(&overhead, 5 * NS_PER_S) <= 0.02);
     }
-    assert_near(overhead_recent(&overhead), 0.5, 0.02);
+    assert_near(overhead_recent(&overhead, 5 * NS_PER_S), 0.5, 0.02);
     assert_near(overhead_overall(&overhead), 5.1 / 120, 1e-6);
 }
 

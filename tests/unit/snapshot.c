@@ -86,9 +86,10 @@ TEST(a_cgroup_that_dies_together_needs_room_for_a_whole_copy)
           "mkdir -p 7 self sys/vm cg/pod/app; echo 0::/pod/app >7/cgroup;"
           "echo \"1 1 0:1 / $PWD/cg rw - cgroup2 cgroup2 rw\" >self/mountinfo;"
           "printf 'MemAvailable: 9000000 kB\\nCommitLimit: 300 kB\\nCommitted_AS: 100 kB' >meminfo;"
-          "cd cg/pod; echo max >app/memory.max; echo $((500 << 20)) >memory.max;"
-          "echo $((450 << 20)) >memory.current; echo inactive_file $((50 << 20)) >memory.stat");
-    const size_t bytes = 120 * MIB;
+          "cd cg/pod; echo max >app/memory.max; echo $((600 << 20)) >memory.max;"
+          "echo $((450 << 20)) >memory.current;"
+          "printf 'inactive_file %d\\nfile_dirty %d' $((60 << 20)) $((10 << 20)) >memory.stat");
+    const size_t bytes = 220 * MIB;
     AUTO(freep) char *memory = memset(xzalloc(bytes), 1, bytes);
     struct process self = {
         .pid = getpid(), .live_tid = getpid(), .dir_fd = open("/proc/self", O_PATH | O_CLOEXEC)};
@@ -99,9 +100,39 @@ TEST(a_cgroup_that_dies_together_needs_room_for_a_whole_copy)
     for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
         shell(folder, changes[i]);
         AUTO(room_close) struct room room;
+        uint64_t reserve;
         room_open_at(folder, 7, &room);
-        assert_int_equal(room_free_bytes(&room), 100 * MIB);
-        assert_int_equal(error_failed(twin_check(&self, &(struct maps){0}, &room)), i > 0);
+        assert_int_equal(room_free_bytes(&room), 200 * MIB);
+        assert_int_equal(error_failed(twin_check(&self, &(struct maps){0}, &room, &reserve)),
+                         i > 0);
+    }
+    shell(folder, "rm -r \"$PWD\"");
+}
+
+TEST(a_cgroup_is_found_from_any_namespace_or_known_to_be_hidden)
+{
+    static const struct {
+        const char *path, *root;
+        uint64_t free_mib; // 0 if it is hidden
+    } cases[] = {
+        {"/pod/app", "/", 5},      {"/a/pod/app", "/a", 5}, {"/../app", "/../..", 5},
+        {"/", "/../..", 5},        {"/../app", "/", 0},     {"/ab/pod/app", "/a", 0},
+        {"/../pod/app", "/..", 5},
+    };
+    char folder[] = "/tmp/heapsnap-test.XXXXXX";
+    shell(mkdtemp(folder),
+          "mkdir -p 7 self cg/pod/app cg/other/app; echo 7 >cg/pod/app/cgroup.procs;"
+          "echo $((5 << 20)) >cg/pod/memory.max; echo 77 >cg/other/app/cgroup.procs");
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(freep)
+        char *setup = xasprintf(
+            "echo 0::%s >7/cgroup; echo \"1 1 0:1 %s $PWD/cg rw - cgroup2 c rw\" >self/mountinfo",
+            cases[i].path, cases[i].root);
+        shell(folder, setup);
+        AUTO(room_close) struct room room;
+        room_open_at(folder, 7, &room);
+        assert_int_equal(room.cgroups.is_hidden ? 0 : room_free_bytes(&room),
+                         cases[i].free_mib * MIB);
     }
     shell(folder, "rm -r \"$PWD\"");
 }
@@ -113,16 +144,17 @@ TEST(an_exit_just_before_a_pause_is_named_as_the_cause)
         _exit(pause());
     AUTO(process_closep) struct process *process = NULL;
     AUTO(modules_closep) struct modules *modules = NULL;
-    uint64_t addr;
+    AUTO(vec_freep) inject_slots slots = {0};
     assert_ok(process_open(child, &process));
     assert_ok(modules_open(process, &modules));
-    assert_ok(stub_find_room(modules, &addr));
+    assert_ok(stub_find_room(modules, &slots));
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
-    assert_fails(stub_find_room(modules, &addr), ERR_GONE);
+    assert_fails(stub_find_room(modules, &slots), ERR_GONE);
 }
 
-RUN_TESTS(CASE(an_exit_just_before_a_pause_is_named_as_the_cause),
+RUN_TESTS(CASE(a_cgroup_is_found_from_any_namespace_or_known_to_be_hidden),
+          CASE(an_exit_just_before_a_pause_is_named_as_the_cause),
           CASE(a_damaged_core_is_refused_or_read_within_its_bounds),
           CASE(both_ways_to_find_touched_pages_agree),
           CASE(a_cgroup_that_dies_together_needs_room_for_a_whole_copy))

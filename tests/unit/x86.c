@@ -17,7 +17,7 @@ static struct x86_function load(const char *bytes, size_t size)
     uint8_t *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(page != MAP_FAILED);
-    memset(page, X86_INT3, PAGE_BYTES);
+    memset(page, 0xf4, PAGE_BYTES); // hlt
     memcpy(page, bytes, size);
     memcpy(page + DATA_OFFSET, &(long){7}, sizeof(long));
     code = (struct x86_code){page, DATA_OFFSET, (uint64_t)page};
@@ -26,23 +26,37 @@ static struct x86_function load(const char *bytes, size_t size)
 
 static struct error *plan(const struct x86_function *loaded, struct x86_patch *patch)
 {
-    return x86_patch_plan(loaded, x86_first_landing(loaded, &(x86_jumps){0}), patch);
+    return x86_patch_plan(loaded, x86_first_landing(loaded, &(x86_jumps){0}), &(x86_addresses){0},
+                          patch);
 }
 
-// The moved copy must give what the function gave, once a jump has replaced the original bytes.
-static void check_moves(const char *bytes, size_t size, uint64_t site_offset)
+// The function must give what it gave once its jump leads, by way of the undoing, to the moved
+// copy.
+static struct x86_patch check_moves(const char *bytes, size_t size, uint64_t site_offset)
 {
     struct x86_function loaded = load(bytes, size);
     long expected[] = {((function *)loaded.addr)(0), ((function *)loaded.addr)(5)};
 
     struct x86_patch patch;
-    uint64_t copy = loaded.addr + COPY_OFFSET;
+    uint64_t undo = loaded.addr + COPY_OFFSET;
     assert_ok(plan(&loaded, &patch));
     assert_int_equal(patch.site - loaded.addr, site_offset);
-    assert_ok(x86_patch_relocate(&patch, copy, (uint8_t *)copy, 64));
-    memset((void *)loaded.addr, X86_INT3, patch.end - loaded.addr);
-    assert_int_equal(((function *)copy)(0), expected[0]);
-    assert_int_equal(((function *)copy)(5), expected[1]);
+    uint8_t *copy = mempcpy((void *)undo, patch.undo, patch.undo_bytes);
+    assert_ok(x86_patch_relocate(&patch, (uint64_t)copy, copy, 96));
+    memset((void *)patch.site, X86_INT3, patch.end - patch.site);
+    assert_true(
+        x86_encode_jump(patch.island ?: patch.site, undo, (uint8_t *)(patch.island ?: patch.site)));
+    assert_true(!patch.island ||
+                x86_encode_short_jump(patch.site, patch.island, (uint8_t *)patch.site));
+    assert_int_equal(((function *)loaded.addr)(0), expected[0]);
+    assert_int_equal(((function *)loaded.addr)(5), expected[1]);
+    return patch;
+}
+
+static bool moves_one(const char *bytes, size_t size, uint64_t site_offset)
+{
+    struct x86_patch patch = check_moves(bytes, size, site_offset);
+    return !x86_patch_covers_several(&patch);
 }
 
 static void check_refused(const char *bytes, size_t size)
@@ -64,6 +78,27 @@ TEST(moved_instructions_do_what_they_did)
     check_moves(CODE("\xf3\x0f\x1e\xfa\x48\x6b\x05\xf4\0\0\0\x03\x48\x01\xf8\xc3"), 4);
     // sub $24, %rsp; call 1f; add $24, %rsp; ret; 1: lea 9(%rdi), %rax; ret
     check_moves(CODE("\x48\x83\xec\x18\xe8\x05\0\0\0\x48\x83\xc4\x18\xc3\x48\x8d\x47\x09\xc3"), 4);
+}
+
+TEST(the_jump_replaces_one_instruction_where_it_can)
+{
+    // push %rbx; lea 1(%rdi), %rbx; push %r12; mov %rbx, %r12; add $999, %r12; mov %r12, %rax; ...
+    assert_true(moves_one(CODE("\x53\x48\x8d\x5f\x01\x41\x54\x49\x89\xdc\x49\x81\xc4\xe7\x03\0\0"
+                               "\x4c\x89\xe0\x41\x5c\x5b\xc3"),
+                          10));
+    // test %rdi, %rdi; je 1f; nopl 0(%rax, %rax); lea 2(%rdi), %rax; ret; 1: xor %eax, %eax; ret
+    assert_true(moves_one(
+        CODE("\x48\x85\xff\x74\x0d\x0f\x1f\x84\0\0\0\0\0\x48\x8d\x47\x02\xc3\x31\xc0\xc3"), 3));
+    // xor %eax, %eax; ret, with padding behind it
+    struct x86_function padded = load(CODE("\x31\xc0\xc3\x0f\x1f\x44\0\0"));
+    struct x86_patch patch;
+    padded.size = 3;
+    assert_ok(plan(&padded, &patch));
+    assert_int_equal(patch.island, padded.addr + 3);
+    // The argument is changed, which cannot be undone: neg %rdi; lea 999(%rdi), %rax; ret
+    assert_false(moves_one(CODE("\x48\xf7\xdf\x48\x8d\x87\xe7\x03\0\0\xc3"), 0));
+    // Nor can a store: mov %rdi, -8(%rsp); mov $999, %eax; add -8(%rsp), %rax; ret
+    assert_true(moves_one(CODE("\x48\x89\x7c\x24\xf8\xb8\xe7\x03\0\0\x48\x03\x44\x24\xf8\xc3"), 0));
 }
 
 TEST(what_cannot_be_moved_is_refused)
@@ -122,19 +157,23 @@ TEST(random_bytes_are_refused_or_moved_within_bounds)
         struct x86_function junk = {&code, code.addr, code.size, 2};
         struct x86_patch patch;
         uint8_t out[65] = {[64] = 0xaa};
-        if (error_failed(x86_patch_plan(&junk, code.addr + code.size, &patch)) ||
+        if (error_failed(
+                x86_patch_plan(&junk, code.addr + code.size, &(x86_addresses){0}, &patch)) ||
             error_failed(x86_patch_relocate(&patch, 0x800000, out, 64)))
             continue;
         moved++;
         assert_int_equal(out[64], 0xaa);
-        assert_in_range(patch.end, patch.site + X86_JUMP_BYTES, code.addr + code.size);
+        assert_in_range(patch.end,
+                        patch.site + (patch.island ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES),
+                        code.addr + code.size);
         assert_memory_equal(patch.original, words, patch.end - code.addr);
     }
     assert_in_range(moved, 5000, 45000);
 }
 
-RUN_TESTS(CASE(moved_instructions_do_what_they_did), CASE(what_cannot_be_moved_is_refused),
-          CASE(a_jump_from_a_cold_part_counts_as_a_landing),
+RUN_TESTS(CASE(moved_instructions_do_what_they_did),
+          CASE(the_jump_replaces_one_instruction_where_it_can),
+          CASE(what_cannot_be_moved_is_refused), CASE(a_jump_from_a_cold_part_counts_as_a_landing),
           CASE(the_pattern_of_a_jump_inside_another_instruction_does_not),
           CASE(a_short_jump_from_a_neighbour_counts_as_a_landing),
           CASE(a_probe_goes_where_the_kernel_emulates_and_the_arguments_are_intact),

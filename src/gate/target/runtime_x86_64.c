@@ -4,19 +4,29 @@
 // heapsnap may rewrite the plan, or wipe all the data, between any two instructions here.
 #include "gate/layout.h"
 #include "gate/target/table.h"
+#include "x86/registers.h"
 
 #define INT3 0xcc
-#define RDX 2 // among the arguments
 
-/** What a stub and enter_runtime have put on the stack. */
+/** What is known of a call while the allocator has it. */
+struct call_state {
+    __u8 stub_index;
+    __u8 rank, old_rank;
+    __u8 has_work : 1; // GATE_HAS_WORK
+    __u8 sampled : 1, was_sampled : 1;
+    __u32 interval;
+};
+
+/** The registers, as enter_runtime has put them on the stack and will take them back. */
 struct gate_call {
     __u64 args[CALL_ARGS];
     __u64 rax, r10, r11;
-    __u64 rbx, r12, r13, r14, r15;
+    __u64 after_addr;        // rbx: where the function is to return to; 0 for its own caller
+    struct call_state state; // r12
+    __u64 size, first_arg;   // r13, r14
+    __u64 function_addr;     // r15: to go on in; after the call, 0 to return
     __u64 stub_return;
-    __u64 stub_index;
-    __u64 rbp;
-    __u64 return_addr;
+    __u8 frame[]; // the padding, the caller's registers and the return address
 };
 
 struct draw {
@@ -28,7 +38,8 @@ struct draw {
 extern const struct gate_header gate_header;
 extern struct gate_data gate_data;
 void gate_report(__u64 kind, __u64 address, const struct sample *sample);
-bool gate_handle(struct gate_call *call);
+void gate_before(struct gate_call *call, __u64 generation);
+void gate_after(struct gate_call *call, __u64 generation);
 #pragma GCC visibility pop
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
@@ -118,91 +129,118 @@ static bool decide(__u64 size, __u64 generation, struct draw *ret)
     return true;
 }
 
+static enum gate_size table_size(void)
+{
+    return LOAD(gate_data.size) == GATE_LARGE ? GATE_LARGE : GATE_SMALL;
+}
+
 static bool remember(__u64 address, __u64 rank)
 {
-    if (gate_table_insert(&gate_data.table, gate_header.size, address, rank,
+    if (gate_table_insert(&gate_data.table, table_size(), address, rank,
                           LOAD(gate_data.plan.floor_rank)))
         return true;
     ADD(gate_data.counters.table_full, 1);
     return false;
 }
 
-static void report_block(const struct gate_call *call, __u64 address, __u64 size, struct draw draw)
+static struct caller_regs find_caller(const struct gate_call *call)
 {
-    struct sample sample = {
-        .size = size,
-        .interval = draw.interval,
-        .rank = sampling_rank(size, draw.exponential),
-        .thread_pointer = thread_pointer(),
-        .regs = {call->return_addr, (__u64)(&call->return_addr + 1), call->rbp, call->rbx,
-                 call->r12, call->r13, call->r14, call->r15},
-    };
+    const __u64 *return_addr =
+        (const __u64 *)(call->frame + gate_header.frame_padding) + GATE_SAVED_REGISTERS;
+    struct caller_regs regs = {.ip = *return_addr, .sp = (__u64)(return_addr + 1)};
+    for (int i = 0; i < GATE_SAVED_REGISTERS; i++) {
+        unsigned number = gate_header.saved[i];
+        *(number == REGISTER_BP    ? &regs.bp
+          : number == REGISTER_BX  ? &regs.bx
+          : number == REGISTER_R12 ? &regs.r12
+          : number == REGISTER_R13 ? &regs.r13
+          : number == REGISTER_R14 ? &regs.r14
+                                   : &regs.r15) = return_addr[-1 - i];
+    }
+    return regs;
+}
+
+static void report_block(const struct gate_call *call, __u64 address)
+{
     ADD(gate_data.counters.samples, 1);
-    if (remember(address, sample.rank))
-        report(EVENT_ALLOC, address, &sample);
+    if (remember(address, call->state.rank))
+        report(EVENT_ALLOC, address,
+               &(struct sample){call->size, call->state.interval, call->state.rank,
+                                thread_pointer(), find_caller(call)});
 }
 
-// A pool's function may return a pair.
-struct returned {
-    __u64 rax, rdx;
-};
-
-static struct returned call_original(const struct gate_stub *stub, const __u64 *args)
+static __u64 resume_addr(unsigned stub_index)
 {
-    typedef struct returned function(__u64, __u64, __u64, __u64, __u64, __u64);
-    function *original = (function *)((__u64)&gate_header + stub->resume_offset);
-    return original(args[0], args[1], args[2], args[3], args[4], args[5]);
+    return (__u64)&gate_header + gate_header.stubs[stub_index].resume_offset;
 }
 
-/** Returns false to let the function run, or true with its result in call->rax. */
-bool gate_handle(struct gate_call *call)
+/** Settles whether the function runs on by itself, or is called and comes back to gate_after().
+ *  Where @generation is 0, here and there, the data may be gone. */
+void gate_before(struct gate_call *call, __u64 generation)
 {
-    const struct gate_stub *stub = &gate_header.stubs[call->stub_index];
-    struct call_shape shape = stub->shape;
-    __u64 generation = LOAD(gate_data.generation), old_block = call->args[0], old_rank = 0;
+    struct call_state *state = &call->state;
+    struct call_shape shape = gate_header.stubs[state->stub_index].shape;
+    call->function_addr = resume_addr(state->stub_index);
+    call->after_addr = 0;
     if (!generation)
-        return false;
-    if (shape.kind == CALL_FREE)
-        old_block = call_arg(call->args, shape.size_arg);
+        return;
 
     // The block leaves the table first: once the allocator has it, another thread may get it.
-    bool was_sampled = (shape.kind == CALL_FREE || call_replaces_block(shape)) &&
-                       gate_table_remove(&gate_data.table, gate_header.size, old_block, &old_rank);
-    if (was_sampled)
-        report(shape.kind == CALL_FREE ? EVENT_FREE : EVENT_DETACH, old_block, NULL);
+    __u64 old_rank = 0;
+    call->first_arg = call_arg(call->args, shape.kind == CALL_FREE ? shape.size_arg : 0);
+    state->was_sampled =
+        (shape.kind == CALL_FREE || call_replaces_block(shape)) &&
+        gate_table_remove(&gate_data.table, table_size(), call->first_arg, &old_rank);
+    state->old_rank = (__u8)old_rank;
+    if (state->was_sampled)
+        report(shape.kind == CALL_FREE ? EVENT_FREE : EVENT_DETACH, call->first_arg, NULL);
     if (shape.kind == CALL_FREE)
-        return false;
+        return;
 
-    // Other kinds are called from here even when not sampled: heapsnap knows the sample of an
-    // inner call by this frame above it, and drops it.
     struct draw draw;
-    __u64 size = call_size(shape, call->args);
-    bool sampled = decide(size, generation, &draw);
-    if (!sampled && (shape.kind == CALL_MALLOC || shape.kind == CALL_NEW))
-        return false;
-
-    // No exception may cross this frame, so malloc stands in for new. If it fails, new runs after
-    // all, to call the handler or throw.
-    if (shape.kind == CALL_NEW)
-        stub = &gate_header.stubs[0];
-    struct returned returned = call_original(stub, call->args);
-    __u64 result = returned.rax;
-    if (shape.kind == CALL_NEW && !result)
-        return false;
-    call->rax = result;
-    if (shape.kind == CALL_POOL) {
-        call->args[RDX] = returned.rdx;
-        if (gate_table_remove(&gate_data.table, gate_header.size, result, &old_rank))
-            report(EVENT_FREE, result, NULL);
+    call->size = call_size(shape, call->args);
+    if (decide(call->size, generation, &draw)) {
+        state->sampled = true;
+        state->rank = (__u8)sampling_rank(call->size, draw.exponential);
+        state->interval = (__u32)draw.interval;
+    } else if (shape.kind == CALL_MALLOC || shape.kind == CALL_NEW) {
+        return;
     }
 
-    if (was_sampled && call_kept_block(shape, size, result) && remember(old_block, old_rank))
-        report(EVENT_RESTORE, old_block, NULL);
+    // Other kinds are called even when not sampled: heapsnap knows the sample of an inner call by
+    // the gate's frame above it, and drops it. No exception may cross that frame, so malloc stands
+    // in for new.
+    state->has_work = state->sampled || state->was_sampled || shape.kind == CALL_POOL;
+    call->after_addr = (__u64)&gate_header + gate_header.after_call_offset;
+    if (shape.kind == CALL_NEW)
+        call->function_addr = resume_addr(0);
+}
 
-    __u64 block = sampled ? call_block(shape, call->args[0], size, result) : 0;
+void gate_after(struct gate_call *call, __u64 generation)
+{
+    const struct call_state *state = &call->state;
+    struct call_shape shape = gate_header.stubs[state->stub_index].shape;
+    __u64 result = call->rax, old_rank;
+
+    // If malloc has failed, new runs after all, to call the handler or throw.
+    call->function_addr = 0;
+    if (shape.kind == CALL_NEW && !result) {
+        call->args[0] = call->size;
+        call->function_addr = resume_addr(state->stub_index);
+    }
+    if (!generation)
+        return;
+
+    if (shape.kind == CALL_POOL &&
+        gate_table_remove(&gate_data.table, table_size(), result, &old_rank))
+        report(EVENT_FREE, result, NULL);
+    if (state->was_sampled && call_kept_block(shape, call->size, result) &&
+        remember(call->first_arg, state->old_rank))
+        report(EVENT_RESTORE, call->first_arg, NULL);
+
+    __u64 block = state->sampled ? call_block(shape, call->first_arg, call->size, result) : 0;
     if (block && shape.kind == CALL_ALLOC_OUT)
         block = *(const __u64 *)block;
     if (block)
-        report_block(call, block, size, draw);
-    return true;
+        report_block(call, block);
 }

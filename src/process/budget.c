@@ -1,0 +1,141 @@
+#include "process/budget.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "process/room.h"
+
+#define LEAST_RESERVE_BYTES (4 * MIB)
+#define GRACE_BYTES MIB // in which to end in good order, when others have taken the rest
+#define SCORE_PATH "/proc/self/oom_score_adj"
+
+static struct {
+    void (*refuse)(const char *reason);
+    struct rlimit first_limit;
+    char *first_score;
+    atomic_ullong data_limit_bytes;
+    const char *_Atomic skipped;
+    uint64_t untouched_bytes; // of heapsnap's data at the start, which takes no memory
+    atomic_ullong kernel_bytes;
+    atomic_ullong room_bytes, allowed_bytes; // without heapsnap, and for it, at the last look
+} budget;
+
+static struct process_status own_status(void)
+{
+    AUTO(freep) char *text = file_text_or_empty(AT_FDCWD, "/proc/self/status");
+    return process_parse_status(text);
+}
+
+static void set_score(const char *score)
+{
+    AUTO(closep) int fd = open(SCORE_PATH, O_WRONLY | O_CLOEXEC);
+    __attribute__((unused)) int errnum = file_write_all(fd, score, strlen(score));
+}
+
+static uint64_t look(void)
+{
+    AUTO(room_close) struct room room;
+    room_open(getpid(), &room);
+    struct process_status status = own_status();
+    uint64_t free_bytes = room_free_bytes(&room), kernel_bytes = budget.kernel_bytes;
+    uint64_t whole = MIN(free_bytes, INT64_MAX) + status.anonymous_bytes + kernel_bytes;
+    uint64_t allowed = whole - MIN(whole, MAX(whole / 4, LEAST_RESERVE_BYTES));
+    budget.room_bytes = whole;
+    budget.allowed_bytes = allowed;
+
+    uint64_t data_bytes = budget.untouched_bytes + allowed - MIN(allowed, kernel_bytes);
+    struct rlimit limit = budget.first_limit;
+    uint64_t least_bytes = MIN(status.data_bytes + GRACE_BYTES, budget.data_limit_bytes);
+    budget.data_limit_bytes = limit.rlim_cur = MIN(MAX(data_bytes, least_bytes), limit.rlim_cur);
+    if (budget.refuse)
+        setrlimit(RLIMIT_DATA, &limit);
+    return data_bytes - MIN(data_bytes, status.data_bytes);
+}
+
+// It takes no memory, since there may be none.
+static void explain(char *text, size_t bytes, const char *what)
+{
+    snprintf(text, bytes,
+             "%s needs more than the %s of memory that heapsnap may take, of the %s that its "
+             "cgroup and the machine have left; run heapsnap outside that cgroup, as from the "
+             "host, or work on a core elsewhere",
+             what, units_size((double)budget.allowed_bytes).text,
+             units_size((double)budget.room_bytes).text);
+}
+
+static void refuse_more(void)
+{
+    char reason[512] = "out of memory, under heapsnap's own RLIMIT_DATA or RLIMIT_AS";
+    struct rlimit space;
+    if (budget.first_limit.rlim_cur > budget.allowed_bytes &&
+        (getrlimit(RLIMIT_AS, &space) != 0 || space.rlim_cur > budget.allowed_bytes))
+        explain(reason, sizeof(reason), "this");
+    budget.refuse(reason);
+}
+
+// Some libraries use what malloc returns without looking. Any other fault comes again, and is
+// fatal.
+static void on_fault(int signal __attribute__((unused)))
+{
+    if (errno == ENOMEM && budget.refuse)
+        refuse_more();
+}
+
+void budget_enforce(void (*refuse)(const char *reason))
+{
+    struct process_status status = own_status();
+    if (!status.data_bytes || getrlimit(RLIMIT_DATA, &budget.first_limit) != 0)
+        return; // there is no /proc, and so no process to work on
+    budget.refuse = refuse;
+    budget.untouched_bytes = status.data_bytes - MIN(status.data_bytes, status.anonymous_bytes);
+    budget.data_limit_bytes = UINT64_MAX;
+    budget.first_score = file_text_or_empty(AT_FDCWD, SCORE_PATH);
+    set_score("1000");
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_RESETHAND}, NULL);
+    alloc_watch(look, refuse_more);
+}
+
+void budget_lift(void)
+{
+    if (!TAKE(budget.refuse))
+        return;
+    setrlimit(RLIMIT_DATA, &budget.first_limit);
+    set_score(budget.first_score);
+}
+
+uint64_t budget_left_bytes(void)
+{
+    return look();
+}
+
+void budget_add_kernel_bytes(int64_t bytes)
+{
+    budget.kernel_bytes += (uint64_t)bytes;
+}
+
+bool budget_allows(uint64_t bytes, const char *what)
+{
+    if (bytes <= alloc_left_bytes() / 8 || bytes <= look())
+        return true;
+    budget.skipped = what;
+    return false;
+}
+
+const char *budget_skipped(void)
+{
+    return budget.skipped;
+}
+
+struct error *budget_exceeded(const char *what)
+{
+    char reason[512];
+    explain(reason, sizeof(reason), what);
+    return error_new(ERR_UNSUPPORTED, "%s", reason);
+}
