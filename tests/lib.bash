@@ -17,7 +17,7 @@ teardown() {
     local workers=()
     ((${#started[@]} == 0)) || mapfile -t workers < <(IFS=, && pgrep -P "${started[*]}")
     kill -KILL "${started[@]}" "${workers[@]}" 2>/dev/null || true
-    wait "${started[@]}" 2>/dev/null || true
+    ((${#started[@]} == 0)) || wait "${started[@]}" 2>/dev/null || true
     local cleanup
     for cleanup in "${cleanups[@]}"; do
         $cleanup

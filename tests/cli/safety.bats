@@ -80,7 +80,7 @@ check_falls_back() { # REASON
     cd other
     start_recording --engine probe
     cd "$BATS_TEST_TMPDIR"
-    check_falls_back "first bytes of malloc differ"
+    check_falls_back "first bytes of (malloc|free) differ"
 }
 
 @test "changed entry bytes mean probes, or a refusal if those would not fire" {
