@@ -17,7 +17,9 @@ struct infile {
     bool seekable, at_end;
     const struct unpack_format *format; // NULL for plain bytes
     void *state;                        // NULL between compressed streams
-    size_t start, end;                  // of what is unread in the buffer
+    uint64_t unpacked_bytes, verified_bytes;
+    bool is_damaged;
+    size_t start, end; // of what is unread in the buffer
     uint8_t buffer[128 * KIB];
 };
 
@@ -89,9 +91,12 @@ static struct error *unpack_some(struct infile *file, struct unpack_buffers *buf
         enum unpack_status status = file->format->step(file->state, buffers);
         bool stuck = buffers->out == out && buffers->in == file->buffer + file->start;
         file->start = (size_t)(buffers->in - file->buffer);
-        if (status == UNPACK_END)
+        file->unpacked_bytes += (uint64_t)(buffers->out - out);
+        file->is_damaged = status == UNPACK_DAMAGED;
+        if (status == UNPACK_END) {
             file->format->end(TAKE(file->state));
-        else if (status == UNPACK_DAMAGED || stuck)
+            file->verified_bytes = file->unpacked_bytes;
+        } else if (status == UNPACK_DAMAGED || stuck)
             return error_new(ERR_FORMAT, "the %s data of '%s' is %s", file->format->name,
                              file->path, status == UNPACK_DAMAGED ? "damaged" : "cut short");
     }
@@ -123,4 +128,9 @@ struct error *infile_read(struct infile *file, void *buffer, size_t bytes, size_
 int infile_plain_fd(const struct infile *file)
 {
     return file->seekable && !file->format ? file->fd : -1;
+}
+
+uint64_t infile_sound_bytes(const struct infile *file)
+{
+    return file->is_damaged ? file->verified_bytes : file->unpacked_bytes;
 }

@@ -2,6 +2,8 @@
 // say that it is compressed with zstd, xz, lz4, gzip or bzip2.
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 struct infile;
@@ -19,3 +21,7 @@ MUST_CHECK struct error *infile_read(struct infile *file, void *buffer, size_t b
 /** The file's descriptor if it is a regular file that needs no unpacking, and so can be read at any
  *  offset; else -1. It stays @file's. */
 int infile_plain_fd(const struct infile *file);
+
+/** After ERR_FORMAT: how much of what was read may be used. A checksum covers a whole stream, so
+ *  damage anywhere in one spoils all of it. One that is merely cut short is good up to the cut. */
+uint64_t infile_sound_bytes(const struct infile *file);

@@ -64,7 +64,7 @@ static struct error *copy(struct infile *in, const char *path, spool_check *chec
     uint64_t waiting_bytes = 0;
     for (size_t got = BUFFER_BYTES; got == BUFFER_BYTES && !damage; ret->bytes += got) {
         damage = infile_read(in, buffer, BUFFER_BYTES, &got);
-        if (damage && (damage->code != ERR_FORMAT || !(ret->bytes + got)))
+        if (damage && (damage->code != ERR_FORMAT || !infile_sound_bytes(in)))
             return TAKE(damage);
         if (fd < 0 && check)
             TRY(check(path, buffer, got));
@@ -74,6 +74,8 @@ static struct error *copy(struct infile *in, const char *path, spool_check *chec
         if (errnum)
             return no_room(path, errnum);
     }
+    if (damage)
+        ret->bytes = infile_sound_bytes(in);
     if (ftruncate(fd, (off_t)ret->bytes) != 0)
         return no_room(path, errno);
     ret->fd = TAKE_FD(fd);

@@ -55,6 +55,9 @@ static struct error *find_leaks(struct leaks_settings *settings, int *ret_status
     }
     if (settings->fail_on_leak && leaks.reach.totals[REACH_LOST].blocks)
         *ret_status = EXIT_LEAKS;
+    else if (settings->fail_on_leak && !leaks_saw_all(&leaks))
+        return error_new(ERR_UNSUPPORTED, "cannot tell that nothing is lost: %s",
+                         leaks.reach.doubt ?: "only part of the heap was walked");
     return NULL;
 }
 

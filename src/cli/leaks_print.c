@@ -114,8 +114,16 @@ static char *verdict_of(const struct leaks *leaks, const struct regions *regions
         return xasprintf("%s of what is in use is lost. `heapsnap -p PID --leaks` shows the code "
                          "that loses more.",
                          units_percent(lost / (double)heap->in_use.bytes).text);
-    if (heap->is_partial || heap->image->is_damaged)
+    if (leaks->reach.doubt)
+        return xasprintf("Whether anything is lost cannot be told: %s.", leaks->reach.doubt);
+    if (!leaks_saw_all(leaks))
         return xstrdup("Nothing lost was found in the part that could be read; see the warnings.");
+    if (totals[REACH_POSSIBLY_LOST].bytes > heap->in_use.bytes / LEAST_CHILD_SHARE)
+        return xasprintf(
+            "%s of what is in use may be lost: it hangs on pointers into the middle of "
+            "blocks, which may be stale. `heapsnap -p PID` shows whether it grows.",
+            units_percent((double)totals[REACH_POSSIBLY_LOST].bytes / (double)heap->in_use.bytes)
+                .text);
     if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
         return xasprintf("No block of glibc's is lost. But %s of anonymous memory lies outside its "
                          "heap, as in a pool or another allocator, and a leak there is not ruled "

@@ -105,8 +105,11 @@ void census_subtract(struct census *census, const struct census *base)
     census->regions.swap_bytes -= base->regions.swap_bytes;
 }
 
+// The figures after the first are of the process as it is now, and not of its growth.
 static char *explain(const struct census *census, enum region region)
 {
+    const struct regions *regions = &census->regions;
+    struct units_text mappings = units_count_of((double)regions->mappings[region], "mapping");
     switch (region) {
     case REGION_IN_USE:
         return xstrdup(
@@ -114,17 +117,24 @@ static char *explain(const struct census *census, enum region region)
             "them, and `heapsnap -p PID` where more are made.");
     case REGION_FREE:
         return xasprintf(
-            "free memory that glibc has not returned: not a leak. A call to malloc_trim(0) "
-            "returns most of it%s.",
-            census->heap.arena_count > 2 ? ", and MALLOC_ARENA_MAX=2 keeps less of it" : "");
+            "free memory that glibc has not returned. A call to malloc_trim(0) would "
+            "return about %s; any more lies in holes between blocks, or at the tops of "
+            "threads' arenas%s.",
+            units_size((double)regions->trimmable_bytes).text,
+            census->heap.arena_count > 2 ? ", which MALLOC_ARENA_MAX limits" : "");
     case REGION_STACKS:
-        return xstrdup("threads' stacks: not a leak in the heap. `heapsnap threads` shows what "
-                       "they wait for.");
+        return xasprintf("stacks. There are %s, and %s of them are of threads that have ended, "
+                         "which stay until they are joined. `heapsnap threads` shows the rest.",
+                         units_count((double)regions->stacks).text,
+                         units_count((double)regions->ended_stacks).text);
     case REGION_FILES:
-        return xstrdup("code and mapped files, most of which the kernel can drop: not a leak.");
+        return xasprintf("code and mapped files, in %s. If that number grows, "
+                         "`heapsnap -p PID --type mmap` shows what maps them.",
+                         mappings.text);
     case REGION_SHARED:
-        return xstrdup(
-            "shared memory, which counts in every process that uses it: not a leak in the heap.");
+        return xasprintf("shared memory, in %s, which counts in every process that uses it. If it "
+                         "grows, `heapsnap -p PID --type faults` shows what touches it.",
+                         mappings.text);
     default:
         return xstrdup(
             census->heap.is_walked && !census->heap.other

@@ -18,11 +18,11 @@ struct glibc_arena {
     uint64_t addr, end;
     uint64_t top, system_bytes;
     uint64_t fastbins[GLIBC_FASTBINS]; // zeros in a glibc that has none
-    bool is_locked, is_contiguous;
+    bool is_main, is_locked, is_contiguous;
 };
 
 struct glibc_arenas {
-    VEC(struct glibc_arena) list; // the main one first
+    VEC(struct glibc_arena) list; // of each copy of libc, with its main one first
     bool has_tcache;              // the arena changed its layout a release after those came
 };
 

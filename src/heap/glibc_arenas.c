@@ -92,11 +92,15 @@ static struct glibc_arena read_arena(struct reader *reader, uint64_t addr, uint6
     return arena;
 }
 
-static bool read_ring(struct reader *reader, uint64_t bins_addr, struct glibc_arenas *ret)
+static void read_ring(struct reader *reader, uint64_t bins_addr, struct glibc_arenas *ret)
 {
     uint64_t bins_offset = find_bins_offset(reader, bins_addr), main_addr = bins_addr - bins_offset;
     if (!bins_offset)
-        return false;
+        return;
+    VEC_FOREACH (known, &ret->list) {
+        if (known->addr == main_addr)
+            return;
+    }
     uint64_t size_offset = find_size_offset(reader, main_addr, bins_offset), addr = main_addr;
 
     ret->has_tcache = bins_offset != BINS_OFFSET_BEFORE_2_27;
@@ -108,6 +112,7 @@ static bool read_ring(struct reader *reader, uint64_t bins_addr, struct glibc_ar
         if (!added)
             break;
         VEC_PUSH(&ret->list, read_arena(reader, addr, bins_offset, size_offset));
+        ret->list.items[ret->list.count - 1].is_main = addr == main_addr;
         addr = reader_word(reader, next_addr(addr + bins_offset));
     }
     if (addr != main_addr)
@@ -115,7 +120,6 @@ static bool read_ring(struct reader *reader, uint64_t bins_addr, struct glibc_ar
                         "the arena at 0x%" PRIx64
                         " is damaged or missing; it and any after it are left out",
                         addr);
-    return true;
 }
 
 // The main arena is a variable of libc's. In a core that names no files, it is in a small mapping.
@@ -138,7 +142,7 @@ void glibc_find_arenas(struct image *image, struct glibc_arenas *ret)
     VEC_FOREACH (mapping, &image->maps.list)
         named |= mapping->inode != 0;
 
-    // A library that was loaded into a namespace of its own has a second libc, and a smaller heap.
+    // A library that was loaded into a namespace of its own has a second libc.
     VEC_FOREACH (mapping, &image->maps.list) {
         if (!may_hold_variables(image, mapping, named))
             continue;
@@ -146,17 +150,9 @@ void glibc_find_arenas(struct image *image, struct glibc_arenas *ret)
             mapping->start + MIN(mapping->known_bytes, mapping->inode ? MAX_DATA_BYTES : MIB);
         for (uint64_t addr = mapping->start; addr < end; addr += 8) {
             uint64_t bins_addr = addr - (BINS - 1) * BIN_BYTES;
-            AUTO(glibc_arenas_free) struct glibc_arenas found = {0};
-            if (reader_word(scanner, addr) != addr - CHUNK_HEADER_BYTES ||
-                !are_bins(reader, bins_addr) || !read_ring(reader, bins_addr, &found) ||
-                !found.list.count)
-                continue;
-            if (!ret->list.count ||
-                found.list.items->system_bytes > ret->list.items->system_bytes) {
-                struct glibc_arenas smaller = *ret;
-                *ret = found;
-                found = smaller;
-            }
+            if (reader_word(scanner, addr) == addr - CHUNK_HEADER_BYTES &&
+                are_bins(reader, bins_addr))
+                read_ring(reader, bins_addr, ret);
         }
     }
 }

@@ -23,10 +23,11 @@ struct search {
     uint8_t *removed; // by block
 };
 
+// A chunk is 16 bytes larger than was asked for if the rest was too small to split off.
 static const struct tcache_layout *layout_of(struct range block)
 {
     for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
-        if (layouts[i].chunk_bytes == block.end - block.start + 8)
+        if (block.end - block.start + 8 - layouts[i].chunk_bytes <= 16)
             return &layouts[i];
     }
     return NULL;

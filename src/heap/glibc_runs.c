@@ -45,13 +45,13 @@ bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t
     return true;
 }
 
+// A block may have pages that the program has protected, such as the guard of a coroutine's stack.
 static bool is_plain(struct image *image, const struct mapping *mapping)
 {
-    return mapping && mapping->writable && maps_is_anonymous(mapping) &&
-           !image_is_gate_data(image, mapping);
+    return mapping && maps_is_anonymous(mapping) && !image_is_gate_data(image, mapping);
 }
 
-// All the adjoining anonymous memory around @mapping, which madvise() and mlock() can split.
+// All the adjoining anonymous memory around @mapping, which mprotect() and madvise() can split.
 static struct range plain_range(struct image *image, const struct mapping *mapping)
 {
     const struct mapping *first = mapping, *last = mapping, *all = image->maps.list.items;
@@ -114,9 +114,9 @@ static void add_heaps(struct reader *reader, const struct glibc_arena *arena, gl
 void glibc_find_runs(struct reader *reader, const struct glibc_arenas *arenas, glibc_runs *runs)
 {
     VEC_FOREACH (arena, &arenas->list) {
-        if (arena != arenas->list.items)
+        if (!arena->is_main)
             add_heaps(reader, arena, runs);
-        else if (arena->is_contiguous)
+        else if (arena->is_contiguous && arena->system_bytes)
             add_brk_heap(reader, arena, runs);
     }
 }
@@ -179,19 +179,32 @@ static uint64_t find_open_end(struct reader *reader, const struct glibc_run *run
     return MIN(ALIGN_UP(addr + MIN(last_bytes, run->end - addr), PAGE_BYTES), run->end);
 }
 
-static void search_range(struct reader *reader, const struct glibc_arena *arena, struct range range,
-                         glibc_runs *runs)
+// Of the main arenas that are in pieces, the one whose top comes next. A piece without the top ends
+// in a fence, and is walked alike whoever has it.
+static const struct glibc_arena *guess_owner(const struct glibc_arenas *arenas, uint64_t addr)
+{
+    const struct glibc_arena *best = NULL;
+    VEC_FOREACH (arena, &arenas->list) {
+        if (arena->is_main && !arena->is_contiguous &&
+            (!best || arena->top - addr < best->top - addr))
+            best = arena;
+    }
+    return best;
+}
+
+static void search_range(struct reader *reader, const struct glibc_arenas *arenas,
+                         struct range range, glibc_runs *runs)
 {
     AUTO(vec_freep) range_list data = {0};
     image_find_data(reader->image, range, &data);
     uint64_t addr = 0;
+    bool has_pieces = guess_owner(arenas, 0);
     VEC_FOREACH (part, &data) {
         for (addr = MAX(addr, ALIGN_DOWN(part->start, PAGE_BYTES)); addr < part->end;) {
             struct glibc_run run = {addr, glibc_mapped_block(reader, addr, range.end).end, addr,
                                     NULL, true};
-            if (!run.end && !arena->is_contiguous &&
-                reader_word(reader, addr + 8) & CHUNK_PREVIOUS_IN_USE) {
-                run = (struct glibc_run){addr, range.end, addr, arena, true};
+            if (!run.end && has_pieces && reader_word(reader, addr + 8) & CHUNK_PREVIOUS_IN_USE) {
+                run = (struct glibc_run){addr, range.end, addr, guess_owner(arenas, addr), true};
                 run.end = glibc_is_chain(reader, &run, addr) ? find_open_end(reader, &run) : 0;
             }
             if (run.end && addr >= range.start)
@@ -201,15 +214,33 @@ static void search_range(struct reader *reader, const struct glibc_arena *arena,
     }
 }
 
-// Other data can look like the header of a small mapped chunk. malloc's own total settles it.
-static void drop_doubtful(struct reader *reader, const struct glibc_arena *arena, glibc_runs *runs)
+// malloc counts its mapped chunks, and four fields on has their total. From 2.43, that is 16 bytes
+// too high for each time that realloc has moved one.
+static bool has_total(struct reader *reader, const struct glibc_arena *arena, uint64_t count,
+                      uint64_t total)
 {
-    uint64_t total = 0;
-    VEC_FOREACH (run, runs)
-        total += run->arena ? 0 : run->end - run->start;
     for (uint64_t addr = arena->addr - PARAMETERS_REACH; addr < arena->addr + PARAMETERS_REACH;
          addr += 8) {
-        if (reader_word(reader, addr) == total)
+        uint64_t word = reader_word(reader, addr);
+        if (word == total || (word > total && word % 16 == 0 && word - total < GIB &&
+                              (uint32_t)reader_word(reader, addr - 16) == count &&
+                              reader_word(reader, addr + 8) >= word))
+            return true;
+    }
+    return false;
+}
+
+// Other data can look like the header of a small mapped chunk. malloc's own figures settle it.
+static void drop_doubtful(struct reader *reader, const struct glibc_arenas *arenas,
+                          glibc_runs *runs)
+{
+    uint64_t count = 0, total = 0;
+    VEC_FOREACH (run, runs) {
+        count += !run->arena;
+        total += run->arena ? 0 : run->end - run->start;
+    }
+    VEC_FOREACH (arena, &arenas->list) {
+        if (arena->is_main && has_total(reader, arena, count, total))
             return;
     }
     size_t kept = 0;
@@ -234,6 +265,6 @@ void glibc_search_runs(struct reader *reader, const struct glibc_arenas *arenas,
             range_list_add_except(&rest, (struct range){mapping->start, mapping->end}, &taken);
     }
     VEC_FOREACH (range, &rest)
-        search_range(reader, arenas->list.items, *range, runs);
-    drop_doubtful(reader, arenas->list.items, runs);
+        search_range(reader, arenas, *range, runs);
+    drop_doubtful(reader, arenas, runs);
 }

@@ -6,6 +6,7 @@
 #include "heap/glibc.h"
 
 #define REPORTED_GAPS 5
+#define FREE_HEAD_BYTES 48
 
 struct walk {
     struct heap *heap;
@@ -52,15 +53,24 @@ static void report_gap(struct walk *walk, const struct glibc_run *run, uint64_t 
                         start, run->arena->addr, why, units_size((double)(end - start)).text);
 }
 
+// malloc_trim() returns the whole pages in a free chunk, past its links.
+static void add_trimmable(struct walk *walk, uint64_t start, uint64_t end)
+{
+    range_list_add(&walk->heap->trimmable, ALIGN_UP(start + FREE_HEAD_BYTES, PAGE_BYTES),
+                   ALIGN_DOWN(end, PAGE_BYTES));
+}
+
 static void add_chunk(struct walk *walk, const struct glibc_run *run, uint64_t addr, uint64_t bytes)
 {
     // The top's own header may be in the middle of an update, and what precedes it is in use.
     uint64_t next_field = reader_word(walk->reader, addr + bytes + 8);
     bool is_padding = !run->is_main && addr + bytes + CHUNK_HEADER_BYTES == run->end;
-    if (addr + bytes != run->arena->top && next_field && !(next_field & CHUNK_PREVIOUS_IN_USE))
+    if (addr + bytes != run->arena->top && next_field && !(next_field & CHUNK_PREVIOUS_IN_USE)) {
         heap_total_add(&walk->heap->free, bytes);
-    else if (!is_padding)
+        add_trimmable(walk, addr, addr + bytes);
+    } else if (!is_padding) {
         VEC_PUSH(&walk->heap->blocks, {addr + CHUNK_HEADER_BYTES, addr + bytes + 8});
+    }
 }
 
 static void walk_run(struct walk *walk, const struct glibc_run *run)
@@ -95,6 +105,8 @@ static void walk_run(struct walk *walk, const struct glibc_run *run)
     }
     if (addr == run->arena->top)
         heap_total_add(&walk->heap->free, run->end - addr);
+    if (addr == run->arena->top && run->is_main && run->arena->is_contiguous)
+        add_trimmable(walk, addr, run->end);
 
     // A heap that has shrunk keeps its pages, and what they held.
     uint64_t usable_end =
@@ -107,16 +119,18 @@ static int compare_runs(const void *a, const void *b)
     return COMPARE(((const struct glibc_run *)a)->start, ((const struct glibc_run *)b)->start);
 }
 
-static void check_coverage(struct walk *walk, const struct glibc_arena *arena,
+static void check_coverage(struct walk *walk, const struct glibc_arenas *arenas,
                            const glibc_runs *runs)
 {
-    uint64_t found = 0;
+    uint64_t found = 0, wanted = 0;
     VEC_FOREACH (run, runs)
-        found += run->arena == arena ? run->end - run->start : 0;
-    if (found + MIB / 8 < arena->system_bytes)
+        found += run->arena && run->is_main ? run->end - run->start : 0;
+    VEC_FOREACH (arena, &arenas->list)
+        wanted += arena->is_main ? arena->system_bytes : 0;
+    if (found + MIB / 8 < wanted)
         string_list_add(&walk->heap->image->warnings,
                         "%s of the main arena at 0x%" PRIx64 " could not be found, and is left out",
-                        units_size((double)(arena->system_bytes - found)).text, arena->addr);
+                        units_size((double)(wanted - found)).text, arenas->list.items->addr);
     if (walk->gap_count > REPORTED_GAPS)
         string_list_add(&walk->heap->image->warnings,
                         "%zu more parts of the heap are left out likewise",
@@ -135,7 +149,10 @@ struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap)
     AUTO(vec_freep) range_list gaps = {0};
     struct walk walk = {heap, reader, scout, 0, &gaps};
     uint64_t covered = 0;
-    own(&walk, arenas->list.items->addr, arenas->list.items->end);
+    VEC_FOREACH (arena, &arenas->list) {
+        if (arena->is_main)
+            own(&walk, arena->addr, arena->end);
+    }
     VEC_FOREACH (run, &runs) {
         if (run->start < covered)
             continue;
@@ -149,7 +166,8 @@ struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap)
         if (heap->blocks.count >= HEAP_MAX_BLOCKS)
             return error_new(ERR_UNSUPPORTED, "%s has more than 2^31 blocks", heap->image->title);
     }
-    check_coverage(&walk, arenas->list.items, &runs);
+    check_coverage(&walk, arenas, &runs);
+    heap->is_walked = runs.count || heap->image->is_damaged; // newer ones have an arena before use
 
     heap_index(heap);
     glibc_remove_cached(arenas, &gaps, heap);

@@ -2,6 +2,8 @@
 
 #include "base/parallel.h"
 
+#define STRING_BUFFER_BYTES 16
+
 uint32_t graph_edge_to(const struct graph *graph, uint64_t pointer)
 {
     uint32_t block = heap_find(graph->heap, pointer);
@@ -9,6 +11,44 @@ uint32_t graph_edge_to(const struct graph *graph, uint64_t pointer)
         return block;
     return kinds_is_entrance(graph->kinds, graph->heap, block, pointer) ? block
                                                                         : block | GRAPH_INTERIOR;
+}
+
+// libstdc++'s string is a pointer, a length and 16 bytes, which it points at when the text fits.
+// What follows the text there is whatever the memory held before.
+static bool is_short_string(const struct heap *heap, uint64_t buffer_addr, const uint64_t words[4])
+{
+    const uint8_t *text = (const uint8_t *)&words[2];
+    if (words[0] != buffer_addr || words[1] >= STRING_BUFFER_BYTES || text[words[1]])
+        return false;
+    for (size_t i = 0; i < words[1]; i++) {
+        if (text[i] < '\t')
+            return false;
+    }
+    // A small vector of six pointers would look the same.
+    return words[1] != 6 || heap_find(heap, words[2]) == HEAP_NO_BLOCK;
+}
+
+bool graph_is_in_short_string(const struct heap *heap, uint64_t addr)
+{
+    uint64_t words[5], word_addr = ALIGN_DOWN(addr, 8);
+    image_read(heap->image, word_addr - 24, words, sizeof(words));
+    return is_short_string(heap, word_addr - 8, words) ||
+           is_short_string(heap, word_addr, words + 1);
+}
+
+// It is read again only if a word before this one points at it, or is not at hand.
+static bool is_stale(const struct heap *heap, const struct reader *reader, uint64_t addr,
+                     uint64_t first_addr)
+{
+    uint64_t before[3];
+    if (addr < first_addr + 16)
+        return false;
+    if (addr < reader->addr + sizeof(before))
+        return graph_is_in_short_string(heap, addr);
+    memcpy(before, reader->buffer + (addr - reader->addr) - sizeof(before), sizeof(before));
+    return ((before[0] == addr - 8 && before[1] < STRING_BUFFER_BYTES) ||
+            (before[1] == addr && before[2] < STRING_BUFFER_BYTES)) &&
+           graph_is_in_short_string(heap, addr);
 }
 
 static void scan_words(const struct graph *graph, struct reader *reader, struct range range,
@@ -23,7 +63,7 @@ static void scan_words(const struct graph *graph, struct reader *reader, struct 
             uint64_t word;
             memcpy(&word, words + i * 8, sizeof(word));
             uint32_t edge = word - lowest < span ? graph_edge_to(graph, word) : HEAP_NO_BLOCK;
-            if (edge != HEAP_NO_BLOCK)
+            if (edge != HEAP_NO_BLOCK && !is_stale(graph->heap, reader, addr, range.start))
                 visit(context, addr, word, edge);
         }
     }

@@ -35,6 +35,9 @@ static inline struct graph_edges graph_edges_of(const struct graph *graph, uint3
 /** The edge that @pointer makes, or HEAP_NO_BLOCK. */
 uint32_t graph_edge_to(const struct graph *graph, uint64_t pointer);
 
+/** Whether @addr lies in the buffer of a short std::string, and so holds no pointer. */
+bool graph_is_in_short_string(const struct heap *heap, uint64_t addr);
+
 /** Is told of the word at @addr, whose value @pointer makes @edge. */
 typedef void graph_visitor(void *context, uint64_t addr, uint64_t pointer, uint32_t edge);
 

@@ -28,9 +28,8 @@ struct error *heap_walk(struct image *image, struct heap *ret)
     size_t warning_count = image->warnings.count;
     AUTO(glibc_arenas_free) struct glibc_arenas arenas = {0};
     glibc_find_arenas(image, &arenas);
-    ret->is_walked = arenas.list.count > 0;
     ret->arena_count = arenas.list.count;
-    if (ret->is_walked)
+    if (arenas.list.count)
         TRY(glibc_walk(&arenas, ret));
 
     AUTO(vec_freep) range_list metadata = {0};
@@ -59,6 +58,7 @@ void heap_free(struct heap *heap)
 {
     free(heap->blocks.items);
     free(heap->owned.items);
+    free(heap->trimmable.items);
     free(heap->clusters.items);
     free(heap->slots.items);
 }

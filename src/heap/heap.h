@@ -19,8 +19,9 @@ struct heap_cluster {
 
 struct heap {
     struct image *image;
-    range_list blocks; // the usable bytes of each, in order
-    range_list owned;  // in order: blocks, free memory and bookkeeping, none of which is a root
+    range_list blocks;    // the usable bytes of each, in order
+    range_list owned;     // in order: blocks, free memory and bookkeeping, none of which is a root
+    range_list trimmable; // in order: the free pages that malloc_trim() would return
     struct heap_total in_use, free;
     size_t arena_count;
     bool is_partial;   // some of it could not be walked, or is another allocator's

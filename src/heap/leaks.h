@@ -27,6 +27,13 @@ struct leaks {
 void leaks_find(struct leaks *leaks);
 void leaks_free(struct leaks *leaks);
 
+/** Whether every block that is lost would have been found. */
+static inline bool leaks_saw_all(const struct leaks *leaks)
+{
+    return leaks->heap.is_walked && !leaks->heap.is_partial && !leaks->heap.image->is_damaged &&
+           !leaks->reach.doubt;
+}
+
 /** The group of a block that is lost, or of the lost block that leads to it. */
 uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block);
 

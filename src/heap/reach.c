@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "heap/disguised.h"
 #include "heap/graph.h"
 #include "heap/roots.h"
 #include "symbol/demangle.h"
@@ -25,6 +26,7 @@ struct search {
     uint32_t *queue;
     size_t head, tail;
 
+    root_list roots;
     const struct root *root;
     uint32_t root_node; // or HOLDERS_TOP until it is needed
 };
@@ -113,9 +115,18 @@ static bool is_left_by_malloc(const struct search *search, uint64_t pointer, uin
            pointer + 8 == search->heap->blocks.items[edge & ~GRAPH_INTERIOR].end;
 }
 
+// The second word of a thread's control block leads into its table of thread-local storage.
+static bool is_in_control_block(struct image *image, uint64_t addr)
+{
+    return addr % 64 == 8 && image_word(image, addr - 8) == addr - 8;
+}
+
 static void visit_root(void *context, uint64_t addr, uint64_t pointer, uint32_t edge)
 {
     struct search *search = context;
+    if (edge & GRAPH_INTERIOR && is_news(search, edge & ~GRAPH_INTERIOR) &&
+        is_in_control_block(search->heap->image, addr))
+        edge &= ~GRAPH_INTERIOR;
     if (is_news(search, edge) &&
         !(search->root->type == ROOT_STACK && is_left_by_malloc(search, pointer, edge)))
         follow(search, edge, root_node_at(search, addr), REACH_REACHABLE);
@@ -153,30 +164,115 @@ static void visit_registers(struct search *search, const struct image_thread *th
     }
 }
 
+static void enter_root(struct search *search, const struct root *root)
+{
+    search->root = root;
+    search->root_node = HOLDERS_TOP;
+}
+
 static void mark_held(struct search *search)
 {
-    AUTO(freep) struct reader *reader = reader_new(search->heap->image);
-    AUTO(vec_freep) root_list roots = {0};
-    roots_find(search->heap, &roots);
+    struct image *image = search->heap->image;
+    AUTO(freep) struct reader *reader = reader_new(image);
     for (enum root_type type = 0; type < ROOT_TYPES; type++) {
-        VEC_FOREACH (root, &roots) {
-            search->root = root;
-            search->root_node = HOLDERS_TOP;
+        VEC_FOREACH (root, &search->roots) {
+            enter_root(search, root);
             if (root->type == type)
                 graph_scan(&search->graph, reader, root->range, visit_root, search);
         }
         drain(search, REACH_REACHABLE);
     }
-    search->root = NULL;
-    VEC_FOREACH (thread, &search->heap->image->threads)
+    VEC_FOREACH (thread, &image->threads)
         visit_registers(search, thread);
+    VEC_FOREACH (word, &image->kernel_words) {
+        uint32_t block = heap_find(search->heap, *word);
+        if (block != HEAP_NO_BLOCK && is_news(search, block))
+            mark(search, block, holders_root(&search->reach->holders, "epoll, in the kernel"),
+                 REACH_REACHABLE);
+    }
     drain(search, REACH_REACHABLE);
+}
 
+static void follow_finds(struct search *search, disguised_finds *finds)
+{
+    VEC_FOREACH (find, finds) {
+        if (is_news(search, find->block))
+            mark(search, find->block,
+                 find->source == HEAP_NO_BLOCK ? root_node_at(search, find->addr)
+                                               : search->reach->owners[find->source],
+                 REACH_REACHABLE);
+    }
+    finds->count = 0;
+}
+
+static void mark_disguised(struct search *search)
+{
+    const struct heap *heap = search->heap;
+    size_t searched = search->tail;
+    if (searched == heap->blocks.count)
+        return;
+    AUTO(disguised_freep) struct disguised *disguised = disguised_new(heap, search->kinds);
+    for (uint32_t block = 0; block < heap->blocks.count; block++) {
+        if (is_news(search, block))
+            disguised_seek(disguised, block);
+    }
+
+    AUTO(freep) struct reader *reader = reader_new(heap->image);
+    AUTO(vec_freep) disguised_finds finds = {0};
+    VEC_FOREACH (root, &search->roots) {
+        enter_root(search, root);
+        disguised_scan(disguised, reader, root->range, HEAP_NO_BLOCK, &finds);
+        follow_finds(search, &finds);
+    }
+    disguised_scan_held(disguised, &finds);
+    for (size_t known = searched;; searched++) {
+        follow_finds(search, &finds);
+        drain(search, REACH_REACHABLE);
+        while (known < search->tail)
+            disguised->is_sought[search->queue[known++]] = false;
+        if (searched == search->tail)
+            return;
+        uint32_t block = search->queue[searched];
+        disguised_scan(disguised, reader, heap->blocks.items[block], block, &finds);
+    }
+}
+
+static void mark_glimpsed(struct search *search)
+{
     for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
         if (search->reach->classes[block] == GLIMPSED)
             mark(search, block, search->reach->owners[block], REACH_POSSIBLY_LOST);
     }
     drain(search, REACH_POSSIBLY_LOST);
+}
+
+// Memory that was not read at the instant of the rest is harmless unless it is a place for
+// pointers.
+static void note_pointer(void *found, uint64_t addr __attribute__((unused)),
+                         uint64_t pointer __attribute__((unused)), uint32_t edge)
+{
+    *(bool *)found |= !(edge & GRAPH_INTERIOR);
+}
+
+static char *explain_doubt(const struct search *search)
+{
+    struct image *image = search->heap->image;
+    AUTO(freep) struct reader *reader = reader_new(image);
+    bool found = false;
+    VEC_FOREACH (range, &image->unsure)
+        graph_scan(&search->graph, reader, *range, note_pointer, &found);
+    return found ? xstrdup("it keeps pointers in shared memory that is too large to be read whole "
+                           "within the pause")
+                 : roots_explain_missing(image);
+}
+
+static void mark_doubtful(struct search *search)
+{
+    for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
+        if (search->reach->classes[block] == UNSEEN)
+            mark(search, block, holders_root(&search->reach->holders, "nothing that could be read"),
+                 REACH_POSSIBLY_LOST);
+    }
 }
 
 // Marks as @to all that @leader leads to and that is from @least to @most.
@@ -228,8 +324,18 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
     AUTO(freep) uint32_t *queue = xcalloc(count + 1, sizeof(*queue));
     struct search search = {.heap = heap, .kinds = kinds, .reach = ret, .queue = queue};
     graph_build(heap, kinds, &search.graph);
+    roots_find(heap, &search.roots);
     mark_held(&search);
+    mark_disguised(&search);
+    mark_glimpsed(&search);
+    if (search.tail < count && (ret->doubt = explain_doubt(&search))) {
+        string_list_add(&heap->image->warnings,
+                        "%s, so blocks that no pointer was found to are only possibly lost",
+                        ret->doubt);
+        mark_doubtful(&search);
+    }
     mark_lost(&search);
+    free(search.roots.items);
     graph_free(&search.graph);
 
     holders_sum(&ret->holders);
@@ -239,6 +345,7 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
 
 void reach_free(struct reach *reach)
 {
+    free(reach->doubt);
     free(reach->classes);
     free(reach->owners);
     holders_free(&reach->holders);

@@ -6,7 +6,7 @@
 enum reach_class {
     REACH_LOST,            // nothing points to it; one block stands for a lost cycle
     REACH_INDIRECTLY_LOST, // only lost blocks do
-    REACH_POSSIBLY_LOST,   // only by way of a pointer to the inside of some block
+    REACH_POSSIBLY_LOST,   // only a pointer to the inside of some block does, or a root is missing
     REACH_REACHABLE,
     REACH_CLASSES,
 };
@@ -17,6 +17,7 @@ struct reach {
         *owners; // by block: its holder or, if indirectly lost, the lost block that leads to it
     struct heap_total totals[REACH_CLASSES];
     struct holders holders; // of what is reachable or possibly lost
+    char *doubt;            // why blocks that seem lost are not called so, or NULL
 };
 
 void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret);

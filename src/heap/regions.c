@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "heap/roots.h"
+#include "heap/stacks.h"
 #include "image/reader.h"
 
 #define SIZE_FIELD_BYTES 8 // before each block, which goes with it
@@ -11,18 +11,27 @@
 enum {
     BLOCKS,
     REST_OF_HEAP,
+    TRIMMABLE,
+    STACKS,
     OUTSIDE,
     PARTS,
 };
 
-static void measure(const struct heap *heap, struct range range, double parts[PARTS])
+static void measure(const struct heap *heap, const range_list *stacks, struct range range,
+                    double parts[PARTS])
 {
     uint64_t blocks = range_list_overlap(&heap->blocks, range, SIZE_FIELD_BYTES);
     uint64_t owned = range_list_overlap(&heap->owned, range, 0);
-    owned = MAX(owned, blocks);
+    uint64_t trimmable = range_list_overlap(&heap->trimmable, range, 0);
+    owned = MAX(owned, blocks + trimmable);
+    uint64_t outside = range.end - range.start - MIN(owned, range.end - range.start);
+    uint64_t in_stacks = range_list_overlap(stacks, range, 0);
+    in_stacks = MIN(in_stacks, outside);
     parts[BLOCKS] += (double)blocks;
-    parts[REST_OF_HEAP] += (double)(owned - blocks);
-    parts[OUTSIDE] += (double)(range.end - range.start - owned);
+    parts[TRIMMABLE] += (double)trimmable;
+    parts[REST_OF_HEAP] += (double)(owned - blocks - trimmable);
+    parts[STACKS] += (double)in_stacks;
+    parts[OUTSIDE] += (double)(outside - in_stacks);
 }
 
 static void find_nonzero(struct reader *reader, struct range range, range_list *data)
@@ -42,7 +51,7 @@ static void find_nonzero(struct reader *reader, struct range range, range_list *
 
 // A core keeps no pages of zeros. The kernel's count tells how many were resident, and they are
 // shared out among the parts by the size of their holes.
-static void split_mapping(const struct heap *heap, struct reader *reader,
+static void split_mapping(const struct heap *heap, const range_list *stacks, struct reader *reader,
                           const struct mapping *mapping, double parts[PARTS])
 {
     struct range range = {mapping->start, mapping->end};
@@ -52,14 +61,16 @@ static void split_mapping(const struct heap *heap, struct reader *reader,
     else
         find_nonzero(reader, range, &data);
     VEC_FOREACH (part, &data)
-        measure(heap, *part, parts);
+        measure(heap, stacks, *part, parts);
     if (!heap->image->has_details)
         return;
 
-    double whole[PARTS] = {0}, stored = parts[BLOCKS] + parts[REST_OF_HEAP] + parts[OUTSIDE];
+    double whole[PARTS] = {0}, stored = 0;
+    for (size_t i = 0; i < PARTS; i++)
+        stored += parts[i];
     double resident = (double)(mapping->rss_bytes + mapping->swap_bytes);
     double holes = (double)(range.end - range.start) - stored;
-    measure(heap, range, whole);
+    measure(heap, stacks, range, whole);
     for (size_t i = 0; i < PARTS; i++) {
         if (resident < stored)
             parts[i] *= resident / stored;
@@ -68,14 +79,13 @@ static void split_mapping(const struct heap *heap, struct reader *reader,
     }
 }
 
-static enum region region_of(struct image *image, const struct mapping *mapping)
+static enum region region_of(const struct mapping *mapping)
 {
-    uint64_t pointer;
     bool is_memory = text_ends_with(mapping->path, MAPS_DELETED) || *mapping->path != '/' ||
                      text_starts_with(mapping->path, "/dev/shm/");
     if (mapping->shared || mapping->inode)
         return mapping->shared && is_memory ? REGION_SHARED : REGION_FILES;
-    return roots_is_stack(image, mapping, &pointer) ? REGION_STACKS : REGION_ANONYMOUS;
+    return REGION_ANONYMOUS;
 }
 
 void regions_find(const struct heap *heap, struct regions *ret)
@@ -83,13 +93,25 @@ void regions_find(const struct heap *heap, struct regions *ret)
     struct image *image = heap->image;
     AUTO(freep) struct reader *reader = reader_new(image);
     *ret = (struct regions){.is_estimate = !image->has_details};
+    AUTO(vec_freep) stack_list found = {0};
+    AUTO(vec_freep) range_list stacks = {0};
+    stacks_find(image, &found);
+    VEC_FOREACH (stack, &found) {
+        VEC_PUSH(&stacks, {stack->start, stack->end});
+        ret->ended_stacks += !stack->thread && image->has_all_threads;
+    }
+    ret->stacks = (int64_t)found.count;
 
     VEC_FOREACH (mapping, &image->maps.list) {
         double parts[PARTS] = {0};
-        split_mapping(heap, reader, mapping, parts);
-        enum region rest = region_of(image, mapping);
+        split_mapping(heap, &stacks, reader, mapping, parts);
+        enum region rest = region_of(mapping);
         ret->bytes[REGION_IN_USE] += (int64_t)parts[BLOCKS];
-        ret->bytes[mapping->inode ? rest : REGION_FREE] += (int64_t)parts[REST_OF_HEAP];
+        ret->bytes[mapping->inode ? rest : REGION_FREE] +=
+            (int64_t)(parts[REST_OF_HEAP] + parts[TRIMMABLE]);
+        ret->trimmable_bytes += (int64_t)parts[TRIMMABLE];
+        ret->bytes[REGION_STACKS] += (int64_t)parts[STACKS];
+        ret->mappings[rest]++;
         ret->bytes[rest] += (int64_t)parts[OUTSIDE];
         ret->swap_bytes += (int64_t)mapping->swap_bytes;
     }

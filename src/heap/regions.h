@@ -16,6 +16,9 @@ enum region {
 struct regions {
     int64_t bytes[REGION_COUNT]; // swap included
     int64_t total_bytes, swap_bytes;
+    int64_t trimmable_bytes; // of the free ones
+    int64_t mappings[REGION_COUNT];
+    int64_t stacks, ended_stacks;
     bool is_estimate; // the core does not say what was resident, so pages of zeros count as not
 };
 

@@ -2,30 +2,7 @@
 
 #include "base/intmap.h"
 #include "base/units.h"
-#include "x86/registers.h"
-
-#define CONTROL_REACH (2 * PAGE_BYTES) // within which of a stack's top its control block starts
-
-// A control block starts with its own address, and has it again two words on. The guard page below
-// a stack keeps it from being joined to other memory.
-bool roots_is_stack(struct image *image, const struct mapping *mapping, uint64_t *ret_pointer)
-{
-    *ret_pointer = 0;
-    if (strcmp(mapping->path, "[stack]") == 0)
-        return true;
-    const struct mapping *below = mapping > image->maps.list.items ? mapping - 1 : NULL;
-    uint64_t words[CONTROL_REACH / 8], start = mapping->end - sizeof(words);
-    if (!mapping->writable || !maps_is_anonymous(mapping) ||
-        mapping->end - mapping->start < 2 * sizeof(words) ||
-        (below && below->end == mapping->start && below->writable) ||
-        !image_read(image, start, words, sizeof(words)))
-        return false;
-    for (size_t i = 0; i < ARRAY_SIZE(words) && !*ret_pointer; i += 8) {
-        if (words[i] == start + i * 8 && words[i + 2] == words[i])
-            *ret_pointer = words[i];
-    }
-    return *ret_pointer != 0;
-}
+#include "heap/stacks.h"
 
 static void add_root(const struct heap *heap, struct root root, root_list *roots)
 {
@@ -37,84 +14,82 @@ static void add_root(const struct heap *heap, struct root root, root_list *roots
     }
 }
 
-static const struct image_thread *thread_in(const struct intmap *by_mapping,
-                                            const struct mapping *mapping)
-{
-    const struct image_thread *const *thread = intmap_find(by_mapping, mapping->end);
-    return thread ? *thread : NULL;
-}
-
-static void note_thread(const struct image *image, const struct image_thread *thread, uint64_t addr,
-                        struct intmap *by_mapping)
-{
-    const struct mapping *mapping = maps_find(&image->maps, addr);
-    const struct image_thread **slot =
-        mapping ? intmap_insert(by_mapping, mapping->end, NULL) : NULL;
-    if (slot && (!*slot || thread->regs.rsp < (*slot)->regs.rsp))
-        *slot = thread;
-}
-
-// What lies below the stack pointer is dead, and so is the whole stack of a thread that has exited,
-// which libc keeps for the next. A thread on some other stack may come back to any part of its own.
+// The first thread's variables and control block lie in a small mapping of the loader's.
 static void add_mapping(const struct heap *heap, const struct mapping *mapping,
-                        const struct image_thread *on_it, const struct image_thread *owner,
-                        root_list *roots)
+                        const range_list *stacks, root_list *roots)
 {
-    struct root root = {{mapping->start, mapping->end}, ROOT_MAPPING, mapping, NULL};
-    uint64_t pointer;
-    if (!roots_is_stack(heap->image, mapping, &pointer)) {
-        if (owner && mapping->end - mapping->start <= 16 * PAGE_BYTES && !mapping->inode)
-            root = (struct root){root.range, ROOT_THREAD_LOCAL, mapping, owner};
-        add_root(heap, root, roots);
-        return;
-    }
+    struct root root = {.type = ROOT_MAPPING, .mapping = mapping};
+    const struct image_thread *first = heap->image->threads.items;
+    uint64_t bytes = mapping->end - mapping->start;
+    if (first && first->regs.fs_base - mapping->start < bytes && bytes <= 16 * PAGE_BYTES &&
+        !mapping->inode)
+        root = (struct root){.type = ROOT_THREAD_LOCAL, .mapping = mapping, .thread = first};
 
-    root.type = ROOT_STACK;
-    root.thread = on_it ? on_it : owner;
-    if (on_it && (!pointer || on_it->regs.fs_base == pointer))
-        root.range.start = MAX(on_it->regs.rsp - RED_ZONE_BYTES, mapping->start);
-    else if (pointer && !root.thread && heap->image->has_all_threads)
-        root.range.start = pointer;
-    add_root(heap, root, roots);
+    AUTO(vec_freep) range_list parts = {0};
+    range_list_add_except(&parts, (struct range){mapping->start, mapping->end}, stacks);
+    VEC_FOREACH (part, &parts) {
+        root.range = *part;
+        add_root(heap, root, roots);
+    }
 }
 
-static uint64_t missing_bytes(const struct image *image, const struct mapping *mapping)
+static bool is_root(struct image *image, const struct mapping *mapping)
 {
-    if (!mapping->writable || mapping->flags & MAPPING_DEVICE ||
-        mapping->known_bytes == mapping->end - mapping->start)
-        return 0;
-    if (image->has_details)
-        return mapping->shared ? 0 : mapping->anonymous_bytes + mapping->swap_bytes;
-    return mapping->inode ? 0 : mapping->end - mapping->start - mapping->known_bytes;
+    return !image_is_gate_data(image, mapping) && (mapping->writable || !mapping->executable);
 }
 
 void roots_find(const struct heap *heap, root_list *roots)
 {
     struct image *image = heap->image;
-    AUTO(intmap_clear) struct intmap by_stack = INTMAP_OF(void *);
-    AUTO(intmap_clear) struct intmap by_pointer = INTMAP_OF(void *);
-    VEC_FOREACH (thread, &image->threads) {
-        note_thread(image, thread, thread->regs.rsp, &by_stack);
-        note_thread(image, thread, thread->regs.fs_base, &by_pointer);
+    AUTO(vec_freep) stack_list stacks = {0};
+    AUTO(vec_freep) range_list taken = {0};
+    stacks_find(image, &stacks);
+    stacks_find_used(image, &stacks);
+    VEC_FOREACH (stack, &stacks) {
+        VEC_PUSH(&taken, {stack->start, stack->end});
+        add_root(heap,
+                 (struct root){{stack->first_used, stack->end}, ROOT_STACK, NULL, stack->thread},
+                 roots);
     }
+    VEC_FOREACH (mapping, &image->maps.list) {
+        if (mapping->known_bytes && is_root(image, mapping))
+            add_mapping(heap, mapping, &taken, roots);
+    }
+}
+
+// A core that is not ours leaves out what was never written, which a module's variables may well
+// be. Of any other memory that it lacks, nothing is known.
+static bool is_modules(const struct image *image, const struct mapping *mapping)
+{
+    const struct mapping *first = image->maps.list.items, *file = mapping;
+    if (!file->inode && file > first && file[-1].end == file->start)
+        file--;
+    return file->inode && file > first && strcmp(file[-1].path, file->path) == 0;
+}
+
+static uint64_t missing_bytes(const struct image *image, const struct mapping *mapping)
+{
+    uint64_t unknown = mapping->end - mapping->start - mapping->known_bytes;
+    if (!mapping->writable || mapping->flags & MAPPING_DEVICE || !unknown)
+        return 0;
+    if (!image->has_details)
+        return is_modules(image, mapping) ? 0 : unknown;
+    return mapping->shared ? unknown : MIN(mapping->anonymous_bytes + mapping->swap_bytes, unknown);
+}
+
+char *roots_explain_missing(struct image *image)
+{
+    if (image->is_damaged)
+        return xstrdup("the core lacks part of the memory");
+    if (image->has_unreadable_data)
+        return xstrdup("some of its memory could not be read");
 
     uint64_t missing = 0;
-    VEC_FOREACH (mapping, &image->maps.list) {
-        if (image_is_gate_data(image, mapping) || (mapping->executable && !mapping->writable))
-            continue;
-        missing += missing_bytes(image, mapping);
-        if (mapping->known_bytes)
-            add_mapping(heap, mapping, thread_in(&by_stack, mapping),
-                        thread_in(&by_pointer, mapping), roots);
-    }
-
-    const char *effect = "so blocks that only it points to will look lost; -p PID reads everything";
-    if (image->is_damaged)
-        string_list_add(&image->warnings, "the core lacks part of the memory, %s", effect);
-    else if (missing)
-        string_list_add(&image->warnings, "the core lacks %s of writable memory (%s), %s",
-                        units_size((double)missing).text,
-                        image->has_details ? "MADV_DONTDUMP or coredump_filter"
-                                           : "unused, or MADV_DONTDUMP",
-                        effect);
+    VEC_FOREACH (mapping, &image->maps.list)
+        missing += is_root(image, mapping) ? missing_bytes(image, mapping) : 0;
+    if (!missing)
+        return NULL;
+    return xasprintf("the core lacks %s of writable memory (%sMADV_DONTDUMP or coredump_filter), "
+                     "which -p PID reads",
+                     units_size((double)missing).text, image->has_details ? "" : "unused, ");
 }

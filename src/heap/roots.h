@@ -14,15 +14,13 @@ enum root_type {
 struct root {
     struct range range;
     enum root_type type;
-    const struct mapping *mapping;
+    const struct mapping *mapping;     // NULL for a stack
     const struct image_thread *thread; // may be NULL
 };
 
 typedef VEC(struct root) root_list;
 
-/** Adds them, and warns if the image lacks memory that may hold pointers. */
 void roots_find(const struct heap *heap, root_list *roots);
 
-/** Whether @mapping is the stack of a thread, live or not. *@ret_pointer is its thread pointer, or
- * 0 for the main stack, whose thread has that elsewhere. */
-bool roots_is_stack(struct image *image, const struct mapping *mapping, uint64_t *ret_pointer);
+/** Once all has been read: why some pointers may have gone unseen, or NULL. The caller frees it. */
+char *roots_explain_missing(struct image *image);

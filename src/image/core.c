@@ -247,6 +247,25 @@ static struct error *bound_mappings(const struct parser *parser)
     return NULL;
 }
 
+// Our own cores have segments for all of each mapping that they know.
+static void find_lacking(struct parser *parser)
+{
+    AUTO(vec_freep) range_list present = {0};
+    VEC_FOREACH (segment, &parser->loads)
+        range_list_add(&present, segment->start, segment->end);
+    uint64_t lacking = 0;
+    VEC_FOREACH (mapping, &parser->image->maps.list) {
+        struct range known = {mapping->start, mapping->start + mapping->known_bytes};
+        if (mapping->readable && range_list_overlap(&present, known, 0) < mapping->known_bytes)
+            lacking += TAKE_LEAVING(mapping->known_bytes, 0);
+    }
+    parser->image->is_damaged |= lacking > 0;
+    if (lacking && parser->wanted_bytes <= parser->file_bytes)
+        string_list_add(&parser->image->warnings,
+                        "'%s' is damaged: it lacks %s that its own notes list; using the rest",
+                        parser->path, units_size((double)lacking).text);
+}
+
 static struct error *add_mappings(struct parser *parser)
 {
     struct image *image = parser->image;
@@ -263,7 +282,10 @@ static struct error *add_mappings(struct parser *parser)
         if (mapping && (!image->has_details || (segment->is_cut && stored < mapping->known_bytes)))
             mapping->known_bytes = stored;
     }
-    return bound_mappings(parser);
+    TRY(bound_mappings(parser));
+    if (image->has_details)
+        find_lacking(parser);
+    return NULL;
 }
 
 static void parser_free(struct parser *parser)

@@ -25,6 +25,8 @@ void image_close(struct image *image)
     free(image->threads.items);
     free(image->vectors.items);
     free(image->auxv.items);
+    free(image->kernel_words.items);
+    free(image->unsure.items);
     free(image->why_frozen);
     free(image->title);
     free(image->name);
@@ -44,6 +46,9 @@ static void read_extent(struct image *image, int fd, uint64_t offset, uint8_t *o
             bool one_page = image->hold && (got < 0 || lseek(fd, 0, SEEK_END) >= 0);
             if (!one_page)
                 image->read_errno = got < 0 ? errno : ENODATA;
+            const struct mapping *mapping = maps_find(&image->maps, offset);
+            if (!mapping || !mapping->inode || mapping->shared)
+                image->has_unreadable_data = true;
             got = (ssize_t)(one_page ? MIN(bytes, PAGE_BYTES - offset % PAGE_BYTES) : bytes);
             image->unreadable_bytes += (size_t)got;
             memset(out, 0, (size_t)got);

@@ -8,6 +8,7 @@
 
 #include "base/range.h"
 #include "image/modules.h"
+#include "process/epoll.h"
 #include "process/hold.h"
 
 struct image_extent {
@@ -37,7 +38,9 @@ struct image {
     VEC(struct image_extent) extents; // by address
     VEC(struct image_thread) threads; // the main one first
     VEC(uint8_t) vectors;
-    VEC(uint64_t) auxv; // pairs
+    VEC(uint64_t) auxv;       // pairs
+    epoll_words kernel_words; // that the kernel keeps for it; a core has none
+    range_list unsure;        // shared memory that is read later than the rest, or only in part
     string_list warnings;
 
     struct modules *modules; // of a core, NULL until core_find_modules()
@@ -48,6 +51,7 @@ struct image {
     char *why_frozen;      // if that was not asked for; else NULL
     atomic_int read_errno; // of the first read that found its source gone or broken
     atomic_ullong unreadable_bytes;
+    atomic_bool has_unreadable_data; // and not just pages past the end of a file
 };
 
 void image_close(struct image *image);

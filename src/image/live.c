@@ -12,6 +12,7 @@
 #include "process/pagemap.h"
 
 #define USER32_CS 0x23
+#define MAX_SHARED_FILE_BYTES (64 * MIB) // of a larger one, only what is resident is read
 
 // The bits of coredump_filter. Each kind's shared form is the next bit up.
 enum {
@@ -64,6 +65,13 @@ static bool is_wanted_whole(const struct mapping *mapping, unsigned filter)
            (mapping->inode && filter & FILTER_FILE);
 }
 
+// It may hold pointers, which no core has.
+static bool is_written_file(const struct mapping *mapping, enum live_contents contents)
+{
+    return contents == LIVE_ALL_DATA && mapping->shared && mapping->writable &&
+           !is_wanted_whole(mapping, FILTER_DEFAULT) && !text_starts_with(mapping->path, "[v");
+}
+
 static bool is_excluded(const struct mapping *mapping, enum live_contents contents)
 {
     return mapping->flags & MAPPING_DEVICE ||
@@ -102,13 +110,13 @@ static void fill_details(const struct builder *builder, struct mapping *mapping)
     mapping->rss_bytes = (before && !maps_is_anonymous(mapping) ? before : best)->rss_bytes;
 }
 
-static void add_copies(struct image *image, const struct mapping *mapping)
+static void add_copies(struct image *image, struct range range)
 {
     const struct instant *instant = &image->hold->instant;
-    for (size_t i = RANGE_SEARCH(&instant->copies, mapping->start);
-         i < instant->copies.count && instant->copies.items[i].start < mapping->end; i++) {
+    for (size_t i = RANGE_SEARCH(&instant->copies, range.start);
+         i < instant->copies.count && instant->copies.items[i].start < range.end; i++) {
         const struct instant_copy *copy = &instant->copies.items[i];
-        struct range part = {MAX(copy->start, mapping->start), MIN(copy->end, mapping->end)};
+        struct range part = {MAX(copy->start, range.start), MIN(copy->end, range.end)};
         image_add_extent(image, part, image->hold->copies_fd,
                          copy->offset + (part.start - copy->start));
     }
@@ -122,23 +130,42 @@ static void add_touched(struct image *image, struct range range, struct source s
         image_add_extent(image, *part, source.mem_fd, part->start);
 }
 
+// What was not copied in the pause, the process was not using then. Tells whether anything was.
+static bool add_file_and_copies(struct image *image, const struct mapping *mapping, int fd)
+{
+    const struct instant *instant = &image->hold->instant;
+    uint64_t at = mapping->start, skew = mapping->file_offset - mapping->start;
+    for (size_t i = RANGE_SEARCH(&instant->copies, at);
+         i < instant->copies.count && instant->copies.items[i].start < mapping->end; i++) {
+        struct range part = {MAX(instant->copies.items[i].start, at),
+                             MIN(instant->copies.items[i].end, mapping->end)};
+        image_add_file_extents(image, (struct range){at, part.start}, fd, at + skew);
+        add_copies(image, part);
+        at = part.end;
+    }
+    image_add_file_extents(image, (struct range){at, mapping->end}, fd, at + skew);
+    return at > mapping->start;
+}
+
 // Through the process, reading a page of shared memory that nothing has touched would allocate it.
-static void add_shared(struct builder *builder, const struct mapping *mapping)
+// Tells whether it is as it was in the pause.
+static bool add_shared(struct builder *builder, const struct mapping *mapping)
 {
     struct image *image = builder->image;
     struct range range = {mapping->start, mapping->end};
-    int fd = maps_open_file(builder->process, mapping);
+    bool is_too_large = is_written_file(mapping, builder->options->contents) &&
+                        range.end - range.start > MAX_SHARED_FILE_BYTES;
+    int fd = is_too_large ? -1 : maps_open_file(builder->process, mapping);
     if (fd >= 0) {
         VEC_PUSH(&image->fds, fd);
-        image_add_file_extents(image, range, fd, mapping->file_offset);
-        return;
+        return add_file_and_copies(image, mapping, fd) || !image->hold->twin;
     }
-    add_touched(image, range, builder->running);
-    if (*mapping->path != '/') // the kernel's own, such as the rings of io_uring
-        return;
-    string_list_add(&image->warnings,
-                    "cannot open %s, so only what the process has used of it is read",
-                    mapping->path);
+    add_touched(image, range, image->hold->twin ? builder->running : builder->still);
+    if (*mapping->path == '/' && !is_too_large) // not the kernel's own, as io_uring's rings are
+        string_list_add(&image->warnings,
+                        "cannot open %s, so only what the process has used of it is read",
+                        mapping->path);
+    return !image->hold->twin && !is_too_large;
 }
 
 static uint64_t extent_bytes_from(const struct image *image, uint64_t addr)
@@ -163,7 +190,8 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
     struct range range = {mapping->start, mapping->end};
     if (is_excluded(mapping, builder->options->contents))
         return;
-    if (!is_wanted_whole(mapping, builder->filter)) {
+    if (!is_wanted_whole(mapping, builder->filter) &&
+        !is_written_file(mapping, builder->options->contents)) {
         if (builder->filter & FILTER_ELF_HEADERS && starts_elf_file(builder, mapping))
             mapping->known_bytes = PAGE_BYTES;
         range.end = range.start + mapping->known_bytes;
@@ -175,19 +203,22 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
     bool dont_dump_too = builder->options->contents == LIVE_ALL_DATA;
     bool unforked = image->hold->twin && instant_is_unforked(mapping, dont_dump_too);
     if (unforked && instant_is_unforked(maps_find(&builder->before, range.start), dont_dump_too)) {
-        add_copies(image, mapping);
+        add_copies(image, range);
         return;
     }
 
     struct source source = unforked ? builder->running : builder->still;
+    bool is_late = unforked;
     if (mapping->shared)
-        add_shared(builder, mapping);
+        is_late = !add_shared(builder, mapping) && mapping->writable;
     else if (mapping->inode ? mapping->flags & MAPPING_HUGETLB
                             : strcmp(mapping->path, "[vdso]") != 0)
         add_touched(image, range, source);
     else
         image_add_extent(image, range, source.mem_fd, range.start);
-    if (image->hold->twin && (unforked || (mapping->shared && mapping->writable)))
+    if (is_late)
+        VEC_PUSH(&image->unsure, range);
+    if (is_late && image->hold->twin)
         builder->late_bytes += extent_bytes_from(image, range.start);
 }
 
@@ -207,7 +238,7 @@ static struct error *add_memory(struct builder *builder)
     TRY(maps_parse(xstrdup(image->hold->instant.maps_text.items), &image->maps));
     if (builder->options->contents == LIVE_STACKS) {
         VEC_FOREACH (mapping, &image->maps.list)
-            add_copies(image, mapping);
+            add_copies(image, (struct range){mapping->start, mapping->end});
         return NULL;
     }
 
@@ -335,7 +366,14 @@ struct error *live_open(const struct process *process, const struct live_options
         TRY(process_look_through(process, options->held->instant.threads.items[0].tid));
     add_identity(image, process);
     TRY(modules_open(process, &image->modules));
+
+    // What the kernel had at the instant, it had before that or has after it.
+    bool wants_all = options->contents == LIVE_ALL_DATA;
+    if (wants_all && !options->held)
+        epoll_read_data(process, &image->kernel_words);
     TRY(error_wrap(take_snapshot(&builder), "cannot take a snapshot of %s", image->title));
+    if (wants_all)
+        epoll_read_data(process, &image->kernel_words);
     add_threads(image, process);
 
     AUTO(error_freep) struct error *err = add_memory(&builder);

@@ -15,6 +15,7 @@
 
 #define MAX_VECTOR_BYTES (32 * KIB)
 #define MAX_STACK_COPY_BYTES MIB
+#define MAX_SHARED_COPY_BYTES (16 * MIB)
 #define COPY_BYTES (256 * KIB)
 
 void instant_free(struct instant *instant)
@@ -88,10 +89,16 @@ struct error *instant_unforked(const struct pause *pause, const struct maps *det
     AUTO(vec_freep) range_list ranges = {0};
     AUTO(closep) int pagemap_fd = -1;
     TRY(pagemap_open(pause->process, &pagemap_fd));
+    uint64_t shared_bytes = 0;
     VEC_FOREACH (mapping, &pause->maps.list) {
-        if (!instant_is_unforked(maps_find(details, mapping->start), dont_dump_too))
+        const struct mapping *known = maps_find(details, mapping->start);
+        if (dont_dump_too && known && known->shared && known->writable &&
+            !(known->flags & MAPPING_DEVICE) && mapping->end - mapping->start <= GIB &&
+            shared_bytes + known->rss_bytes <= MAX_SHARED_COPY_BYTES)
+            shared_bytes += known->rss_bytes;
+        else if (!instant_is_unforked(known, dont_dump_too))
             continue;
-        if (maps_is_anonymous(mapping))
+        if (maps_is_anonymous(mapping) || mapping->shared)
             pagemap_find_touched(pagemap_fd, (struct range){mapping->start, mapping->end}, &ranges);
         else
             range_list_add(&ranges, mapping->start, mapping->end);

@@ -35,7 +35,7 @@ MUST_CHECK struct error *instant_state(const struct pause *pause, struct instant
 bool instant_is_unforked(const struct mapping *mapping, bool dont_dump_too);
 
 /** Copies to @fd what is touched of the mappings that @details, from before, show to be unforked.
- */
+ *  With @dont_dump_too, also of shared ones, as long as they are small. */
 MUST_CHECK struct error *instant_unforked(const struct pause *pause, const struct maps *details,
                                           bool dont_dump_too, int fd, struct instant *instant);
 

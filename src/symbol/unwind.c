@@ -119,6 +119,11 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
     for (size_t depth = 0; depth < UNWIND_MAX_FRAMES; depth++) {
         // A return address may belong to the next line, or after a call to abort(), function.
         uint64_t pc = regs->values[REGISTER_PC] - !interrupted, sp = regs->values[REGISTER_SP];
+        if (!guess->frame_count) {
+            trace->lowest_sp = MIN(trace->lowest_sp, sp);
+            trace->last_return = regs->values[REGISTER_PC];
+            trace->has_last_return = !interrupted;
+        }
         if (pc < PAGE_BYTES || pc >= MAX_ADDR)
             return UNWIND_NO_RULE;
         if (!module || pc < module->start || pc >= module->end)
@@ -159,11 +164,13 @@ void unwinder_walk(struct unwinder *unwinder, struct registers regs,
 {
     struct guess guess = {0};
     ret->count = 0;
+    ret->lowest_sp = UINT64_MAX;
     ret->left_modules = ret->met_gate = false;
     ret->end = walk(unwinder, &regs, stack, ret, &guess);
 
-    // The register may have held anything. It was a frame pointer if it led to the stack's start.
-    if (guess.frame_count && ret->end != UNWIND_COMPLETE) {
+    // The register may have held anything. It was a frame pointer if it led to the stack's start,
+    // or on through a thousand frames.
+    if (guess.frame_count && ret->end != UNWIND_COMPLETE && ret->end != UNWIND_TOO_DEEP) {
         ret->count = guess.frame_count;
         ret->end = guess.end;
     }

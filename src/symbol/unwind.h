@@ -29,6 +29,11 @@ struct backtrace {
     bool left_modules;  // some frame is in no module
     bool met_gate;      // the gate has called some of the frames, and its own is left out
     size_t gated_count; // how many, of the innermost
+
+    // As far as there are rules to go by:
+    uint64_t lowest_sp;
+    uint64_t last_return;
+    bool has_last_return; // the outermost frame was reached by one
 };
 
 struct unwinder;

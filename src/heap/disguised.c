@@ -1,0 +1,179 @@
+#include "heap/disguised.h"
+
+#include <pthread.h>
+
+#include "base/parallel.h"
+#include "heap/graph.h"
+
+#define ADDRESS_BYTES 6
+#define ADDRESS_MASK ((1ULL << 48) - 1)
+#define LOW_TAGS 8
+#define NODE_WORDS 8   // around the place that is pointed at, in which its own links are sought
+#define WORDS_BEFORE 3 // of those
+#define NODE_REACH 40  // by which a link back may miss the link that led here
+#define GROUP_BYTES 16 // of a Swiss table's control bytes
+
+struct disguised *disguised_new(const struct heap *heap, const struct kinds *kinds)
+{
+    struct disguised *search = xzalloc(sizeof(*search));
+    search->heap = heap;
+    search->kinds = kinds;
+    search->is_sought = xzalloc(heap->blocks.count + 1);
+    return search;
+}
+
+void disguised_free(struct disguised *search)
+{
+    if (search)
+        free(search->is_sought);
+    free(search);
+}
+
+void disguised_seek(struct disguised *search, uint32_t block)
+{
+    struct range range = search->heap->blocks.items[block];
+    search->is_sought[block] = true;
+    for (uint64_t region = range.start >> 32; region <= range.end >> 32; region++)
+        search->regions[(uint16_t)region] = true;
+}
+
+// Rust's tables are held by their control bytes, which follow the entries: one for each, a power
+// of two of them, and then a copy of the first few.
+static bool is_swiss_table(struct image *image, struct range block, uint64_t pointer)
+{
+    uint64_t tail = block.end - pointer, count = 4;
+    if (pointer % GROUP_BYTES || tail < count + GROUP_BYTES)
+        return false;
+    while (2 * count + GROUP_BYTES <= tail && 2 * count <= pointer - block.start)
+        count *= 2;
+    for (; count >= 4; count /= 2) {
+        uint8_t first[GROUP_BYTES], copy[GROUP_BYTES];
+        size_t bytes = MIN(count, GROUP_BYTES), sound = 0, kinds = 0;
+        if (tail - count - GROUP_BYTES > (tail < PAGE_BYTES / 8 ? 24 : PAGE_BYTES + 24))
+            return false;
+        image_read(image, pointer, first, bytes);
+        image_read(image, pointer + MAX(count, GROUP_BYTES), copy, bytes);
+        for (size_t i = 0; i < bytes; i++) {
+            sound += first[i] == copy[i] && (first[i] <= 0x80 || first[i] == 0xff);
+            kinds += first[i] != 0;
+        }
+        if (sound == bytes && kinds)
+            return true;
+    }
+    return false;
+}
+
+static bool is_same_place(const struct heap *heap, struct range block, uint64_t pointer,
+                          uint64_t other)
+{
+    uint32_t index = heap_find(heap, other);
+    return index != HEAP_NO_BLOCK && heap->blocks.items[index].start != block.start &&
+           other - heap->blocks.items[index].start == pointer - block.start;
+}
+
+// A node that is part of a larger object links back, as in a tree or a ring, or on to the same
+// place in another object, as in a list. A block that was aligned by hand keeps its own start.
+static bool is_borne_out(const struct heap *heap, struct range block, uint64_t addr,
+                         uint64_t pointer)
+{
+    uint64_t words[NODE_WORDS], node = ALIGN_DOWN(pointer, 8), first = node - WORDS_BEFORE * 8ULL;
+    if (is_same_place(heap, block, pointer, addr))
+        return true;
+    image_read(heap->image, first, words, sizeof(words));
+    for (size_t i = 0; i < NODE_WORDS; i++) {
+        if (first + i * 8 >= block.start && first + i * 8 < block.end &&
+            (words[i] & ADDRESS_MASK) - addr + NODE_REACH <= 2ULL * NODE_REACH)
+            return true;
+    }
+    return is_same_place(heap, block, pointer, words[WORDS_BEFORE]) ||
+           (pointer % 16 == 0 && pointer - block.start <= PAGE_BYTES &&
+            words[WORDS_BEFORE - 1] == block.start) ||
+           is_swiss_table(heap->image, block, pointer);
+}
+
+// Numbers and text pass for low addresses too easily to be given the benefit of a tag.
+static bool leads_to(const struct disguised *search, uint64_t addr, uint64_t word, uint32_t block)
+{
+    const struct heap *heap = search->heap;
+    struct range range = heap->blocks.items[block];
+    uint64_t pointer = word & ADDRESS_MASK;
+    bool is_low = pointer <= UINT32_MAX;
+    if ((is_low && word != pointer) || graph_is_in_short_string(heap, addr))
+        return false;
+    if (pointer - range.start < (is_low && addr % 8 ? 1 : LOW_TAGS))
+        return true;
+    return (!is_low || addr % 8 == 0) &&
+           (kinds_is_entrance(search->kinds, heap, block, pointer) ||
+            (addr % 8 == 0 && is_borne_out(heap, range, addr, pointer)));
+}
+
+static void scan_bytes(const struct disguised *search, struct reader *reader, struct range range,
+                       uint32_t source, disguised_finds *finds)
+{
+    uint64_t lowest = search->heap->blocks.items[0].start;
+    for (uint64_t addr = range.start; addr + ADDRESS_BYTES <= range.end;) {
+        size_t count = MIN(range.end - addr - ADDRESS_BYTES + 1, READER_MAX_BYTES - 8);
+        const uint8_t *bytes = reader_at(reader, addr, count + 7);
+        for (size_t i = 0; i < count; i++) {
+            uint64_t word;
+            memcpy(&word, bytes + i, sizeof(word));
+            if (!search->regions[(uint16_t)(word >> 32)] || (word & ADDRESS_MASK) < lowest)
+                continue;
+            uint32_t block = heap_find(search->heap, word & ADDRESS_MASK);
+            if (block != HEAP_NO_BLOCK && block != source && search->is_sought[block] &&
+                leads_to(search, addr + i, word, block))
+                VEC_PUSH(finds, {addr + i, source, block});
+        }
+        addr += count;
+    }
+}
+
+void disguised_scan(const struct disguised *search, struct reader *reader, struct range range,
+                    uint32_t source, disguised_finds *finds)
+{
+    if (range.end - range.start <= READER_MAX_BYTES) {
+        scan_bytes(search, reader, range, source, finds);
+        return;
+    }
+    AUTO(vec_freep) range_list data = {0};
+    image_find_data(reader->image, range, &data);
+    VEC_FOREACH (part, &data)
+        scan_bytes(search, reader, *part, source, finds);
+}
+
+struct job {
+    const struct disguised *search;
+    atomic_size_t next_batch;
+    pthread_mutex_t lock;
+    disguised_finds *finds;
+};
+
+static void work(void *context)
+{
+    struct job *job = context;
+    const range_list *blocks = &job->search->heap->blocks;
+    AUTO(freep) struct reader *reader = reader_new(job->search->heap->image);
+    AUTO(vec_freep) disguised_finds finds = {0};
+    for (size_t first; (first = job->next_batch++ * GRAPH_BATCH_BLOCKS) < blocks->count;) {
+        for (size_t i = first; i < MIN(first + GRAPH_BATCH_BLOCKS, blocks->count); i++) {
+            if (!job->search->is_sought[i])
+                disguised_scan(job->search, reader, blocks->items[i], (uint32_t)i, &finds);
+        }
+    }
+    pthread_mutex_lock(&job->lock);
+    VEC_APPEND(job->finds, finds.items, finds.count);
+    pthread_mutex_unlock(&job->lock);
+}
+
+static int compare_finds(const void *a, const void *b)
+{
+    return COMPARE(((const struct disguised_find *)a)->addr,
+                   ((const struct disguised_find *)b)->addr);
+}
+
+void disguised_scan_held(const struct disguised *search, disguised_finds *finds)
+{
+    struct job job = {.search = search, .lock = PTHREAD_MUTEX_INITIALIZER, .finds = finds};
+    parallel_run(parallel_core_count(), work, &job);
+    VEC_SORT(finds, compare_finds);
+}

@@ -1,0 +1,151 @@
+#include "heap/stacks.h"
+
+#include "base/intmap.h"
+#include "heap/statics.h"
+#include "symbol/unwind.h"
+
+#define CONTROL_REACH (2 * PAGE_BYTES) // within which of a stack's top its control block starts
+#define CONTROL_BYTES 2304             // in which that says where the stack is
+#define MAX_CALL_BYTES 7
+
+// A control block starts with its own address, and has it again two words on.
+static uint64_t find_control_below(struct image *image, uint64_t top)
+{
+    uint64_t words[CONTROL_REACH / 8], start = top - sizeof(words);
+    const struct mapping *mapping = maps_find(&image->maps, start);
+    if (!mapping || !mapping->writable || !maps_is_anonymous(mapping) ||
+        !image_read(image, start, words, sizeof(words)))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(words); i += 8) {
+        if (words[i] == start + i * 8 && words[i + 2] == words[i])
+            return words[i];
+    }
+    return 0;
+}
+
+// Where in a control block the stack's address and size are depends on the libc, but the two are
+// neighbours, and end just above it.
+static struct range read_bounds(struct image *image, uint64_t control)
+{
+    uint64_t words[CONTROL_BYTES / 8];
+    image_read(image, control, words, sizeof(words));
+    for (size_t i = 0; words[0] == control && i + 1 < ARRAY_SIZE(words); i++) {
+        uint64_t end = words[i] + words[i + 1];
+        if (words[i] >= PAGE_BYTES && words[i] < control - PAGE_BYTES && end > control &&
+            end - control <= CONTROL_REACH && maps_find(&image->maps, words[i]))
+            return (struct range){words[i], end};
+    }
+    return (struct range){0};
+}
+
+static void add_stack(struct range range, const struct image_thread *thread, struct intmap *seen,
+                      stack_list *stacks)
+{
+    bool added = false;
+    if (range.end)
+        intmap_insert(seen, range.end, &added);
+    if (added)
+        VEC_PUSH(stacks, {range.start, range.end, range.start, thread});
+}
+
+static void add_stack_below(struct image *image, uint64_t top, struct intmap *seen,
+                            stack_list *stacks)
+{
+    uint64_t control = intmap_find(seen, top) ? 0 : find_control_below(image, top);
+    if (control)
+        add_stack(read_bounds(image, control), NULL, seen, stacks);
+}
+
+static int compare_stacks(const void *a, const void *b)
+{
+    return COMPARE(((const struct thread_stack *)a)->start,
+                   ((const struct thread_stack *)b)->start);
+}
+
+// libc keeps the stack of a thread that has exited. It ends a mapping, or lies under another stack.
+void stacks_find(struct image *image, stack_list *stacks)
+{
+    AUTO(intmap_clear) struct intmap seen = INTMAP_OF(char);
+    VEC_FOREACH (thread, &image->threads) {
+        const struct mapping *mapping = maps_find(&image->maps, thread->regs.rsp);
+        struct range own = read_bounds(image, thread->regs.fs_base);
+        if (!own.end && mapping && strcmp(mapping->path, "[stack]") == 0)
+            own = (struct range){mapping->start, mapping->end};
+        add_stack(own, thread, &seen, stacks);
+    }
+    VEC_FOREACH (mapping, &image->maps.list) {
+        if (strcmp(mapping->path, "[stack]") == 0)
+            add_stack((struct range){mapping->start, mapping->end}, image->threads.items, &seen,
+                      stacks);
+        else
+            add_stack_below(image, mapping->end, &seen, stacks);
+    }
+    for (size_t i = 0; i < stacks->count; i++)
+        add_stack_below(image, ALIGN_DOWN(stacks->items[i].start, PAGE_BYTES), &seen, stacks);
+
+    // One may have been carved out of another, which then stands for both.
+    VEC_SORT(stacks, compare_stacks);
+    size_t kept = 0;
+    VEC_FOREACH (stack, stacks) {
+        if (!kept || stack->start >= stacks->items[kept - 1].end)
+            stacks->items[kept++] = *stack;
+    }
+    stacks->count = kept;
+}
+
+// A coroutine's outermost function returns to nowhere, or to code that never called it.
+static bool is_made_up(struct statics *statics, uint64_t return_addr)
+{
+    uint8_t code[MAX_CALL_BYTES];
+    if (return_addr < PAGE_BYTES)
+        return true;
+    if (!statics_module(statics, return_addr) ||
+        !statics_read(statics, return_addr - sizeof(code), code, sizeof(code)))
+        return false;
+    for (size_t i = 0; i + 1 < sizeof(code); i++) {
+        if ((code[i] == 0xe8 && i + 5 == sizeof(code)) ||
+            (code[i] == 0xff && (code[i + 1] & 0x38) == 0x10))
+            return false;
+    }
+    return true;
+}
+
+static bool read_word(void *image, uint64_t addr, uint64_t *ret)
+{
+    return image_read(image, addr, ret, sizeof(*ret));
+}
+
+// A thread that is on some other stack may come back to any part of its own, and that other stack
+// may be a local array, with the frames of its scheduler below it.
+static void find_used(struct statics *statics, struct unwinder *unwinder,
+                      struct thread_stack *stack)
+{
+    uint64_t sp = stack->thread->regs.rsp;
+    if (sp < stack->start || sp >= stack->end)
+        return;
+    struct backtrace trace;
+    struct stack_window window = {.read_rest = read_word, .context = statics->image};
+    unwinder_walk(unwinder, registers_of_thread(&stack->thread->regs), &window, &trace);
+    if (!trace.has_last_return || !is_made_up(statics, trace.last_return))
+        stack->first_used = MAX(trace.lowest_sp - RED_ZONE_BYTES, stack->start);
+}
+
+void stacks_find_used(struct image *image, stack_list *stacks)
+{
+    AUTO(statics_free) struct statics statics = {.image = image};
+    AUTO(unwinder_freep) struct unwinder *unwinder = unwinder_new(image->modules);
+    VEC_FOREACH (stack, stacks) {
+        if (stack->thread)
+            find_used(&statics, unwinder, stack);
+        else if (image->has_all_threads)
+            stack->first_used = MAX(find_control_below(image, stack->end), stack->start);
+    }
+
+    // So may a thread's stack.
+    VEC_FOREACH (thread, &image->threads) {
+        size_t index = RANGE_SEARCH(stacks, thread->regs.rsp);
+        if (index < stacks->count && stacks->items[index].thread != thread &&
+            thread->regs.rsp >= stacks->items[index].start)
+            stacks->items[index].first_used = stacks->items[index].start;
+    }
+}
