@@ -17,6 +17,14 @@
 #define GO_THREAD_OFFSET 48          // of g.m
 #define GO_SMALLEST_STACK 2048
 
+// The kernel puts a signal's frame at a fixed distance below an aligned area. It is known by its
+// selectors: cs 0x33, gs and fs 0, and ss 0x2b.
+#define SIGNAL_ALIGNMENT 64
+#define SIGNAL_SELECTORS_OFFSET 56
+#define SIGNAL_SELECTORS 0x2b000000000033
+#define SIGNAL_SP_DISTANCE 24 // below the selectors
+#define SIGNAL_REACH 16384    // within which of a handler's stack pointer its frame is sought
+
 const volatile struct collector_constants constants;
 struct collector_state state;
 
@@ -117,6 +125,25 @@ SHARED_INLINE int has_room_for_stacks(void)
     return ring_used() <= constants.ring_bytes / 4 * 3;
 }
 
+// Sends the part of another stack from @low to @high, ahead of the sample that is taken at @sp.
+__noinline long deliver_outer(__u64 sp, __u64 low, __u64 high)
+{
+    struct goroutine_event *event = NULL;
+    if (has_room_for_stacks())
+        event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+    if (!event)
+        return 0;
+    event->head = event_head(EVENT_GOROUTINE, sp);
+    event->stack_addr = low;
+    event->stack_bytes = high - low;
+    for (__u64 offset = 0; offset < GOROUTINE_BYTES && offset < event->stack_bytes;
+         offset += GO_SMALLEST_STACK)
+        bpf_probe_read_user(event->stack + offset, GO_SMALLEST_STACK,
+                            (const void *)(event->stack_addr + offset));
+    bpf_ringbuf_submit(event, wakeup_flag(sizeof(*event)));
+    return 0;
+}
+
 // A Go thread runs C code, and its runtime's inner parts, on a stack of its own. The callers are on
 // the stack of the goroutine that it works for, so that is delivered too. Returns how much lies
 // above @sp if that is the goroutine's, and else 0. Global, so that it is verified only once.
@@ -131,21 +158,23 @@ __noinline long deliver_goroutine(__u64 thread_pointer, __u64 sp)
         return 0;
     if (sp >= low && sp < high)
         return (long)(high - sp);
-
-    struct goroutine_event *event = NULL;
-    if (has_room_for_stacks())
-        event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
-    if (!event)
-        return 0;
-    event->head = event_head(EVENT_GOROUTINE, sp);
-    event->stack_addr = high - low > GOROUTINE_BYTES ? high - GOROUTINE_BYTES : low;
-    event->stack_bytes = high - event->stack_addr;
-    for (__u64 offset = 0; offset < GOROUTINE_BYTES && offset < event->stack_bytes;
-         offset += GO_SMALLEST_STACK)
-        bpf_probe_read_user(event->stack + offset, GO_SMALLEST_STACK,
-                            (const void *)(event->stack_addr + offset));
-    bpf_ringbuf_submit(event, wakeup_flag(sizeof(*event)));
+    deliver_outer(sp, high - low > GOROUTINE_BYTES ? high - GOROUTINE_BYTES : low, high);
     return 0;
+}
+
+// A handler may run on a stack of its own, and then its callers are on the one that it interrupted.
+__noinline long deliver_interrupted(__u64 sp)
+{
+    __u64 start = (sp & -SIGNAL_ALIGNMENT) + SIGNAL_SELECTORS_OFFSET, word, offset = 0;
+    while (read_word(start + offset, &word) == 0 && word != SIGNAL_SELECTORS) {
+        offset += SIGNAL_ALIGNMENT;
+        if (offset >= SIGNAL_REACH)
+            return 0;
+    }
+    if (word != SIGNAL_SELECTORS || read_word(start + offset - SIGNAL_SP_DISTANCE, &word) != 0)
+        return 0;
+    word &= -GO_SMALLEST_STACK;
+    return deliver_outer(sp, word, word + GOROUTINE_BYTES);
 }
 
 // A thread's control block lies just above its stack; the main thread's is elsewhere.
@@ -158,7 +187,12 @@ SHARED_INLINE __u64 stack_length(__u64 thread_pointer, __u64 sp)
         length = constants.main_stack_base - sp + 8;
     if (thread_pointer - sp < length)
         length = thread_pointer - sp;
-    return length < constants.max_stack_bytes ? length : constants.max_stack_bytes;
+    if (length <= constants.max_stack_bytes ||
+        (length <= constants.whole_stack_bytes && ring_used() <= constants.ring_bytes / 4))
+        return length;
+    if (!state.go_thread_slot)
+        deliver_interrupted(sp);
+    return constants.max_stack_bytes;
 }
 
 SHARED_INLINE void submit_alloc(struct alloc_event *event, __u64 record_bytes, __u64 address,

@@ -173,6 +173,7 @@ struct objects_event {
 // The BPF programs' settings and counters.
 
 #define MAX_SITES 128
+#define USUAL_STACK_BYTES (64 << 10)
 #define MAX_STACK_BYTES (1 << 20)
 
 /** A probed instruction. The probe's cookie is its index. */
@@ -188,6 +189,7 @@ struct site {
 struct collector_constants {
     __u64 ring_bytes;
     __u64 max_stack_bytes;
+    __u64 whole_stack_bytes; // up to which a stack is copied whole, while the ring has room
     __u64 main_stack_base;
     __u64 sessions; // probes are attached as uprobe sessions
 };

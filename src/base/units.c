@@ -10,6 +10,9 @@
 #include "base/clock.h"
 
 #define DIGITS "0123456789"
+#define BLANKS " \t\r\n"
+#define MINUTE_NS (60 * NS_PER_S)
+#define HOUR_NS (60 * MINUTE_NS)
 
 struct unit {
     const char *suffix;
@@ -29,19 +32,26 @@ static bool parse_number(const char *text, long double *ret, const char **ret_su
     return length > 0;
 }
 
-static struct error *parse_scaled(const char *text, const struct unit *units, const char *expected,
-                                  uint64_t *ret)
+// With @is_sum, there may be several parts, as in 1m30s.
+static struct error *parse_scaled(const char *text, const struct unit *units, bool is_sum,
+                                  const char *expected, uint64_t *ret)
 {
-    long double number;
-    const char *suffix;
-    if (parse_number(text, &number, &suffix)) {
-        for (const struct unit *unit = units; unit->suffix; unit++) {
-            if (strcasecmp(suffix, unit->suffix) != 0)
-                continue;
-            long double value = roundl(number * (long double)unit->factor);
-            if (value > (long double)(INT64_MAX / 2))
-                return error_new(ERR_USAGE, "'%s' is too large", text);
-            *ret = (uint64_t)value;
+    long double number, total = 0;
+    for (const char *at = text + strspn(text, BLANKS), *suffix;
+         parse_number(at, &number, &suffix);) {
+        size_t length = strcspn(suffix, DIGITS BLANKS);
+        const struct unit *unit = units;
+        while (unit->suffix &&
+               (strlen(unit->suffix) != length || strncasecmp(suffix, unit->suffix, length) != 0))
+            unit++;
+        at = suffix + length + strspn(suffix + length, BLANKS);
+        if (!unit->suffix || (*at && (!is_sum || !length)) || (total && !length))
+            break;
+        total += number * (long double)unit->factor;
+        if (total > (long double)(INT64_MAX / 2))
+            return error_new(ERR_USAGE, "'%s' is too large", text);
+        if (!*at) {
+            *ret = (uint64_t)roundl(total);
             return NULL;
         }
     }
@@ -50,26 +60,33 @@ static struct error *parse_scaled(const char *text, const struct unit *units, co
 
 struct error *units_parse_size(const char *text, uint64_t *ret_bytes)
 {
+    // clang-format off
     static const struct unit units[] = {
-        {"", 1},      {"b", 1},          {"k", KIB},         {"kb", KIB},         {"kib", KIB},
-        {"m", MIB},   {"mb", MIB},       {"mib", MIB},       {"g", GIB},          {"gb", GIB},
-        {"gib", GIB}, {"t", 1024 * GIB}, {"tb", 1024 * GIB}, {"tib", 1024 * GIB}, {0},
+        {"", 1}, {"b", 1},
+        {"k", KIB}, {"kb", KIB}, {"ki", KIB}, {"kib", KIB},
+        {"m", MIB}, {"mb", MIB}, {"mi", MIB}, {"mib", MIB},
+        {"g", GIB}, {"gb", GIB}, {"gi", GIB}, {"gib", GIB},
+        {"t", 1024 * GIB}, {"tb", 1024 * GIB}, {"ti", 1024 * GIB}, {"tib", 1024 * GIB},
+        {0},
     };
-    return parse_scaled(text, units, "a size such as 4096, 512k or 5MB", ret_bytes);
+    // clang-format on
+    return parse_scaled(text, units, false, "a size such as 4096, 512k or 5MB", ret_bytes);
 }
 
 struct error *units_parse_time(const char *text, uint64_t *ret_ns)
 {
+    // clang-format off
     static const struct unit units[] = {
-        {"", NS_PER_S},
-        {"ms", NS_PER_MS},
-        {"s", NS_PER_S},
-        {"m", 60 * NS_PER_S},
-        {"h", 3600 * NS_PER_S},
-        {"d", 86400 * NS_PER_S},
+        {"", NS_PER_S}, {"ms", NS_PER_MS},
+        {"s", NS_PER_S}, {"sec", NS_PER_S}, {"second", NS_PER_S}, {"seconds", NS_PER_S},
+        {"m", MINUTE_NS}, {"min", MINUTE_NS}, {"minute", MINUTE_NS}, {"minutes", MINUTE_NS},
+        {"h", HOUR_NS}, {"hr", HOUR_NS}, {"hour", HOUR_NS}, {"hours", HOUR_NS},
+        {"d", 24 * HOUR_NS}, {"day", 24 * HOUR_NS}, {"days", 24 * HOUR_NS},
         {0},
     };
-    return parse_scaled(text, units, "a time such as 60, 50ms, 1.5s, 5m, 2h or 30d", ret_ns);
+    // clang-format on
+    return parse_scaled(text, units, true, "a time such as 60, 50ms, 1.5s, 1m30s, 2h or 30d",
+                        ret_ns);
 }
 
 struct error *units_parse_time_or_size(const char *text, struct units_time_or_size *ret)
@@ -79,7 +96,7 @@ struct error *units_parse_time_or_size(const char *text, struct units_time_or_si
     if (*last == 'M')
         return error_new(ERR_USAGE, "'%s' is ambiguous; write %.*sm for minutes or %sB for a size",
                          text, (int)(last - text), text, text);
-    if (*last == 'b' || *last == 'B')
+    if (*last && strchr("bBi", *last))
         return units_parse_size(text, &ret->bytes);
     if (error_failed(units_parse_time(text, &ret->ns)))
         return error_new(ERR_USAGE, "'%s' is not a time such as 30s or a size such as 5MB", text);
@@ -99,7 +116,8 @@ struct error *units_parse_percent(const char *text, double *ret_fraction)
 
 struct error *units_parse_count(const char *text, uint64_t max, uint64_t *ret)
 {
-    if (!*text || text[strspn(text, DIGITS)])
+    const char *digits = text + strspn(text, BLANKS), *end = digits + strspn(digits, DIGITS);
+    if (end == digits || end[strspn(end, BLANKS)])
         return error_new(ERR_USAGE, "'%s' is not a whole number", text);
     errno = 0;
     uint64_t value = strtoull(text, NULL, 10);

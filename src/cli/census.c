@@ -104,6 +104,8 @@ static struct error *take_census(struct census_settings *settings)
     if (settings->base_path)
         TRY(take_side(&base_settings, &base));
     TRY(take_side(&settings->input, &side));
+    if (settings->base_path)
+        input_compare(&side.input, &base.input);
 
     AUTO(answer_free)
     struct census_answer answer = {
@@ -115,7 +117,11 @@ static struct error *take_census(struct census_settings *settings)
         TRY(input_finish(&base.input));
         census_subtract(&side.census, &base.census);
     }
-    answer.verdict = census_verdict(&side.census);
+    AUTO(freep) char *verdict = census_verdict(&side.census);
+    bool has_children = side.input.process && process_has_children(side.input.process);
+    answer.verdict = xasprintf(
+        "%s%s", verdict,
+        has_children ? " Its child processes are not counted, and may be what grows." : "");
 
     TRY(census_print(file, settings->output.format, &answer));
     return outfile_commit(file);

@@ -106,7 +106,8 @@ struct error *destination_open(struct destination *destination,
     }
     if (is_series) {
         destination->path = destination->path ?: choose_folder(destination->stem);
-        TRY(with_remedy(store_open(&destination->store, destination->path, "heap")));
+        TRY(with_remedy(store_open(&destination->store, destination->path,
+                                   record_types[settings->record.type].name)));
         return check_inputs(destination, process);
     }
 

@@ -58,6 +58,15 @@ static void check_policies(void)
             *scope == '3' ? "no process can be paused until a reboot; use --engine probe"
                           : "pausing a process takes root, or CAP_SYS_PTRACE");
 
+    // Debian and Ubuntu have added levels, at which CAP_PERFMON is not enough.
+    AUTO(freep)
+    char *paranoid = file_text_or_empty(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid");
+    if (strtol(paranoid, NULL, 10) > 2)
+        say(GRADE_NOTE, "Perf",
+            "kernel.perf_event_paranoid is %c: --type cpu and faults take "
+            "CAP_SYS_ADMIN, and not just CAP_PERFMON",
+            *paranoid);
+
     AUTO(freep) char *lockdown = NULL;
     if (!error_failed(file_read_text(AT_FDCWD, "/sys/kernel/security/lockdown", &lockdown)) &&
         strstr(lockdown, "[confidentiality]"))

@@ -1,14 +1,18 @@
 #include "cli/family.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/intmap.h"
+#include "cli/leak_check.h"
 #include "cli/message.h"
 #include "cli/summary.h"
 #include "process/find.h"
@@ -33,40 +37,79 @@ struct family {
     struct signals signals;
     member_list members;
     struct intmap followed; // the PIDs that have a member at work, or that cannot be recorded
+    int births_fd;          // the other end of settings->birth_fd, or 0
     size_t running;
+    bool is_unchecked; // by --fail-on-leak
     bool is_announced, is_ending, is_series_due, is_crowded;
     uint64_t started_ns, next_look_ns, next_due_ns;
     int status;
 };
 
-static void add_member(struct family *family, pid_t pid)
+// Tells whether it did.
+static bool add_member(struct family *family, pid_t pid, bool is_new)
 {
     if (intmap_find(&family->followed, (uint64_t)pid))
-        return;
+        return false;
     if (family->running == MAX_AT_ONCE) {
         if (!TAKE_LEAVING(family->is_crowded, true))
             message("warning: only %d processes are recorded at a time", MAX_AT_ONCE);
-        return;
+        return false;
     }
     struct process *process = NULL;
     if (error_failed(process_open(pid, &process)))
-        return;
+        return false;
 
     struct member member;
-    AUTO(error_freep) struct error *err = member_start(process, family->settings, &member);
+    AUTO(error_freep) struct error *err = member_start(process, is_new, family->settings, &member);
     if (err)
         member.failure = xstrdup(err->message);
     family->running += !err;
     intmap_insert(&family->followed, (uint64_t)pid, NULL);
     VEC_PUSH(&family->members, member);
+    return !err;
+}
+
+static void take_new(struct family *family, pid_t pid)
+{
+    if (family->is_ending || !add_member(family, pid, true))
+        kill(pid, SIGCONT);
+}
+
+static void take_births(struct family *family)
+{
+    for (pid_t pid; family->births_fd && read(family->births_fd, &pid, sizeof(pid)) > 0;)
+        take_new(family, pid);
+}
+
+// A daemon's launcher exits, and leaves it to us. So may a member leave its guard.
+static void find_orphans(const struct family *family, tid_list *orphans)
+{
+    AUTO(vec_freep) tid_list children = {0};
+    if (family->settings->command.count)
+        find_own_children(&children);
+    VEC_FOREACH (child, &children) {
+        bool is_known = *child == family->head->pid;
+        VEC_FOREACH (member, &family->members)
+            is_known |= member->fd >= 0 && member->heapsnap_pid == *child;
+        if (!is_known && waitpid(*child, NULL, WNOHANG) == 0 && !find_is_ours(*child))
+            VEC_PUSH(orphans, *child);
+    }
 }
 
 // Members that are added on the way are searched in their turn.
 static void look_for_children(struct family *family)
 {
     uint64_t started_ns = clock_now_ns();
-    if (!family->settings->children || family->is_ending || started_ns < family->next_look_ns)
+    take_births(family);
+    if (family->running && started_ns < family->next_look_ns)
         return;
+    AUTO(vec_freep) tid_list orphans = {0};
+    find_orphans(family, &orphans);
+    if (!family->settings->children || family->is_ending || family->births_fd)
+        return;
+    VEC_FOREACH (orphan, &orphans)
+        add_member(family, *orphan, false);
+
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     for (size_t i = 0; i <= family->members.count; i++) {
         const struct process *parent = i ? family->members.items[i - 1].process : family->head;
@@ -74,7 +117,7 @@ static void look_for_children(struct family *family)
         if (parent)
             find_children(parent, &children);
         VEC_FOREACH (child, &children)
-            add_member(family, *child);
+            add_member(family, *child, false);
     }
     cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     family->next_look_ns = started_ns + MIN(cpu_ns * LOOK_REST_FACTOR, NS_PER_S / 4);
@@ -86,14 +129,19 @@ static void receive(struct family *family, size_t index)
 {
     struct member *member = &family->members.items[index];
     member_receive(member);
+    if ((member->is_ready || member->fd < 0) && TAKE_LEAVING(member->is_held, false))
+        kill(member->pid, SIGCONT);
     if (member->fd >= 0)
         return;
     family->running--;
-    if (member->has_ended_early && !family->is_ending) {
+    if (member->has_ended_early)
         intmap_remove(&family->followed, intmap_find(&family->followed, (uint64_t)member->pid));
-        if (member->has_execed)
-            add_member(family, member->pid);
-    }
+    if (member->has_ended_early && family->running && !member->has_execed)
+        member_outlive(member);
+    if (member->has_execed && family->births_fd)
+        take_new(family, member->pid);
+    else if (member->has_execed && !family->is_ending)
+        add_member(family, member->pid, false);
 }
 
 static void signal_members(struct family *family, int signal)
@@ -190,16 +238,17 @@ static bool takes_signal(const struct family *family)
     struct signalfd_siginfo info;
     if (read(family->signals.end_fd, &info, sizeof(info)) != sizeof(info))
         return false;
-    if (family->settings->command.count && info.ssi_code != SI_KERNEL)
+    bool is_running = family->settings->command.count && !process_exited(family->head, 0);
+    if (is_running && info.ssi_code != SI_KERNEL)
         kill(family->head->pid, (int)info.ssi_signo);
-    return !family->settings->command.count;
+    return !is_running;
 }
 
 static bool is_over(const struct family *family)
 {
     const struct record_settings *settings = family->settings;
     return settings->record.at_once ||
-           (settings->command.count && process_exited(family->head, 0)) ||
+           (settings->command.count && !settings->children && process_exited(family->head, 0)) ||
            (settings->record.duration_ns &&
             clock_now_ns() - family->started_ns >= settings->record.duration_ns);
 }
@@ -214,8 +263,9 @@ static void step(struct family *family)
             VEC_PUSH(&indices, i);
         }
     }
+    VEC_PUSH(&fds, {family->births_fd ?: -1, POLLIN, 0});
     poll(fds.items, fds.count, LOOK_EVERY_MS);
-    for (size_t i = 0; i < fds.count; i++) {
+    for (size_t i = 0; i < indices.count; i++) {
         if (fds.items[i].revents)
             receive(family, indices.items[i]);
     }
@@ -234,6 +284,40 @@ static void step(struct family *family)
                          units_count_of((double)family->running, "program").text);
 }
 
+// Processes that were not recorded are named in the summary; the rest decide the status.
+static void take_statuses(struct family *family)
+{
+    VEC_FOREACH (member, &family->members) {
+        if (member->is_ready && member->status != EXIT_OK && family->status != EXIT_FAILED)
+            family->status = member->status;
+    }
+}
+
+static void check_for_leaks(struct family *family)
+{
+    size_t passed = 0;
+    family->is_unchecked = family->is_crowded;
+    VEC_FOREACH (member, &family->members) {
+        if (member->is_wrapper || member->status == LEAK_CHECK_NO_SAY ||
+            (member->profile && !member->is_ready))
+            continue;
+        if (member->status == EXIT_LEAKS && family->members.count > 1)
+            message("%s (PID %d) has lost memory", member->name, member->pid);
+        if (member->status == EXIT_LEAKS && family->status == EXIT_OK)
+            family->status = EXIT_LEAKS;
+        passed += member->status == EXIT_OK && member->is_ready;
+        family->is_unchecked |= member->status != EXIT_OK || !member->is_ready;
+    }
+    if (!passed && !TAKE_LEAVING(family->is_unchecked, true))
+        message("cannot tell that nothing is lost: nothing was recorded, but for wrappers such as "
+                "shells and make");
+}
+
+static int status_of(const struct family *family)
+{
+    return family->status == EXIT_OK && family->is_unchecked ? EXIT_FAILED : family->status;
+}
+
 static struct error *report(struct family *family)
 {
     AUTO(profile_freep) struct profile *sum = NULL;
@@ -245,11 +329,10 @@ static struct error *report(struct family *family)
                          first && first->failure ? first->failure
                                                  : "the process ended before it could be recorded");
 
-    // Processes that were not recorded are named in the summary; the rest decide the status.
-    VEC_FOREACH (member, &family->members) {
-        if (member->is_ready && member->status != EXIT_OK && family->status != EXIT_FAILED)
-            family->status = member->status;
-    }
+    if (family->settings->fail_on_leak)
+        check_for_leaks(family);
+    else
+        take_statuses(family);
     struct destination *destination = &family->destination;
     if (destination_save(destination, sum, family->head) != EXIT_OK)
         family->status = EXIT_FAILED;
@@ -259,7 +342,8 @@ static struct error *report(struct family *family)
     if (family->members.count == 1 && first->summary)
         fputs(first->summary, out);
     else
-        family_summary_print(out, &family->members, sum, family->settings->top);
+        family_summary_print(out, &family->members, sum, family->settings->top,
+                             family->births_fd != 0);
     summary_print_files(out, destination->path, destination->report_path);
     return NULL;
 }
@@ -269,10 +353,17 @@ static struct error *run(struct family *family)
     TRY(destination_open(&family->destination, family->settings, family->head));
     TRY(signals_catch(&family->signals));
     family->started_ns = clock_now_ns();
-    add_member(family, family->head->pid);
+    add_member(family, family->head->pid, false);
     look_for_children(family);
     while (family->running)
         step(family);
+
+    AUTO(vec_freep) tid_list orphans = {0};
+    if (!family->settings->children && process_exited(family->head, LOOK_EVERY_MS))
+        find_orphans(family, &orphans);
+    if (orphans.count)
+        message("warning: it has left process %d running, which was not recorded; add --children",
+                orphans.items[0]);
     return report(family);
 }
 
@@ -281,6 +372,8 @@ static void family_free(struct family *family)
     VEC_FOREACH (member, &family->members)
         member_free(member);
     free(family->members.items);
+    family->is_ending = true;
+    take_births(family);
     intmap_clear(&family->followed);
     signals_close(&family->signals);
     destination_close(&family->destination);
@@ -303,20 +396,34 @@ static int wait_for_command(struct family *family)
         return EXIT_OWN_FAILURE;
     if (WIFSIGNALED(status))
         return EXIT_SIGNAL_BASE + WTERMSIG(status);
-    return WEXITSTATUS(status) == 0 && family->status == EXIT_LEAKS ? EXIT_LEAKS
-                                                                    : WEXITSTATUS(status);
+    return WEXITSTATUS(status) || !family->settings->fail_on_leak ? WEXITSTATUS(status)
+                                                                  : status_of(family);
 }
 
-int family_record(const struct record_settings *settings)
+// With --leaks, nothing that a command starts may come and go between two looks.
+static struct error *launch(struct family *family, struct record_settings *settings,
+                            struct process **ret)
+{
+    int fds[2];
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (settings->leaks && settings->children) {
+        if (pipe2(fds, O_CLOEXEC | O_NONBLOCK) != 0)
+            return error_new(ERR_OS, "cannot make a pipe");
+        family->births_fd = fds[0];
+        settings->birth_fd = fds[1];
+    }
+    return launch_stopped(settings->command.items, command_file_limit, ret);
+}
+
+int family_record(struct record_settings *settings)
 {
     AUTO(process_closep) struct process *head = NULL;
     AUTO(family_free)
     struct family family = {
         .settings = settings, .signals = SIGNALS_NONE, .followed = INTMAP_OF(char)};
     bool is_command = settings->command.count > 0;
-    struct error *err = is_command
-                            ? launch_stopped(settings->command.items, command_file_limit, &head)
-                            : process_open(settings->pid, &head);
+    struct error *err =
+        is_command ? launch(&family, settings, &head) : process_open(settings->pid, &head);
     if (err) {
         int status = err->errnum == ENOENT ? EXIT_NOT_FOUND
                      : err->errnum         ? EXIT_CANNOT_RUN
@@ -327,7 +434,7 @@ int family_record(const struct record_settings *settings)
     family.head = head;
     if ((err = run(&family)))
         family.status = message_failure(err);
-    return is_command ? wait_for_command(&family) : family.status;
+    return is_command ? wait_for_command(&family) : status_of(&family);
 }
 
 int family_follow_exec(const struct record_settings *settings, struct family_origin origin)
@@ -343,9 +450,9 @@ int family_follow_exec(const struct record_settings *settings, struct family_ori
         .head = origin.process,
     };
     VEC_PUSH(&family.members, member_of_profile(origin.process, origin.profile));
-    add_member(&family, origin.process->pid);
+    add_member(&family, origin.process->pid, false);
     while (family.running)
         step(&family);
     struct error *err = report(&family);
-    return err ? message_failure(err) : family.status;
+    return err ? message_failure(err) : status_of(&family);
 }

@@ -9,7 +9,7 @@
 typedef VEC(struct member) member_list; // one for each program that each process has run
 
 /** Returns the exit status. */
-int family_record(const struct record_settings *settings);
+int family_record(struct record_settings *settings);
 
 /** What a recording leaves when its process starts another program. */
 struct family_origin {
@@ -25,4 +25,4 @@ int family_follow_exec(const struct record_settings *settings, struct family_ori
 
 /** The totals by command, the stacks that hold the most in @sum, and what went wrong. */
 void family_summary_print(FILE *out, const member_list *members, const struct profile *sum,
-                          size_t top);
+                          size_t top, bool is_followed);

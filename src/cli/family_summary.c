@@ -79,14 +79,14 @@ static void group_stacks(const struct profile *sum, group_list *groups)
         int64_t value = sample->values[sum->types.count - 1];
         if (value <= 0)
             continue;
-        const char *name = label_of(sum, sample, "comm"), *leak = label_of(sum, sample, "leak");
+        const char *name = label_of(sum, sample, "comm");
         AUTO(vec_freep) byte_list key = {0};
         VEC_APPEND(&key, name, strlen(name) + 1);
         VEC_APPEND(&key, sum->frames.items + sample->first_frame,
                    sample->frame_count * sizeof(uint32_t));
 
         struct group *group = find_group(groups, &keys, key.items, key.count);
-        bool is_lost = strcmp(leak, "lost") == 0 || strcmp(leak, "indirectly-lost") == 0;
+        bool is_lost = stack_is_lost(sum, sample);
         *group = (struct group){name, sample, group->value + value,
                                 group->lost + (is_lost ? value : 0), 0};
     }
@@ -127,14 +127,15 @@ static void note_member(const struct member *member, string_list *warnings, bool
 }
 
 void family_summary_print(FILE *out, const member_list *members, const struct profile *sum,
-                          size_t top)
+                          size_t top, bool is_followed)
 {
     AUTO(string_list_free) string_list warnings = {0};
-    size_t recorded = 0, missed = 0;
+    size_t recorded = 0, missed = 0, outlived = 0;
     bool is_sampled = false;
     VEC_FOREACH (member, members) {
         recorded += member->profile != NULL;
         missed += !member->profile && !member->failure;
+        outlived += member->was_outlived;
         note_member(member, &warnings, &is_sampled);
     }
 
@@ -154,7 +155,13 @@ void family_summary_print(FILE *out, const member_list *members, const struct pr
     char *late = xasprintf(
         "what a new process or program did in its first tenth of a second or so%s%s",
         missed ? "; all of " : "", missed ? units_count_of((double)missed, "short one").text : "");
-    summary_print_note(out, "Lost", late);
+    summary_print_note(out, "Lost", is_followed ? "nothing" : late);
+    AUTO(freep)
+    char *ended =
+        xasprintf("%s before the rest; what they held counts as freed, unless it was lost",
+                  units_count_of((double)outlived, "program").text);
+    if (outlived)
+        summary_print_note(out, "Ended", ended);
     for (size_t i = 0; i < MIN(warnings.count, MAX_NOTES); i++)
         summary_print_note(out, "Warning", warnings.items[i]);
     if (warnings.count > MAX_NOTES)

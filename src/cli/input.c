@@ -3,9 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "cli/message.h"
 #include "image/core.h"
+#include "image/debugdir.h"
 
 struct error *input_add_core(void *field, const char *value)
 {
@@ -37,6 +39,11 @@ struct error *input_set_max_pause(void *field, const char *value)
     return *max_ns ? NULL : error_new(ERR_USAGE, "it must be more than 0");
 }
 
+struct error *input_add_debug_dir(void *field __attribute__((unused)), const char *value)
+{
+    return debugdir_add(value, DEBUGDIR_ANY_DEPTH);
+}
+
 struct error *input_open(const struct input_settings *settings, enum live_contents contents,
                          bool needs_modules, struct input *input)
 {
@@ -51,6 +58,24 @@ struct error *input_open(const struct input_settings *settings, enum live_conten
     if (needs_modules && !input->image->foreign)
         core_find_modules(input->image, &input->locator);
     return NULL;
+}
+
+// A program may rename itself, but not its file.
+static char *program_of(const struct image *image)
+{
+    const struct mapping *mapping = maps_find(&image->maps, image_auxv(image, AT_PHDR));
+    AUTO(freep) char *path = mapping && mapping->inode ? maps_file_path(mapping) : NULL;
+    return xstrdup(path ? file_base_name(path) : "");
+}
+
+void input_compare(struct input *input, const struct input *base)
+{
+    AUTO(freep) char *now = program_of(input->image);
+    AUTO(freep) char *before = program_of(base->image);
+    if (*now && *before && strcmp(now, before) != 0)
+        string_list_add(&input->image->warnings,
+                        "the base is of %s and this is of %s, so the difference is not growth",
+                        before, now);
 }
 
 void input_warn(struct input *input)

@@ -23,7 +23,10 @@ struct input_settings {
     {"freeze", 0, NULL, "keep it paused throughout; takes no extra memory", command_set_flag, \
      (offset) + offsetof(struct live_pausing, freeze)}
 #define INPUT_FREEZE_OPTION INPUT_PAUSE_OPTIONS(INPUT_FIELD(pausing))
+#define INPUT_DEBUG_DIR_OPTION \
+    {"debug-dir", 0, "DIR", "where debug files are, whatever they are called", input_add_debug_dir, 0}
 #define INPUT_BINARY_OPTIONS \
+    INPUT_DEBUG_DIR_OPTION, \
     {"sysroot", 0, "DIR", "where a core's binaries are; default: /", command_set_text, \
      INPUT_FIELD(sysroot)}, \
     {"exe", 0, "FILE", "a core's program", command_set_text, INPUT_FIELD(exe)}
@@ -31,7 +34,7 @@ struct input_settings {
 
 /** A command's add_argument. */
 command_setter input_add_core;
-command_setter input_set_max_pause;
+command_setter input_set_max_pause, input_add_debug_dir;
 
 /** Start it as INPUT_INIT. */
 struct input {
@@ -50,6 +53,9 @@ MUST_CHECK struct error *input_check(const struct input_settings *settings);
 MUST_CHECK struct error *input_open(const struct input_settings *settings,
                                     enum live_contents contents, bool needs_modules,
                                     struct input *input);
+
+/** Warns if @base is of another program. */
+void input_compare(struct input *input, const struct input *base);
 
 /** Prints the warnings that are new. */
 void input_warn(struct input *input);

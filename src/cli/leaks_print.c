@@ -153,7 +153,7 @@ static void print_text(const struct printer *printer, const struct regions *regi
         fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks", "Who holds the rest");
     print_holders(printer, HOLDERS_TOP);
 
-    AUTO(freep) char *verdict = verdict_of(leaks, regions);
+    AUTO(freep) char *verdict = image_fill_advice(leaks->heap.image, verdict_of(leaks, regions));
     fputc('\n', out);
     terminal_wrap(out, 0, verdict);
 }

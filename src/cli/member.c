@@ -9,9 +9,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/leak_check.h"
 #include "cli/record.h"
 #include "format/load.h"
 #include "format/pprof.h"
+#include "process/launch.h"
+#include "profile/stack.h"
+#include "record/capture.h"
 
 struct header {
     uint64_t report, bytes;
@@ -34,7 +38,8 @@ struct error *member_send_profile(int fd, enum member_report report, const struc
 }
 
 // It has a process group of its own, so that Ctrl+C reaches it only by way of us.
-static int run_member(const struct process *process, struct record_settings settings, int fd)
+static int run_member(const struct process *process, bool is_new, struct record_settings settings,
+                      int fd)
 {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -46,18 +51,24 @@ static int run_member(const struct process *process, struct record_settings sett
     settings.record.seed += (uint64_t)process->pid * settings.children;
 
     int status = EXIT_FAILED;
-    AUTO(error_freep) struct error *err = record_process(process, &settings, &status);
+    AUTO(error_freep) struct error *err = is_new ? launch_load(process) : NULL;
+    if (!err)
+        err = record_process(process, &settings, &status);
     if (err)
         member_send(fd, process_memory_gone(process) ? MEMBER_TOO_LATE : MEMBER_FAILURE,
                     err->message, strlen(err->message));
     return status;
 }
 
-struct error *member_start(struct process *process, const struct record_settings *settings,
-                           struct member *ret)
+struct error *member_start(struct process *process, bool is_new,
+                           const struct record_settings *settings, struct member *ret)
 {
-    *ret = (struct member){
-        .process = process, .pid = process->pid, .name = xstrdup(process->name), .fd = -1};
+    *ret = (struct member){.process = process,
+                           .pid = process->pid,
+                           .name = xstrdup(process->name),
+                           .fd = -1,
+                           .is_held = is_new,
+                           .is_wrapper = leak_check_is_wrapper(process)};
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
         return error_os(errno, "cannot make a socket");
@@ -67,7 +78,7 @@ struct error *member_start(struct process *process, const struct record_settings
     ret->heapsnap_pid = fork();
     if (ret->heapsnap_pid == 0) {
         close(own_fd);
-        _exit(run_member(process, *settings, its_fd));
+        _exit(run_member(process, is_new, *settings, its_fd));
     }
     if (ret->heapsnap_pid < 0)
         return error_os(errno, "cannot start a recording of process %d", process->pid);
@@ -156,6 +167,18 @@ void member_receive(struct member *member)
         if (file_write_at(fd, 0, data, header.bytes))
             take_profile(member, fd);
         member->is_asked = false;
+    }
+}
+
+void member_outlive(struct member *member)
+{
+    struct profile *profile = member->profile;
+    member->was_outlived = true;
+    if (!profile || profile->types.count <= HEAP_LIVE_BYTES)
+        return;
+    VEC_FOREACH (sample, &profile->samples) {
+        if (!stack_is_lost(profile, sample))
+            sample->values[HEAP_LIVE_BLOCKS] = sample->values[HEAP_LIVE_BYTES] = 0;
     }
 }
 

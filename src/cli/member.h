@@ -21,13 +21,16 @@ struct member {
 
     bool is_ready, is_asked, has_ended_early;
     bool has_execed;
+    bool is_held;            // stopped until it is recorded
+    bool is_wrapper;         // see leak_check.h
+    bool was_outlived;       // so what it held is free again
     struct profile *profile; // the latest, with the labels pid and comm; may be NULL
     char *summary, *failure; // may be NULL
     int status;
 };
 
-/** Starts recording @process, which it takes over. */
-MUST_CHECK struct error *member_start(struct process *process,
+/** Starts recording @process, which it takes over. If it @is_new, follow.h has left it stopped. */
+MUST_CHECK struct error *member_start(struct process *process, bool is_new,
                                       const struct record_settings *settings, struct member *ret);
 
 /** One whose program has been recorded already, into @profile, which it takes over. */
@@ -35,6 +38,9 @@ struct member member_of_profile(const struct process *process, struct profile *p
 
 /** Takes in one report, or its end, when member->fd is readable. */
 void member_receive(struct member *member);
+
+/** Takes what is live out of its profile, but for what it lost. */
+void member_outlive(struct member *member);
 
 /** Ends its recording, and waits. */
 void member_free(struct member *member);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "cli/destination.h"
 #include "cli/family.h"
+#include "cli/leak_check.h"
 #include "cli/message.h"
 #include "cli/record.h"
 #include "cli/signals.h"
@@ -204,11 +205,10 @@ static int report(struct recording *recording)
     struct profile *profile = labelled ? labelled : result.profile;
     int status = is_member(recording) ? report_to_family(recording, &result, profile)
                                       : destination_save(destination, profile, recorder->process);
-    if (recording->settings->leaks && !result.verdicts && !has_execed)
+    if (status == EXIT_OK && recording->settings->fail_on_leak)
+        status = leak_check_status(recording->settings, recorder, &recording->verdicts);
+    else if (recording->settings->leaks && !result.verdicts && !has_execed)
         status = EXIT_FAILED;
-    if (status == EXIT_OK && recording->settings->fail_on_leak &&
-        recording->verdicts.lost.blocks > 0)
-        status = EXIT_LEAKS;
     if (is_member(recording))
         return record_status(recorder, status);
     summary_print(destination_takes_stdout(destination) ? stderr : stdout, recorder, &result,
@@ -259,7 +259,8 @@ struct error *record_process(const struct process *process, const struct record_
     TRY(signals_catch(&recording.signals));
     TRY(recorder_start(process, &settings->record, &recording.recorder));
     if (settings->leaks)
-        verdicts_watch_exit(&recording.verdicts, recording.recorder, settings->command.count > 0);
+        verdicts_watch_exit(&recording.verdicts, recording.recorder, settings->command.count > 0,
+                            settings->birth_fd);
     recording.recorder->wake_fd = verdicts_watch_fd(&recording.verdicts);
     if (is_member(&recording))
         member_send(settings->member_fd, MEMBER_READY, "", 0);

@@ -122,9 +122,11 @@ const struct command_option record_option_table[] = {
     INPUT_PAUSE_OPTIONS(FIELD(record.pausing)),
     {"alloc", 0, "FUNC[:ARG]", "record a pool's own function; ARG holds the size", add_alloc, 0},
     {"free", 0, "FUNC[:ARG]", "the pool's function that frees; ARG holds the block", add_free, 0},
-    {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: 64k", set_stack_bytes, 0},
+    {"stack-bytes", 0, "SIZE", "how much of a stack to unwind; default: it adapts", set_stack_bytes,
+     0},
     {"type", 0, "NAME", "heap, cpu, mmap or faults; default: heap", set_type, 0},
     {"frequency", 0, "HZ", "samples a second of CPU time; default: 99", set_frequency, 0},
+    INPUT_DEBUG_DIR_OPTION,
     LABELS_OPTIONS(FIELD(record.labels)),
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},
     {"seed", 0, "N", "for the sampler; default: random", command_set_count, FIELD(record.seed)},
@@ -136,7 +138,7 @@ struct record_settings record_settings_default(void)
     struct record_settings settings = {
         .top = 5,
         .member_fd = -1,
-        .record = {.interval = RECORD_SAMPLE_AUTO, .stack_bytes = 64 * KIB},
+        .record = {.interval = RECORD_SAMPLE_AUTO},
     };
     if (getrandom(&settings.record.seed, sizeof(settings.record.seed), GRND_NONBLOCK) < 0)
         settings.record.seed = clock_now_ns();
@@ -182,6 +184,7 @@ struct error *record_add_to_command(void *context, const char *value)
 struct error *record_settings_finish(struct record_settings *settings)
 {
     settings->leaks |= settings->fail_on_leak;
+    settings->children |= settings->fail_on_leak && settings->command.count;
     TRY(check_type(settings));
     if (!settings->record.frequency)
         settings->record.frequency = DEFAULT_FREQUENCY;

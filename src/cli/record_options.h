@@ -11,6 +11,7 @@ struct record_settings {
     VEC(char *) command; // ends with a NULL, which is not counted
     bool children;
     int member_fd;               // as in member.h; -1 for a heapsnap that is on its own
+    int birth_fd;                // as in follow.h; 0 unless a command is followed
     const char *output;          // NULL for the default name
     const struct format *format; // NULL to go by the output's name
     struct units_time_or_size every;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/render.h"
@@ -52,6 +53,7 @@ static const struct command_option options[] = {
      FIELD(request.exe)},
     {"sysroot", 0, "DIR", "where the program's libraries are", command_set_text,
      FIELD(request.sysroot)},
+    INPUT_DEBUG_DIR_OPTION,
     {0},
 };
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/input.h"
 #include "cli/labels.h"
 #include "cli/message.h"
 #include "cli/record_options.h"
@@ -74,6 +75,7 @@ static const struct command_option own_options[] = {
      FIELD(config.folder)},
     {"keep", 0, "TIME|SIZE", "how much of it; default: 30d, and 16MB in memory", set_keep,
      FIELD(config.keep)},
+    INPUT_DEBUG_DIR_OPTION,
     LABELS_OPTIONS(FIELD(config.labels)),
     {"push", 0, "URL|gcp:PROJECT", "to Pyroscope, or to Google Cloud Profiler", command_set_text,
      FIELD(config.push.destination)},
@@ -139,6 +141,7 @@ static struct error *settle_recordings(struct serve_settings *settings)
         one.max_overhead_given = given->max_overhead_given;
         one.record.max_overhead = given->record.max_overhead;
         one.record.stack_bytes = given->record.stack_bytes;
+        one.record.is_continuous = true;
         one.record.pausing = given->record.pausing;
         one.record.seed = given->record.seed;
         one.record.frequency = type == RECORD_CPU ? given->record.frequency : 0;

@@ -188,6 +188,8 @@ static struct error *count_strings(struct strings_settings *settings)
     if (settings->base_path)
         TRY(open_side(settings, &(struct input_settings){.core_path = settings->base_path}, &base));
     TRY(open_side(settings, &settings->input, &side));
+    if (settings->base_path)
+        input_compare(&side.input, &base.input);
 
     AUTO(strings_result_free) struct strings_result result;
     message_progress("counting strings");

@@ -11,6 +11,7 @@
 #include "record/notes.h"
 
 #define SPARK_COLUMNS 16
+#define NOTABLE_BYTES (256.0 * KIB) // of RSS
 
 struct ranked {
     const struct profile_sample *sample;
@@ -48,14 +49,28 @@ static int compare_ranked(const void *left, const void *right)
     return order ? order : COMPARE(a->sample, b->sample);
 }
 
+// A recording sees new blocks come, but not the older ones go that they replace. So in a steady
+// process too what it holds grows, unless the process as a whole is seen not to.
+static bool is_borne_out(const struct recorder *recorder, const struct ranked *stack)
+{
+    double resident = (double)recorder->last_rss_bytes - (double)recorder->first_rss_bytes;
+    const struct ledger *ledger = &recorder->intake.ledger;
+    bool sees_older = recorder->go && !recorder->go->sees_only_new;
+    if (stack->facts->freed_share <= 0 || sees_older)
+        return notes_sees_ends(recorder) || resident >= growth(stack) / 2;
+    return resident >= fmax((ledger->total.live_bytes - ledger->base_bytes) / 2, NOTABLE_BYTES) &&
+           growth(stack) >= resident / 8;
+}
+
 // A recording cannot prove a leak, but can point at what keeps growing.
-static const struct ranked *find_suspect(const ranking *stacks)
+static const struct ranked *find_suspect(const struct recorder *recorder, const ranking *stacks)
 {
     const struct ranked *best = NULL;
     double best_score = 0;
     VEC_FOREACH (stack, stacks) {
         enum trend trend = stack->facts->trend;
-        if (trend != TREND_STEADY && trend != TREND_RISING)
+        if ((trend != TREND_STEADY && trend != TREND_RISING) ||
+            growth(stack) <= stack->facts->margin_bytes || !is_borne_out(recorder, stack))
             continue;
         // A cache that is filling up frees much of what it allocates, and a leak often nothing.
         double kept = 1 - stack->facts->freed_share;
@@ -130,8 +145,10 @@ static void print_lost(FILE *out, const struct verdicts *verdicts)
         fprintf(out, "Nothing points to %s of that.", units_size(verdicts->lost.bytes).text);
     else
         fprintf(out, "No recorded block %s lost.",
-                verdicts->is_heap_walked ? "is" : "was found to be");
-    if (verdicts->is_heap_walked)
+                verdicts->is_heap_walked && verdicts->saw_all ? "is" : "was found to be");
+    if (!verdicts->saw_all)
+        fputs(" Not all of its memory could be searched, so more may be.", out);
+    else if (verdicts->is_heap_walked)
         fprintf(out, " In its whole heap, %s is lost.",
                 verdicts->all_lost.blocks ? units_size((double)verdicts->all_lost.bytes).text
                                           : "nothing");
@@ -187,7 +204,11 @@ static void print_totals(FILE *out, const struct recorder *recorder, const struc
         return;
     }
 
-    fputs(type == RECORD_FAULTS ? ", which touched " : ", and still holds ", out);
+    fputs(type == RECORD_FAULTS       ? ", which touched "
+          : notes_sees_ends(recorder) ? ", and still holds "
+          : recorder->go              ? ". No collection has told what is garbage among "
+                         : ". Unless the pool has dropped them together, it still holds ",
+          out);
     print_amount(out, total->live_bytes, result->margin_bytes, total->live_blocks,
                  record_types[type].item);
     fputs(".\n", out);
@@ -222,20 +243,21 @@ static void print_suspect(FILE *out, const struct profile *profile, const struct
     fputs(".\n", out);
 }
 
-static void print_stacks(FILE *out, const struct record_options *options,
-                         const struct result *result, size_t top)
+static void print_stacks(FILE *out, const struct recorder *recorder, const struct result *result,
+                         size_t top)
 {
     AUTO(vec_freep) ranking stacks = {0};
     for (size_t i = 0; i < result->stacks.count; i++) {
         if (result->profile->samples.items[i].values[HEAP_LIVE_BLOCKS] > 0)
-            VEC_PUSH(&stacks,
-                     {&result->profile->samples.items[i], &result->stacks.items[i], options,
-                      result->verdicts ? &result->verdicts->stacks.items[i] : NULL});
+            VEC_PUSH(&stacks, {&result->profile->samples.items[i], &result->stacks.items[i],
+                               &recorder->options,
+                               result->verdicts ? &result->verdicts->stacks.items[i] : NULL});
     }
     VEC_SORT(&stacks, compare_ranked);
 
-    const struct ranked *suspect =
-        stacks.count && lost_bytes(stacks.items) > 0 ? stacks.items : find_suspect(&stacks);
+    const struct ranked *suspect = stacks.count && lost_bytes(stacks.items) > 0
+                                       ? stacks.items
+                                       : find_suspect(recorder, &stacks);
     if (suspect)
         print_suspect(out, result->profile, suspect, (size_t)(suspect - stacks.items) + 1);
 
@@ -272,7 +294,7 @@ void summary_print(FILE *out, const struct recorder *recorder, const struct resu
         print_totals(out, recorder, result);
         if (result->verdicts)
             print_lost(out, result->verdicts);
-        print_stacks(out, &recorder->options, result, top);
+        print_stacks(out, recorder, result, top);
     }
     fputc('\n', out);
 

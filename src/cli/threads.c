@@ -54,6 +54,11 @@ static struct error *show_threads(struct threads_settings *settings)
                         "the stacks of %s are cut short, in code without unwind tables or at "
                         "memory that is missing",
                         threads_count_text(&threads, threads.cut_count).text);
+    if (threads.deep_count)
+        string_list_add(
+            &input.image->warnings,
+            "the stacks of %s are more than %d frames deep, and only the innermost are shown",
+            threads_count_text(&threads, threads.deep_count).text, UNWIND_MAX_FRAMES);
     TRY(input_finish(&input));
 
     TRY(threads_print(file, settings->output.format, input.image, &threads));

@@ -1,6 +1,7 @@
 // heapsnap top: a recording, shown as it goes.
 #include "base/clock.h"
 #include "cli/destination.h"
+#include "cli/input.h"
 #include "cli/message.h"
 #include "cli/record.h"
 #include "cli/signals.h"
@@ -44,8 +45,7 @@ static bool never(void)
 
 static struct error *save(void *store, struct profile *profile)
 {
-    struct profile dated = *profile; // the table needs the duration that the store takes away
-    return store_add(store, &dated);
+    return store_add(store, profile);
 }
 
 static bool collect(struct top *top, bool wait)
@@ -143,9 +143,12 @@ static struct error *watch(const struct record_settings *settings __attribute__(
 static const struct command_option options[] = {
     {"pid", 'p', "PID", "the process to watch", command_set_pid,
      offsetof(struct record_settings, pid)},
+    {"name", 'n', "NAME", "the process, by its whole name", command_set_text,
+     offsetof(struct record_settings, name)},
     {"sample", 0, "auto|all|SIZE", "as for record", record_set_sample, 0},
     {"engine", 0, "auto|gate|probe", "as for record", record_set_engine, 0},
     {"max-overhead", 0, "PERCENT", "as for record", record_set_max_overhead, 0},
+    INPUT_DEBUG_DIR_OPTION,
     {0},
 };
 
@@ -156,7 +159,9 @@ static int run_top(int argc, char **argv)
     if (!command_parse(&cmd_top, argc, argv, &settings, &status))
         return status;
 
-    struct error *err = record_settings_finish(&settings);
+    struct error *err = !settings.pid == !settings.name
+                            ? error_new(ERR_USAGE, "name one process, with -p PID or -n NAME")
+                            : record_settings_finish(&settings);
     if (!err)
         err = watch(&settings, &status);
     return err ? message_failure(err) : status;
@@ -164,7 +169,7 @@ static int run_top(int argc, char **argv)
 
 const struct command cmd_top = {
     .name = "top",
-    .synopsis = "top -p PID [OPTION...]",
+    .synopsis = "top (-p PID | -n NAME) [OPTION...]",
     .summary = "Watch a process's stacks live, by bytes held, growth and allocation rate",
     .options = options,
     .run = run_top,

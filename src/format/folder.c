@@ -20,6 +20,8 @@ struct walk {
     struct source *source;
     struct series *series;
     char *metric;
+    const char *type_name; // of the files that are used
+    bool has_other_types;
     size_t undated;
     index_list ids; // of the file in hand
 };
@@ -91,8 +93,28 @@ static struct error *read_one(struct walk *walk, const char *path, struct profil
     return NULL;
 }
 
+// The start of a name that a series has given: "heap.", "cpu." and so on; or NULL.
+static const char *type_in_name(const char *path)
+{
+    static const char *const types[] = {"heap.", "cpu.", "mmap.", "faults."};
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+        if (text_starts_with(file_base_name(path), types[i]) && text_ends_with(path, ".pb.gz"))
+            return types[i];
+    }
+    return NULL;
+}
+
 static void survey(struct walk *walk, const char *path)
 {
+    const char *type_name = type_in_name(path);
+    if (type_name && walk->type_name && type_name != walk->type_name) {
+        if (!TAKE_LEAVING(walk->has_other_types, true))
+            string_list_add(walk->source->warnings,
+                            "'%s' is of another series, and is skipped with "
+                            "its like; keep each --type in a folder of its own",
+                            path);
+        return;
+    }
     AUTO(profile_freep) struct profile *profile = NULL;
     size_t type = 0;
     bool undated = false;
@@ -104,6 +126,7 @@ static void survey(struct walk *walk, const char *path)
         return;
     }
     walk->undated += undated;
+    walk->type_name = walk->type_name ?: type_name;
     VEC_PUSH(&walk->series->points, {.path = xstrdup(path),
                                      .time_ns = profile->time_ns + profile->duration_ns,
                                      .run_ns = profile->run_ns,
@@ -170,18 +193,27 @@ static struct error *fill_charted(struct walk *walk)
     return NULL;
 }
 
-static void warn_of_times(const struct walk *walk)
+// Files that hold no time go by their own, and a copy has the time of the copying.
+static void check_times(const struct walk *walk)
 {
-    const struct series *series = walk->series;
+    struct series *series = walk->series;
+    int64_t first_ns = series->points.items[0].time_ns, last_ns = first_ns;
     bool in_order = true;
-    for (size_t i = 1; i < series->points.count; i++)
-        in_order &= strverscmp(series->points.items[i - 1].path, series->points.items[i].path) < 0;
-    if (walk->undated && series->points.count > 1 &&
-        (!in_order || series_span_ns(series) < (int64_t)NS_PER_S))
-        string_list_add(walk->source->warnings,
-                        "these profiles hold no time, and their files' times are %s; if they are "
-                        "copies, make them again with cp -p, or the rates will be wrong",
-                        in_order ? "within a second" : "not in the order of their names");
+    VEC_FOREACH (point, &series->points) {
+        in_order &= point->time_ns >= last_ns;
+        last_ns = point->time_ns;
+    }
+    if (!walk->undated || series->points.count < 2 ||
+        (in_order && last_ns - first_ns >= (int64_t)NS_PER_S))
+        return;
+    string_list_add(
+        walk->source->warnings,
+        "these profiles hold no time, and their files' times are %s, so they go by their "
+        "names and have no rates; if they are copies, make them again with cp -p",
+        in_order ? "within a second" : "not in the order of their names");
+    series->is_untimed = true;
+    for (size_t i = 0; i < series->points.count; i++)
+        series->points.items[i].time_ns = first_ns + (int64_t)(i * NS_PER_S);
 }
 
 static void walk_free(struct walk *walk)
@@ -211,8 +243,8 @@ struct error *folder_read(struct source *source, const char *folder, struct seri
         return paths.count ? error_new(ERR_FORMAT, "'%s' holds no profile that can be used", folder)
                            : explain_empty(folder);
 
+    check_times(&walk);
     series_plan(walk.series, source->merger.profile->samples.count);
-    warn_of_times(&walk);
     for (size_t key = 0; key < walk.series->keys.count; key++)
         TRY(read_key(&walk, key));
     series_rank(walk.series);

@@ -133,7 +133,9 @@ static void put_growth(byte_list *out, const struct series *series, const index_
     VEC_FOREACH (growth, &series->growth) {
         put_number(out, places[growth->sample]);
         put_number(out, growth->trend);
-        put_signed(out, series_is_growing(growth) ? llround(fmin(growth->per_hour, 9e18)) : 0);
+        put_signed(out, series_is_growing(growth) && !isnan(growth->per_hour)
+                            ? llround(fmin(growth->per_hour, 9e18))
+                            : 0);
         const int64_t *values = series_history(series, growth->sample);
         for (size_t key = 0; key < series->keys.count; key++)
             put_signed(out, values[key] - (key ? values[key - 1] : 0));

@@ -14,7 +14,7 @@
 #define CHUNK_BYTES (256 * KIB)
 #define UNCHECKED_BYTES (64 * CHUNK_BYTES)
 #define MAX_MAGNITUDE 2e18 // so that the difference of two sums fits in 64 bits
-#define SNIFF_BYTES 64
+#define SNIFF_BYTES 256
 
 static const struct reader {
     reader_detect *detect;
@@ -22,6 +22,7 @@ static const struct reader {
 } readers[] = {
     {read_heap_text_detect, read_heap_text},
     {read_cpu_detect, read_cpu},
+    {read_folded_detect, read_folded},
     {read_pprof_detect, read_pprof},
 };
 
@@ -60,7 +61,7 @@ static void tidy_if_text(byte_list *bytes)
 {
     uint8_t start[SNIFF_BYTES + 1] = {0};
     size_t count = decode_text(bytes, start, SNIFF_BYTES);
-    if (!count || read_heap_text_detect(start, count))
+    if (reader_is_text(start, count))
         bytes->count = decode_text(bytes, bytes->items, SIZE_MAX);
     VEC_PUSH(bytes, '\0');
     bytes->count--;
@@ -76,7 +77,8 @@ static struct error *unknown_format(const byte_list *bytes)
     if (is_elf(bytes))
         return error_new(ERR_FORMAT, "it is a program or a core, not a profile; name a program "
                                      "with --exe");
-    return error_new(ERR_FORMAT, "it is not a profile of pprof, gperftools or jemalloc");
+    return error_new(ERR_FORMAT,
+                     "it is not a profile of pprof, gperftools or jemalloc, nor folded stacks");
 }
 
 static bool is_in_allocator(const struct profile *profile, uint32_t location)

@@ -9,14 +9,15 @@
 
 #define ROW_HEIGHT 18.0
 #define MAX_ROWS 256
+#define MAX_BOXES 40000
 #define LEAST_WIDTH 0.5
 #define LEAST_TEXT_WIDTH 24.0
 
 struct flame {
-    cairo_t *cairo;
+    cairo_t *cairo; // NULL while the boxes are only counted
     const struct report *report;
-    double scale;
-    size_t rows;
+    double scale, least_width;
+    size_t rows, boxes;
     bool is_cut;
 };
 
@@ -69,8 +70,10 @@ static void paint_row(struct flame *flame, const struct tally_path *path,
             net += (double)path->value;
             size += fabs((double)path->value);
         }
-        if (size * flame->scale >= LEAST_WIDTH) {
-            paint_box(flame, first->names[row], x, row, net, size);
+        if (size * flame->scale >= flame->least_width) {
+            flame->boxes++;
+            if (flame->cairo)
+                paint_box(flame, first->names[row], x, row, net, size);
             paint_row(flame, first, path, row + 1, x);
         }
         x += size * flame->scale;
@@ -85,7 +88,14 @@ double picture_flame(cairo_t *cairo, const struct report *report)
     VEC_FOREACH (path, &paths.list)
         whole += fabs((double)path->value);
 
-    struct flame flame = {cairo, report, PICTURE_WIDTH / fmax(whole, 1), 0, false};
+    struct flame flame = {NULL, report, PICTURE_WIDTH / fmax(whole, 1), LEAST_WIDTH, 0, 0, false};
+    for (; paths.list.count; flame.least_width *= 2, flame.boxes = 0) {
+        paint_row(&flame, paths.list.items, paths.list.items + paths.list.count, 0, 0);
+        if (flame.boxes <= MAX_BOXES)
+            break;
+    }
+    flame.cairo = cairo;
+    flame.is_cut = flame.least_width > LEAST_WIDTH;
     if (paths.list.count)
         paint_row(&flame, paths.list.items, paths.list.items + paths.list.count, 0, 0);
     const char *remark = flame.is_cut      ? "Deeper frames are not drawn; the HTML page has them."

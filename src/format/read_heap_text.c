@@ -1,4 +1,5 @@
-// The heap profiles that gperftools and jemalloc write as text.
+// The heap profiles that gperftools and jemalloc write as text. Go's is like the first, with the
+// names in comments and no list of files.
 //
 //     heap profile: 3: 600 [4: 800] @ heapprofile      heap_v2/524288
 //     3: 600 [4: 800] @ 0x401136 0x401200                t*: 3: 600 [0: 0]
@@ -13,7 +14,6 @@
 
 #define GPERFTOOLS_HEADER "heap profile:"
 #define JEMALLOC_HEADER "heap_v2/"
-#define OLD_DEFAULT_INTERVAL (128.0 * KIB)
 #define MAX_VALUE 9e18 // fits in 64 bits, and is refused later as too large
 
 // The entry points of both, which show wherever the allocator is linked into the program.
@@ -23,12 +23,6 @@
     "|tc_new(array)?(_nothrow)?|operator new(\\[\\])?|(void\\* )?newImpl(<.*)?|tcmalloc::.*" \
     "|(je_)?malloc_default|(.*::)?do_malloc(_or_cpp_alloc)?|DoSampledAllocation)$"
 
-enum scaling {
-    SCALE_NONE,
-    SCALE_LINEAR,  // the first sampler of tcmalloc
-    SCALE_POISSON, // "v2"
-};
-
 struct counts {
     double live_blocks, live_bytes, all_blocks, all_bytes;
 };
@@ -37,9 +31,8 @@ struct parser {
     struct profile *profile;
     struct intmap locations;
     const char *at;
-    bool is_jemalloc, awaits_counts;
-    enum scaling scaling;
-    double interval;
+    bool is_jemalloc, awaits_counts, awaits_names;
+    double interval; // 1 or less if every block is counted
 };
 
 static bool take(struct parser *parser, const char *word)
@@ -85,10 +78,8 @@ static bool take_counts(struct parser *parser, struct counts *ret)
 static void scale(const struct parser *parser, double blocks, double bytes, int64_t *values)
 {
     double factor = 1;
-    if (parser->scaling != SCALE_NONE && blocks > 0 && bytes > 0) {
-        double ratio = bytes / blocks / parser->interval;
-        factor = parser->scaling == SCALE_POISSON ? -1 / expm1(-ratio) : fmax(1 / ratio, 1);
-    }
+    if (parser->interval > 1 && blocks > 0 && bytes > 0)
+        factor = -1 / expm1(-bytes / blocks / parser->interval);
     values[0] = llround(fmin(blocks * factor, MAX_VALUE));
     values[1] = llround(fmin(bytes * factor, MAX_VALUE));
 }
@@ -107,7 +98,6 @@ static bool take_header(struct parser *parser)
     if (parser->is_jemalloc) {
         bool sound = take_number(parser, 10, &interval);
         parser->interval = (double)interval;
-        parser->scaling = interval ? SCALE_POISSON : SCALE_NONE;
         return sound;
     }
 
@@ -117,12 +107,10 @@ static bool take_header(struct parser *parser)
     if (take(parser, "heapprofile") || !take(parser, "heap"))
         return true;
     take(parser, "z");
-    parser->scaling = take(parser, "_v2") ? SCALE_POISSON : SCALE_LINEAR;
+    double multiple = take(parser, "_v2") ? 1 : 2; // of the interval, that the header gives
     if (take(parser, "/") && !take_number(parser, 10, &interval))
         return false;
-    parser->interval = (double)interval / (parser->scaling == SCALE_LINEAR ? 2 : 1);
-    if (!interval)
-        parser->interval = OLD_DEFAULT_INTERVAL;
+    parser->interval = floor((double)interval / multiple);
     return true;
 }
 
@@ -140,15 +128,44 @@ static bool take_stack(struct parser *parser)
     return true;
 }
 
+// "0x4a0  main.keep+0x20  /src/main.go:10". These lines take the place of the bare addresses, since
+// they have the inlined calls too.
+static void take_named_frame(struct parser *parser)
+{
+    struct profile *profile = parser->profile;
+    uint64_t addr;
+    if (!profile->samples.count || !take(parser, "0x") || !take_number(parser, 16, &addr) ||
+        at_line_end(parser))
+        return;
+    AUTO(freep) char *name = xstrndup(parser->at, strcspn(parser->at, "\n"));
+    char *offset = strstr(name, "+0x"), *colon = strrchr(name, ':');
+    if (!offset || !colon || colon < offset)
+        return;
+    char *file = offset + strcspn(offset, " \t:");
+    *offset = *colon = '\0';
+
+    struct profile_sample *sample = &profile->samples.items[profile->samples.count - 1];
+    if (TAKE_LEAVING(parser->awaits_names, false))
+        profile->frames.count -= TAKE_LEAVING(sample->frame_count, 0);
+    profile_add_frame(profile, profile_add_location(profile, PROFILE_NO_MAPPING, addr));
+    profile_add_line(profile, name, name, file + strspn(file, " \t"),
+                     (int)strtol(colon + 1, NULL, 10));
+}
+
 static bool take_record(struct parser *parser)
 {
     struct counts counts;
-    if (at_line_end(parser) || take(parser, "#"))
+    if (at_line_end(parser))
         return true;
+    if (take(parser, "#")) {
+        take_named_frame(parser);
+        return true;
+    }
     if (!parser->is_jemalloc) {
         if (!take_counts(parser, &counts) || !take(parser, "@") || !take_stack(parser))
             return false;
         set_values(parser, &counts);
+        parser->awaits_names = true;
         return true;
     }
 
@@ -199,7 +216,7 @@ static struct error *parse(struct parser *parser)
             return reader_place_addresses(profile, parser->at, strlen(parser->at));
         }
         if (take(parser, "# runtime.MemStats"))
-            return error_new(ERR_FORMAT, "it is Go's text for people; fetch it without ?debug=1");
+            return NULL;
         sound = take_record(parser);
     }
 

@@ -16,8 +16,11 @@ struct reading {
 typedef bool reader_detect(const uint8_t *data, size_t bytes);
 typedef struct error *reader_parse(const uint8_t *data, size_t bytes, struct reading *reading);
 
-reader_detect read_pprof_detect, read_heap_text_detect, read_cpu_detect;
-reader_parse read_pprof, read_heap_text, read_cpu;
+reader_detect read_pprof_detect, read_heap_text_detect, read_cpu_detect, read_folded_detect;
+reader_parse read_pprof, read_heap_text, read_cpu, read_folded;
+
+/** Going by its start. */
+bool reader_is_text(const uint8_t *data, size_t bytes);
 
 MUST_CHECK struct error *reader_cut_short(const char *where);
 MUST_CHECK struct error *reader_too_deep(void);

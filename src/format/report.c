@@ -82,6 +82,7 @@ static struct error *finish(struct source *source, const char *metric, struct re
         report->base_total =
             profile_total(base, (size_t)profile_find_type(base, report_metric(report)));
     }
+    add_note(report, "Warning", source->mixture);
     describe(report, source->request);
     return NULL;
 }
@@ -185,11 +186,11 @@ static char *series_headline(const struct report *report)
                     ? xstrdup("")
                     : xasprintf("; RSS %s to %s", units_size((double)first->rss_bytes).text,
                                 units_size((double)last->rss_bytes).text);
-    return xasprintf("%s %s to %s%s; %s over %s", report_metric(report),
-                     amount_text((double)first->total, unit).text,
-                     amount_text((double)last->total, unit).text, rss,
-                     units_count_of((double)series->points.count, "snapshot").text,
-                     units_time((uint64_t)series_span_ns(series)).text);
+    return xasprintf(
+        "%s %s to %s%s; %s over %s", report_metric(report),
+        amount_text((double)first->total, unit).text, amount_text((double)last->total, unit).text,
+        rss, units_count_of((double)series->points.count, "snapshot").text,
+        series->is_untimed ? "an unknown time" : units_time((uint64_t)series_span_ns(series)).text);
 }
 
 char *report_headline(const struct report *report)

@@ -95,7 +95,10 @@ void sheet_growth(struct sheet *sheet, const struct report *report)
     end_with_texts(sheet, "labels", "stack");
     for (size_t i = 0; i < report_limit(report, series->growth.count, 0); i++) {
         const struct series_growth *growth = &series->growth.items[i];
-        sheet->number(sheet, llround(fmax(fmin(growth->per_hour, 9e18), -9e18)));
+        if (isnan(growth->per_hour))
+            sheet->blank(sheet);
+        else
+            sheet->number(sheet, llround(fmax(fmin(growth->per_hour, 9e18), -9e18)));
         sheet->number(sheet, growth->change);
         sheet->number(sheet, series_last_value(series, growth->sample));
         sheet->text(sheet, trend_describe(growth->trend));

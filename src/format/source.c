@@ -1,5 +1,6 @@
 #include "format/source.h"
 
+#include "base/file.h"
 #include "format/load.h"
 
 struct error *source_open(struct source *source, const struct report_request *request,
@@ -18,6 +19,23 @@ void source_close(struct source *source)
     filter_free(source->focus);
     filter_free(source->ignore);
     merger_free(&source->merger);
+    free(source->program);
+    free(source->mixture);
+}
+
+static void note_program(struct source *source, const char *path, const struct profile *profile)
+{
+    const char *program = file_base_name(
+        profile_text(profile, profile->mappings.count ? profile->mappings.items[0].path : 0));
+    if (!*program || source->mixture)
+        return;
+    source->program = source->program ?: xstrdup(program);
+    if (strcmp(program, source->program) == 0)
+        return;
+    source->mixture = xasprintf("'%s' is of %s and others are of %s, so sums and differences mix "
+                                "programs, and are not growth",
+                                path, program, source->program);
+    string_list_add(source->warnings, "%s", source->mixture);
 }
 
 struct error *source_read(struct source *source, const char *path, struct profile **ret,
@@ -31,6 +49,7 @@ struct error *source_read(struct source *source, const char *path, struct profil
         TRY(request->read_other(request, path, source->warnings, ret));
     if (!*ret)
         TRY(load_file(path, source->namer, ret, ret_undated));
+    note_program(source, path, *ret);
     filter_samples(*ret, source->focus, source->ignore);
     return NULL;
 }

@@ -12,6 +12,8 @@ struct source {
     struct namer *namer;
     regex_t *focus, *ignore;
     struct merger merger;
+    char *program; // of the first profile that names one
+    char *mixture; // says that they are not all of that program; else NULL
 };
 
 /** @source starts as all zeros, and is to be closed even if this fails. */

@@ -94,12 +94,12 @@ static struct error *write_new(const char *path, const byte_list *bytes)
     return outfile_commit(file);
 }
 
-struct error *store_add(struct store *store, struct profile *profile)
+struct error *store_add(struct store *store, const struct profile *profile)
 {
-    profile->time_ns += profile->duration_ns;
-    profile->duration_ns = 0;
+    struct profile dated = *profile;
+    dated.time_ns += TAKE_LEAVING(dated.duration_ns, 0);
     AUTO(vec_freep) byte_list bytes = {0};
-    TRY(pprof_encode(profile, &bytes));
+    TRY(pprof_encode(&dated, &bytes));
     return store_add_encoded(store, &bytes);
 }
 

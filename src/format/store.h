@@ -20,7 +20,7 @@ void store_init(struct store *store, const char *prefix);
 MUST_CHECK struct error *store_open(struct store *store, const char *folder, const char *name);
 
 /** Dates @profile at its end, with no duration, as that marks a snapshot to other tools. */
-MUST_CHECK struct error *store_add(struct store *store, struct profile *profile);
+MUST_CHECK struct error *store_add(struct store *store, const struct profile *profile);
 
 /** The same for one that is encoded already. */
 MUST_CHECK struct error *store_add_encoded(struct store *store, const byte_list *bytes);

@@ -9,6 +9,7 @@
 #define USUAL_STACKS 10
 #define STACKS_AFTER_TABLE 3
 #define NAME_COLUMNS 44
+#define LEAK_TITLE_FRAMES 3
 
 static void print_rest(FILE *out, size_t shown, size_t count, const char *noun)
 {
@@ -74,21 +75,43 @@ static void print_stacks(FILE *out, const struct report *report, size_t most)
                 units_count_of((double)(order.count - shown), "more stack").text);
 }
 
-static void print_growth(FILE *out, const struct report *report)
+static void print_rates(FILE *out, const struct series *series, const char *unit)
 {
-    const struct series *series = report->series;
-    const char *unit = report_unit(report);
     fprintf(out, "Overall %s an hour", amount_change(series->total_per_hour, unit).text);
     if (!isnan(series->rss_per_hour))
         fprintf(out, "; RSS %s an hour", amount_change(series->rss_per_hour, "bytes").text);
     fprintf(out, "; from %s UTC\n", amount_date(series->points.items[0].time_ns).text);
+}
+
+static void print_largest_leak(FILE *out, const struct report *report)
+{
+    const struct profile *profile = report->profile;
+    const struct profile_sample *largest = NULL;
+    VEC_FOREACH (sample, &profile->samples) {
+        if (stack_is_lost(profile, sample) &&
+            sample->values[report->metric] > (largest ? largest->values[report->metric] : 0))
+            largest = sample;
+    }
+    if (!largest || report->is_diff)
+        return;
+    AUTO(freep) char *title = stack_title(profile, largest, LEAK_TITLE_FRAMES);
+    fprintf(out, "Largest leak: %s, from %s.\n",
+            report_amount(report, (double)largest->values[report->metric]).text, title);
+}
+
+static void print_growth(FILE *out, const struct report *report)
+{
+    const struct series *series = report->series;
+    const char *unit = report_unit(report);
+    if (!series->is_untimed)
+        print_rates(out, series, unit);
 
     size_t shown = report_limit(report, series->growth.count, USUAL_STACKS / 2);
     for (size_t i = 0; i < shown; i++) {
         const struct series_growth *growth = &series->growth.items[i];
         int64_t last = series_last_value(series, growth->sample);
         fprintf(out, "\n#%-2zu ", i + 1);
-        if (series_is_growing(growth))
+        if (series_is_growing(growth) && !series->is_untimed)
             fprintf(out, "%s an hour; ", amount_change(growth->per_hour, unit).text);
         fprintf(out, "%s; %s in all, to %s\n", trend_describe(growth->trend),
                 amount_change((double)growth->change, unit).text,
@@ -103,6 +126,7 @@ struct error *format_write_text(const struct report *report, FILE *out)
     AUTO(freep) char *headline = report_headline(report);
     AUTO(freep) char *why_empty = report_why_empty(report);
     fprintf(out, "%s: %s\n", report->title, headline);
+    print_largest_leak(out, report);
 
     if (why_empty) {
         fprintf(out, "Nothing to show: %s.\n", why_empty);

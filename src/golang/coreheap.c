@@ -53,7 +53,7 @@ struct error *coreheap_read(struct image *image, struct profile **ret)
     if (!buckets.rate)
         return error_new(ERR_UNSUPPORTED,
                          "its heap sampling was off, as in any Go program that does not import the "
-                         "profiler; record the running process with `heapsnap -p PID`");
+                         "profiler; record the running process instead");
 
     struct profile *profile = profile_new();
     AUTO(freep)

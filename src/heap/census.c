@@ -158,7 +158,7 @@ char *census_verdict(const struct census *census)
         return xstrdup(census->is_growth ? "Nothing has grown."
                                          : "None of its memory is in the core.");
 
-    AUTO(freep) char *meaning = explain(census, largest);
+    AUTO(freep) char *meaning = image_fill_advice(census->heap.image, explain(census, largest));
     return xasprintf("%.0f %% %s %s%s", 100.0 * (double)bytes[largest] / (double)sum,
                      census->is_growth ? "of the growth is" : "is", meaning,
                      census->heap.is_walked || largest == REGION_ANONYMOUS

@@ -37,10 +37,10 @@ struct error *heap_walk(struct image *image, struct heap *ret)
     if (metadata.count && !ret->other)
         ret->other = "jemalloc";
     if (ret->is_walked && ret->other)
-        string_list_add(&image->warnings,
-                        "it also uses %s, whose blocks are not counted here; "
-                        "`heapsnap -p PID --leaks` covers them",
-                        ret->other);
+        VEC_PUSH(&image->warnings,
+                 image_fill_advice(image, xasprintf("it also uses %s, whose blocks are not counted "
+                                                    "here; `heapsnap -p PID --leaks` records them",
+                                                    ret->other)));
     ret->is_partial = image->warnings.count > warning_count;
     return NULL;
 }
@@ -65,7 +65,9 @@ void heap_free(struct heap *heap)
 
 char *heap_explain_unwalked(const struct heap *heap)
 {
-    const char *remedy = "`heapsnap -p PID --leaks` finds what it loses while it is recorded";
+    AUTO(freep)
+    char *remedy = image_fill_advice(
+        heap->image, xstrdup("`heapsnap -p PID --leaks` finds what it loses while it is recorded"));
     if (heap->other)
         return xasprintf("%s uses %s, whose heap cannot be walked; %s", heap->image->title,
                          heap->other, remedy);

@@ -108,7 +108,8 @@ static uint32_t root_node_at(struct search *search, uint64_t addr)
     return node;
 }
 
-// A block's last word is also the start of the next chunk, whose address malloc leaves on stacks.
+// A block's last word is also the start of the next chunk, whose address malloc leaves on stacks
+// and in saved registers.
 static bool is_left_by_malloc(const struct search *search, uint64_t pointer, uint32_t edge)
 {
     return search->heap->is_walked && edge & GRAPH_INTERIOR &&
@@ -127,8 +128,7 @@ static void visit_root(void *context, uint64_t addr, uint64_t pointer, uint32_t 
     if (edge & GRAPH_INTERIOR && is_news(search, edge & ~GRAPH_INTERIOR) &&
         is_in_control_block(search->heap->image, addr))
         edge &= ~GRAPH_INTERIOR;
-    if (is_news(search, edge) &&
-        !(search->root->type == ROOT_STACK && is_left_by_malloc(search, pointer, edge)))
+    if (is_news(search, edge) && !is_left_by_malloc(search, pointer, edge))
         follow(search, edge, root_node_at(search, addr), REACH_REACHABLE);
 }
 

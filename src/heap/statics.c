@@ -32,7 +32,7 @@ bool statics_read(const struct statics *statics, uint64_t addr, void *buffer, si
         return true;
     const struct module *module = statics_module(statics, addr);
     const GElf_Phdr *segment = module ? find_segment(module, addr) : NULL;
-    return segment &&
+    return segment && !binary_is_hollow(module->binary) &&
            file_read_at(module->binary->fd,
                         addr - module->bias - segment->p_vaddr + segment->p_offset, buffer, bytes);
 }

@@ -85,6 +85,12 @@ const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type)
     return NULL;
 }
 
+bool binary_is_hollow(const struct binary *binary)
+{
+    GElf_Shdr text;
+    return binary_find_section(binary, ".text", &text) && text.sh_type == SHT_NOBITS;
+}
+
 const GElf_Phdr *binary_loaded_segment(const struct binary *binary, uint64_t addr)
 {
     VEC_FOREACH (segment, &binary->segments) {

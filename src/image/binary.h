@@ -41,6 +41,9 @@ DEFINE_CLEANUP(struct binary *, binary_close)
 /** The first segment of @type, or NULL. */
 const GElf_Phdr *binary_segment(const struct binary *binary, uint32_t type);
 
+/** Whether it is a debug file, which describes code that it does not have. */
+bool binary_is_hollow(const struct binary *binary);
+
 /** The loaded segment that holds @addr, or NULL. */
 const GElf_Phdr *binary_loaded_segment(const struct binary *binary, uint64_t addr);
 

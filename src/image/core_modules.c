@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "image/core.h"
 
 #define NAMED_IN_WARNING 3
@@ -29,6 +30,9 @@ static bool find_bias(const struct image *image, const struct mapping *first,
         return false;
     *ret = first->start - ALIGN_DOWN(segment->p_vaddr, PAGE_BYTES);
     const struct mapping *code = maps_find(&image->maps, *ret + layout->code_start);
+    if (code && code->executable &&
+        (!code->inode || text_starts_with(code->path, "/anon_hugepage")))
+        return true; // it was moved there
     return code && strcmp(code->path, first->path) == 0 &&
            code->file_offset + (*ret + layout->code_start - code->start) == layout->code_offset;
 }

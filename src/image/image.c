@@ -130,6 +130,20 @@ void image_warn_of_withheld(struct image *image)
                         units_size((double)bytes).text);
 }
 
+// By now a core's PID may be a stranger's.
+char *image_fill_advice(const struct image *image, char *text)
+{
+    static const char blank[] = "`heapsnap -p PID";
+    const char *at = strstr(text, blank);
+    if (!at || (!image->hold && !*image->name))
+        return text;
+    AUTO(freep) char *old = text;
+    AUTO(freep)
+    char *value = image->hold ? xasprintf("%d", image->pid) : text_quote_for_shell(image->name);
+    return xasprintf("%.*s`heapsnap -%c %s%s", (int)(at - old), old, image->hold ? 'p' : 'n', value,
+                     at + strlen(blank));
+}
+
 struct error *image_check(const struct image *image)
 {
     if (image->hold)

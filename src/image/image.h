@@ -71,6 +71,9 @@ void image_withhold(struct image *image);
 /** Warns if such memory has been left out. */
 void image_warn_of_withheld(struct image *image);
 
+/** Takes over @text, and returns it with `heapsnap -p PID` made into a command that can be run. */
+char *image_fill_advice(const struct image *image, char *text);
+
 /** Fails if anything that was read may be wrong. Every analysis asks before it answers. */
 MUST_CHECK struct error *image_check(const struct image *image);
 

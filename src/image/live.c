@@ -320,6 +320,7 @@ static struct error *take_snapshot(struct builder *builder)
         .method = options->contents == LIVE_STACKS ? HOLD_STACKS : HOLD_FREEZE,
         .max_pause_ns = live_max_pause_ns(options->pausing),
         .cleared = options->cleared,
+        .watch = options->watch,
     };
     if (options->held)
         return NULL;

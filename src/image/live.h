@@ -24,6 +24,7 @@ struct live_options {
     bool needs_twin; // since even a short freeze would be too much
 
     volatile uint64_t *cleared; // as in struct hold_request
+    const struct hold *watch;   // as in struct hold_request
     struct hold *held;          // that has the process frozen already, and is taken over; or NULL
 };
 

@@ -46,6 +46,10 @@ static struct error *read_order(const struct modules *modules, struct loader *lo
         if (module)
             VEC_PUSH(&loader->order, *module);
     }
+    VEC_FOREACH (module, &modules->loaded) {
+        if (loader->order.count && module->dynamic_addr && !loader_has(loader, module))
+            VEC_PUSH(&loader->order, *module);
+    }
     return NULL;
 }
 
@@ -76,4 +80,13 @@ void loader_free(struct loader *loader)
 {
     free(loader->order.items);
     *loader = (struct loader){0};
+}
+
+bool loader_has(const struct loader *loader, const struct module *module)
+{
+    VEC_FOREACH (listed, &loader->order) {
+        if (listed->start == module->start && listed->binary == module->binary)
+            return true;
+    }
+    return false;
 }

@@ -8,9 +8,11 @@ struct loader {
     uint64_t debug_addr;      // struct r_debug; 0 in a static program, or before the loader has run
     uint64_t breakpoint_addr; // called before and after each change to the list
     bool settled;             // no change is under way
-    VEC(struct module) order; // in which it searches for a symbol
+    VEC(struct module) order; // in which it searches for a symbol; other namespaces come last
 };
 
 /** Fills @loader, which starts as all zeros. Fails if the program is not an x86-64 one. */
 MUST_CHECK struct error *loader_read(const struct modules *modules, struct loader *loader);
 void loader_free(struct loader *loader);
+
+bool loader_has(const struct loader *loader, const struct module *module);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "image/debugdir.h"
 
 static int open_exe(const char *path)
 {
@@ -18,8 +19,18 @@ struct error *locator_init(struct locator *locator, const char *sysroot, const c
     if (locator->root_fd < 0)
         return error_os(errno, "cannot open the sysroot '%s'", root);
 
-    AUTO(closep) int exe_fd = exe ? open_exe(exe) : -1;
-    return exe && exe_fd < 0 ? error_os(errno, "cannot open the program '%s'", exe) : NULL;
+    if (sysroot && strcmp(sysroot, "/") != 0)
+        TRY(debugdir_add(sysroot, 1));
+    if (!exe)
+        return NULL;
+
+    int exe_fd = open_exe(exe);
+    if (exe_fd < 0)
+        return error_os(errno, "cannot open the program '%s'", exe);
+    AUTO(binary_closep) struct binary *program = binary_open(exe_fd, exe);
+    if (binary_is_hollow(program))
+        locator->exe = NULL;
+    return debugdir_add(exe, 0);
 }
 
 void locator_free(struct locator *locator)
@@ -32,7 +43,7 @@ void locator_free(struct locator *locator)
 static int keep_if_right(int fd, const char *build_id, bool *other_build)
 {
     AUTO(binary_closep) struct binary *binary = binary_open(fd, "");
-    if (!binary->elf)
+    if (!binary->elf || binary_is_hollow(binary))
         return -1;
     if (!*build_id || strcmp(build_id, binary->build_id) == 0)
         return TAKE_FD(binary->fd);
@@ -48,8 +59,8 @@ int locator_open(const struct locator *locator, const char *path, const char *bu
         return keep_if_right(open_exe(locator->exe), build_id, ret_other_build);
 
     int fd = keep_if_right(file_open_in_root(locator->root_fd, path), build_id, ret_other_build);
-    if (fd >= 0)
-        return fd;
-    return keep_if_right(file_open_in_root(locator->root_fd, file_base_name(path)), build_id,
-                         ret_other_build);
+    if (fd < 0)
+        fd = keep_if_right(file_open_in_root(locator->root_fd, file_base_name(path)), build_id,
+                           ret_other_build);
+    return fd >= 0 ? fd : debugdir_open(build_id);
 }

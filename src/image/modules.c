@@ -45,7 +45,7 @@ static struct module place(struct binary *binary, uint64_t bias)
 static struct module place_unread(struct binary *binary, uint64_t start, uint64_t end,
                                   uint64_t file_offset)
 {
-    return (struct module){start, end, start - file_offset, 0, false, binary};
+    return (struct module){start, end, start - file_offset, 0, false, binary, false};
 }
 
 static int compare_modules(const void *a, const void *b)
@@ -96,6 +96,35 @@ static struct module module_of(struct modules *modules, const struct mapping *ma
     return place_unread(binary, mapping->start, mapping->end, mapping->file_offset);
 }
 
+// Code that was moved to other memory at the same address still has the rest of its file beside it.
+static bool add_moved(struct modules *modules, const struct mapping *code,
+                      const struct mapping *neighbour)
+{
+    if (!neighbour || !neighbour->inode || neighbour->shared || neighbour->executable)
+        return false;
+    AUTO(freep) char *path = maps_file_path(neighbour);
+    AUTO(binary_closep)
+    struct binary *file = binary_open(maps_open_file(modules->process, neighbour), path);
+    VEC_FOREACH (segment, &file->segments) {
+        uint64_t bias = neighbour->start - ALIGN_DOWN(segment->p_vaddr, PAGE_BYTES);
+        if (segment->p_type == PT_LOAD &&
+            neighbour->file_offset == ALIGN_DOWN(segment->p_offset, PAGE_BYTES) &&
+            code->start < bias + file->code_end && code->end > bias + file->code_start) {
+            struct module module = place(adopt(modules, TAKE_FD(file->fd), path), bias);
+            module.is_moved = true;
+            insert(modules, module);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_of_no_file(const struct mapping *mapping)
+{
+    return !*mapping->path || text_starts_with(mapping->path, "[anon:") ||
+           text_starts_with(mapping->path, "/anon_hugepage") || mapping->flags & MAPPING_HUGETLB;
+}
+
 struct error *modules_scan(struct modules *modules, bool replace)
 {
     AUTO(maps_free) struct maps maps = {0};
@@ -104,8 +133,18 @@ struct error *modules_scan(struct modules *modules, bool replace)
         modules->loaded.count = 0;
 
     VEC_FOREACH (mapping, &maps.list) {
-        if (mapping->executable && (mapping->inode || strcmp(mapping->path, "[vdso]") == 0) &&
-            !modules_find(modules, mapping->start) && !modules_find(modules, mapping->end - 1))
+        struct module *known = (struct module *)(modules_find(modules, mapping->start)
+                                                     ?: modules_find(modules, mapping->end - 1));
+        if (!mapping->executable)
+            continue;
+        if (known)
+            known->is_moved |= is_of_no_file(mapping);
+        else if (is_of_no_file(mapping) &&
+                 !add_moved(modules, mapping, maps_find(&maps, mapping->start - 1)))
+            add_moved(modules, mapping,
+                      mapping + 1 < maps.list.items + maps.list.count ? mapping + 1 : NULL);
+        else if (!is_of_no_file(mapping) &&
+                 (mapping->inode || strcmp(mapping->path, "[vdso]") == 0))
             insert(modules, module_of(modules, mapping));
     }
     return NULL;

@@ -16,6 +16,7 @@ struct module {
     uint64_t dynamic_addr; // how the loader's list knows it; 0 if it has no dynamic section
     bool listed;           // it has been seen in that list
     struct binary *binary;
+    bool is_moved; // its code has been copied out of the file, as for huge pages
 };
 
 struct modules {

@@ -55,7 +55,7 @@ static int stop_of(pid_t tid)
 }
 
 // A traced thread is woken even by a signal that it ignores, which must not look like an EINTR.
-static void pass_on(pid_t tid, int stop, bool detach)
+void exitwatch_pass_on(pid_t tid, int stop, bool detach)
 {
     struct paused_thread thread = {.tid = tid};
     if (ptrace(PTRACE_GETREGS, tid, NULL, &thread.regs) == 0 &&
@@ -67,6 +67,22 @@ static void pass_on(pid_t tid, int stop, bool detach)
            : is_job_stop ? PTRACE_LISTEN
                          : PTRACE_CONT,
            tid, NULL, is_event ? 0L : (long)stop);
+}
+
+struct error *exitwatch_do(const struct process *process, struct paused_thread *thread,
+                           bool lacks_threads, uint64_t deadline_ns,
+                           const struct exitwatch_work *work)
+{
+    TRY(process_look_through(process, thread->tid));
+    struct pause pause = {.process = process,
+                          .threads = {thread, 1, 1},
+                          .lacks_threads = lacks_threads,
+                          .deadline_ns = deadline_ns};
+    struct error *err = maps_read(process, &pause.maps);
+    if (!err)
+        err = work->run(&pause, work->context);
+    maps_free(&pause.maps);
+    return err;
 }
 
 static struct error *at_exit(const struct watch *watch, struct paused_thread *thread,
@@ -82,17 +98,7 @@ static struct error *at_exit(const struct watch *watch, struct paused_thread *th
                             count_threads(process) > last_count;
          waited_ms++)
         poll(NULL, 0, 1);
-    TRY(process_look_through(process, watch->tid));
-
-    struct pause pause = {.process = process,
-                          .threads = {thread, 1, 1},
-                          .lacks_threads = lacks_threads,
-                          .deadline_ns = deadline_ns};
-    struct error *err = maps_read(process, &pause.maps);
-    if (!err)
-        err = work->run(&pause, work->context);
-    maps_free(&pause.maps);
-    return err;
+    return exitwatch_do(process, thread, lacks_threads, deadline_ns, work);
 }
 
 static bool was_killed(pid_t tid)
@@ -131,8 +137,11 @@ static void come_back(struct watch *watch)
 static bool tend(struct watch *watch, struct paused_thread *thread)
 {
     int stop = watch->leaving_tid ? stop_of(watch->leaving_tid) : 0;
-    if (stop > 0)
-        pass_on(watch->leaving_tid, stop, true);
+    if (stop >> 8 == PTRACE_EVENT_EXIT && !watch->tid) {
+        watch->tid = watch->leaving_tid;
+        watch->return_ns = 0;
+    } else if (stop > 0)
+        exitwatch_pass_on(watch->leaving_tid, stop, true);
     if (stop)
         watch->leaving_tid = 0;
     if (watch->return_ns)
@@ -146,9 +155,9 @@ static bool tend(struct watch *watch, struct paused_thread *thread)
         pid_t next = thread->regs.orig_rax == SYS_exit ? seize_another(watch) : 0;
         if (!next)
             return true;
-        pass_on(TAKE_LEAVING(watch->tid, next), stop, true);
+        exitwatch_pass_on(TAKE_LEAVING(watch->tid, next), stop, true);
     } else if (stop > 0) {
-        pass_on(watch->tid, stop, false);
+        exitwatch_pass_on(watch->tid, stop, false);
     } else if (stop < 0) {
         watch->tid = 0;
     } else if (watch->tid == watch->process->pid && !watch->leaving_tid &&

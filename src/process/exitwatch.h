@@ -19,3 +19,13 @@ struct exitwatch_work {
  *  The caller is as for pause_run_here(), and exits next. */
 MUST_CHECK struct error *exitwatch_run(const struct process *process, int fd, bool holds_killed,
                                        const struct exitwatch_work *work);
+
+// For follow.h.
+
+/** Lets @tid go on from @stop, which is its signal with the event above it. */
+void exitwatch_pass_on(pid_t tid, int stop, bool detach);
+
+/** Does @work while @thread is stopped on its way out. */
+MUST_CHECK struct error *exitwatch_do(const struct process *process, struct paused_thread *thread,
+                                      bool lacks_threads, uint64_t deadline_ns,
+                                      const struct exitwatch_work *work);

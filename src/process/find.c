@@ -122,3 +122,17 @@ void find_children(const struct process *parent, tid_list *pids)
             VEC_PUSH(pids, *child);
     }
 }
+
+void find_own_children(tid_list *pids)
+{
+    AUTO(freep) char *text = file_text_or_empty(AT_FDCWD, "/proc/thread-self/children");
+    char *at = text;
+    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
+        VEC_PUSH(pids, pid);
+}
+
+bool find_is_ours(pid_t pid)
+{
+    AUTO(freep) char *comm = read_file_of(pid, "comm");
+    return text_starts_with(comm, "heapsnap") || !is_own_right(pid);
+}

@@ -11,3 +11,9 @@ MUST_CHECK struct error *find_by_name(const char *name, bool takes_parent, pid_t
 /** Adds the children of @parent that are processes in their own right: alive, with memory of their
  *  own, and no twin. */
 void find_children(const struct process *parent, tid_list *pids);
+
+/** Adds the children of heapsnap's main thread, dead ones too. */
+void find_own_children(tid_list *pids);
+
+/** Whether @pid is a helper of heapsnap's, or a twin. */
+bool find_is_ours(pid_t pid);

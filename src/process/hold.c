@@ -17,7 +17,7 @@
 #include "base/range.h"
 #include "base/units.h"
 #include "process/budget.h"
-#include "process/exitwatch.h"
+#include "process/follow.h"
 #include "process/twin.h"
 
 #define WATCH_EVERY_MS 5
@@ -161,8 +161,9 @@ static void close_others(const struct guard *guard)
     const struct process *process = guard->process;
     AUTO(vec_freep) range_list kept = {0};
     AUTO(vec_freep) range_list others = {0};
-    int fds[] = {guard->fd,       guard->hold->copies_fd, guard->room.proc_fd,
-                 process->pid_fd, process->dir_fd,        process->mem_fd};
+    int fds[] = {
+        guard->fd,       guard->hold->copies_fd, guard->room.proc_fd,           process->pid_fd,
+        process->dir_fd, process->mem_fd,        guard->request->birth_fd ?: -1};
     const struct cgroups *cgroups = &guard->room.cgroups;
     for (size_t i = 0; i < ARRAY_SIZE(fds) + cgroups->dir_fds.count; i++) {
         int fd = i < ARRAY_SIZE(fds) ? fds[i] : cgroups->dir_fds.items[i - ARRAY_SIZE(fds)];
@@ -188,11 +189,14 @@ static void run_guard(struct guard *guard)
     struct hold_outcome *outcome = guard->hold->outcome;
     enum hold_method method = guard->request->method;
     outcome->pauses.max_ns = guard->request->max_pause_ns;
-    struct error *err =
-        method == HOLD_AT_EXIT
-            ? exitwatch_run(guard->process, guard->fd, guard->request->holds_killed,
-                            &(struct exitwatch_work){work_at_exit, guard, outcome->pauses.max_ns})
-            : pause_run_here(guard->process, 0, work_paused, guard, &outcome->pauses);
+    struct exitwatch_work at_exit = {work_at_exit, guard, outcome->pauses.max_ns};
+    struct error *err;
+    if (method != HOLD_AT_EXIT)
+        err = pause_run_here(guard->process, 0, work_paused, guard, &outcome->pauses);
+    else if (guard->request->birth_fd)
+        err = follow_run(guard->process, guard->fd, guard->request->birth_fd, &at_exit);
+    else
+        err = exitwatch_run(guard->process, guard->fd, guard->request->holds_killed, &at_exit);
 
     // On a busy machine, memory could run out while the guard waits for a CPU.
     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
@@ -276,6 +280,14 @@ struct error *hold_take(const struct process *process, const struct hold_request
     room_close(&guard.room);
     if (err)
         return err;
+
+    // The watch steps aside when the new guard asks, so that the exit is hardly ever unwatched.
+    struct pollfd fds[] = {{hold->guard_fd, POLLIN, 0},
+                           {request->watch ? request->watch->guard_fd : -1, POLLIN, 0}};
+    if (request->watch && poll(fds, ARRAY_SIZE(fds), -1) > 0 && !fds[0].revents) {
+        kill(hold->guard_pid, SIGKILL);
+        return error_new(ERR_GONE, "process %d is exiting", process->pid);
+    }
 
     char ready;
     if (request->method == HOLD_AT_EXIT ? read(hold->guard_fd, &ready, 1) != 1

@@ -17,6 +17,8 @@ struct hold_request {
     enum hold_method method;
     uint64_t max_pause_ns;
     bool holds_killed;          // with HOLD_AT_EXIT: also a process that SIGKILL has ended
+    int birth_fd;               // with HOLD_AT_EXIT: unless 0, it is followed, as in follow.h
+    const struct hold *watch;   // may be NULL; if that catches the exit first, this fails
     const inject_slots *slots;  // for a twin
     const struct maps *details; // for a twin: the process's mappings, just read
     bool dont_dump_too;

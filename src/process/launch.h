@@ -7,3 +7,7 @@
  *  dispositions and @file_limit. If the program cannot be run, fails with the errnum of exec. */
 MUST_CHECK struct error *launch_stopped(char *const *argv, uint64_t file_limit,
                                         struct process **ret);
+
+/** For a process that follow.h has left stopped: if it has only just started its program, brings it
+ *  to the same point. */
+MUST_CHECK struct error *launch_load(const struct process *process);

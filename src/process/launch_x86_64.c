@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@
 #include "base/file.h"
 #include "process/budget.h"
 #include "x86/decode.h"
+
+#define STOP_PATIENCE_MS 1000
 
 static void become(char *const *argv, uint64_t file_limit, int errno_fd)
 {
@@ -35,12 +38,24 @@ static void become(char *const *argv, uint64_t file_limit, int errno_fd)
 // Passes other signals on. Fails if it ends first, as it does when a library is missing.
 static struct error *wait_for_trap(pid_t pid, const char *name)
 {
-    for (int status = 0;; ptrace(PTRACE_CONT, pid, NULL, (long)WSTOPSIG(status))) {
+    for (int status = 0;;
+         ptrace(PTRACE_CONT, pid, NULL, status >> 16 ? 0L : (long)WSTOPSIG(status))) {
         if (waitpid(pid, &status, 0) != pid || !WIFSTOPPED(status))
             return error_new(ERR_GONE, "'%s' ended before it could start", name);
-        if (WSTOPSIG(status) == SIGTRAP)
+        if (status >> 8 == SIGTRAP)
             return NULL;
     }
+}
+
+static struct error *await_stop(const struct process *process)
+{
+    for (int waited_ms = 0; waited_ms < STOP_PATIENCE_MS; waited_ms++) {
+        struct process_status status;
+        TRY(process_read_status(process, process->pid, &status));
+        if (status.state == 'T' || process_exited(process, 1))
+            break;
+    }
+    return NULL;
 }
 
 static struct error *run_to_entry(const struct process *process, const char *name)
@@ -60,12 +75,26 @@ static struct error *run_to_entry(const struct process *process, const char *nam
     if (ptrace(PTRACE_GETREGS, pid, NULL, &regs) != 0)
         return error_os(errno, "cannot stop '%s'", name);
     regs.rip = entry;
-    siginfo_t info;
     if (ptrace(PTRACE_SETREGS, pid, NULL, &regs) != 0 ||
-        ptrace(PTRACE_DETACH, pid, NULL, (long)SIGSTOP) != 0 ||
-        waitid(P_PID, (id_t)pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0)
+        ptrace(PTRACE_DETACH, pid, NULL, (long)SIGSTOP) != 0)
         return error_os(errno, "cannot stop '%s'", name);
-    return NULL;
+    return await_stop(process);
+}
+
+struct error *launch_load(const struct process *process)
+{
+    struct user_regs_struct regs;
+    pid_t pid = process->pid;
+    TRY(await_stop(process));
+    if (ptrace(PTRACE_SEIZE, pid, NULL, NULL) != 0 || waitpid(pid, NULL, 0) != pid ||
+        ptrace(PTRACE_GETREGS, pid, NULL, &regs) != 0)
+        return error_os(errno, "cannot trace '%s'", process->name);
+    if (regs.orig_rax != SYS_execve && regs.orig_rax != SYS_execveat) {
+        ptrace(PTRACE_DETACH, pid, NULL, NULL);
+        return await_stop(process);
+    }
+    kill(pid, SIGCONT);
+    return run_to_entry(process, process->name);
 }
 
 struct error *launch_stopped(char *const *argv, uint64_t file_limit, struct process **ret)

@@ -1,18 +1,23 @@
 #include "process/tracer.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/ptrace.h>
 
 #include "base/clock.h"
 
-#define RETRY_MS 1
-#define DOUBTS 3 // while a tracer comes or goes, the status names none, or the parent
+#define RETRY_NS 100000 // for which a thread that the exit watch has left may be unwatched
+#define QUICK_TRIES 50
+#define DOUBTS 30 // while a tracer comes or goes, the status names none, or the parent
+
+static void rest(int tries)
+{
+    nanosleep(&(struct timespec){.tv_nsec = tries < QUICK_TRIES ? RETRY_NS : NS_PER_MS}, NULL);
+}
 
 struct error *tracer_seize(const struct process *process, pid_t tid, uint64_t deadline_ns,
                            bool *ret_seized)
 {
-    for (int doubts = 0;; poll(NULL, 0, RETRY_MS)) {
+    for (int doubts = 0, tries = 0;; rest(tries++)) {
         // Without TRACESYSGOOD, a thread left in a system call stop by our death would get SIGTRAP.
         *ret_seized = ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) == 0;
         int errnum = errno;

@@ -153,7 +153,7 @@ static struct series_growth measure(const struct series *series, uint32_t sample
 
 bool series_is_growing(const struct series_growth *growth)
 {
-    return growth->per_hour > 0 &&
+    return (isnan(growth->per_hour) ? growth->change > 0 : growth->per_hour > 0) &&
            (growth->trend == TREND_STEADY || growth->trend == TREND_RISING ||
             growth->trend == TREND_UNKNOWN);
 }
@@ -222,4 +222,9 @@ void series_rank(struct series *series)
     series->total_per_hour = slope_from(&curve, 0);
     trace(series, rss, &curve);
     series->rss_per_hour = has_rss ? slope_from(&curve, 0) : NAN;
+    if (!series->is_untimed)
+        return;
+    series->total_per_hour = series->rss_per_hour = NAN;
+    VEC_FOREACH (growth, &series->growth)
+        growth->per_hour = NAN;
 }

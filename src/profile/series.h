@@ -42,6 +42,7 @@ struct series {
     double total_per_hour;
     double rss_per_hour; // NAN if unknown
     size_t runs;
+    bool is_untimed; // the points' times give only their order, and every rate is NAN
 };
 
 void series_free(struct series *series);

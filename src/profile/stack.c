@@ -85,3 +85,14 @@ char *stack_labels(const struct profile *profile, const struct profile_sample *s
     VEC_PUSH(&text, '\0');
     return text.items;
 }
+
+bool stack_is_lost(const struct profile *profile, const struct profile_sample *sample)
+{
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct profile_label *label = &profile->labels.items[sample->first_label + i];
+        const char *text = profile_text(profile, label->text);
+        if (strcmp(profile_text(profile, label->key), "leak") == 0)
+            return strcmp(text, "lost") == 0 || strcmp(text, "indirectly-lost") == 0;
+    }
+    return false;
+}

@@ -33,3 +33,6 @@ char *stack_label(const struct profile *profile, const struct profile_label *lab
 
 /** All of a sample's labels, with spaces between. */
 char *stack_labels(const struct profile *profile, const struct profile_sample *sample);
+
+/** Whether its label "leak" says that it is lost, directly or not. */
+bool stack_is_lost(const struct profile *profile, const struct profile_sample *sample);

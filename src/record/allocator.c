@@ -68,8 +68,23 @@ bool allocator_has_entry(const struct allocator *allocator, uint64_t addr)
     return false;
 }
 
-static struct error *choose_entries(const binding_scope *all, const struct module *home,
-                                    struct allocator *allocator, string_list *warnings)
+static bool is_used(const struct loader *loader, const struct module *home, const char *symbol)
+{
+    AUTO(vec_freep) binary_symbols slots = {0};
+    VEC_FOREACH (module, &loader->order) {
+        if (module->binary != home->binary)
+            binary_find_imports(module->binary, entrypoint_is_prefixed, &slots);
+    }
+    VEC_FOREACH (slot, &slots) {
+        if (strcmp(slot->name, symbol) == 0)
+            return true;
+    }
+    return home->binary == loader->program.binary;
+}
+
+static struct error *choose_entries(const struct loader *loader, const binding_scope *all,
+                                    const struct module *home, struct allocator *allocator,
+                                    string_list *warnings)
 {
     AUTO(vec_freep) binary_symbols imports = {0};
     binary_find_imports(home->binary, entrypoint_is_known, &imports);
@@ -77,7 +92,8 @@ static struct error *choose_entries(const binding_scope *all, const struct modul
     for (const struct entrypoint *point = entrypoints; point < entrypoints + entrypoint_count;
          point++) {
         const struct definition *bound = binding_look_up(all, point->symbol);
-        if (!bound || (point->role != ROLE_CORE && bound->module != home))
+        if (!bound || (point->role != ROLE_CORE && bound->module != home) ||
+            (point->role == ROLE_IF_USED && !is_used(loader, home, point->symbol)))
             continue;
         struct allocator_entry entry = {
             .entrypoint = *point,
@@ -140,7 +156,7 @@ static struct error *explain_absence(const struct process *process, const struct
 
 static bool is_mark(const char *symbol)
 {
-    return strcmp(symbol, "tc_malloc") == 0 || strcmp(symbol, "mi_malloc") == 0 ||
+    return strcmp(symbol, "tc_malloc") == 0 || strcmp(symbol, "mi_free") == 0 ||
            strcmp(symbol, "__libc_malloc") == 0;
 }
 
@@ -187,14 +203,34 @@ struct error *allocator_find(const struct process *process, const struct loader 
 
     for (; allocator->group_count < binding.count; allocator->group_count++) {
         const binding_scope *scope = &binding.scopes[allocator->group_count];
-        const struct module *home = binding_look_up(scope, "malloc")->module;
+        const struct module *home = binding_anchor(scope)->module;
         AUTO(freep) char *before = allocator->name;
         allocator->name =
             xasprintf("%s%s%s", before ? before : "", before ? " and " : "", name_of(scope, home));
-        TRY(choose_entries(scope, home, allocator, warnings));
+        TRY(choose_entries(loader, scope, home, allocator, warnings));
     }
     look_for_hidden(loader, allocator, warnings);
     return allocator_find_landings(allocator);
+}
+
+static bool is_malloc(const char *symbol)
+{
+    return strcmp(entrypoint_strip_prefix(symbol), "malloc") == 0;
+}
+
+void allocator_warn_of_later(const struct loader *loader, const struct modules *modules,
+                             string_list *warnings)
+{
+    VEC_FOREACH (module, &modules->loaded) {
+        AUTO(vec_freep) binary_symbols found = {0};
+        if (!loader_has(loader, module))
+            binary_find_symbols(module->binary, SHT_DYNSYM, STT_FUNC, is_malloc, &found);
+        if (found.count)
+            string_list_add(warnings,
+                            "%s was loaded during the recording, so its own malloc was "
+                            "not recorded; record again",
+                            module->binary->path);
+    }
 }
 
 void allocator_free(struct allocator *allocator)

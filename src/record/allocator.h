@@ -30,6 +30,10 @@ MUST_CHECK struct error *allocator_find(const struct process *process, const str
                                         struct allocator *allocator, string_list *warnings);
 void allocator_free(struct allocator *allocator);
 
+/** Warns of allocators among the @modules that have come since @loader was read. */
+void allocator_warn_of_later(const struct loader *loader, const struct modules *modules,
+                             string_list *warnings);
+
 /** The last step in filling @allocator. */
 MUST_CHECK struct error *allocator_find_landings(struct allocator *allocator);
 

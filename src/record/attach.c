@@ -9,6 +9,8 @@
 
 #define LOADER_PATIENCE_NS NS_PER_S
 #define LOADER_RETRY_MS 5
+#define TURN_PATIENCE_MS 5000
+#define TURN_RETRY_MS 50
 #define SPARE_MAPPINGS 64
 #define SPARE_BYTES MIB
 #define GO_INTERVAL (128 * KIB) // a quarter of Go's own, for a recording is short
@@ -59,7 +61,11 @@ static struct error *start_engine(struct recorder *recorder, const struct engine
     struct error *err = ops->start(&setup, &recorder->engine);
     if (err)
         collector_detach(recorder->collector);
-    return err;
+    if (!err || !process_memory_gone(recorder->process))
+        return err;
+    error_free(err);
+    return error_new(ERR_GONE, "process %d has exited or started another program",
+                     recorder->process->pid);
 }
 
 static bool is_final(const struct error *err)
@@ -157,6 +163,18 @@ static void follow_goroutines(struct recorder *recorder)
     state->go_current_offset = golang_current_goroutine_offset(&go);
 }
 
+// The workers of a serve that was killed take a moment to remove their gate.
+static struct error *await_turn(const struct recorder *recorder)
+{
+    for (int waited_ms = 0;; waited_ms += TURN_RETRY_MS) {
+        struct error *err = gate_check_unused(recorder->process);
+        if (!err || !recorder->options.is_continuous || waited_ms >= TURN_PATIENCE_MS)
+            return err;
+        error_free(err);
+        process_exited(recorder->process, TURN_RETRY_MS);
+    }
+}
+
 static struct error *attach_engine(struct recorder *recorder,
                                    const struct collector_options *collector_options)
 {
@@ -165,7 +183,7 @@ static struct error *attach_engine(struct recorder *recorder,
         TRY(loader_read(recorder->modules, &recorder->loader));
     } else {
         TRY(find_allocator(recorder));
-        TRY(gate_check_unused(recorder->process));
+        TRY(await_turn(recorder));
         TRY(check_space(recorder->process));
     }
     TRY(collector_open(recorder->process, collector_options, intake_event, &recorder->intake,

@@ -37,12 +37,14 @@ static void collect_prefixed(const struct module *module, binding_scope *scope)
 // Takes over @scope if it is an allocator that is not yet known.
 static void add_scope(struct binding *binding, binding_scope *scope, string_list *warnings)
 {
-    const struct definition *own = binding_look_up(scope, "malloc");
+    const struct definition *own = binding_anchor(scope);
     if (!own || !binding_look_up(scope, "free"))
         return;
     for (size_t i = 0; i < binding->count; i++) {
-        if (binding_address(binding_look_up(&binding->scopes[i], "malloc")) == binding_address(own))
+        if (binding_address(binding_anchor(&binding->scopes[i])) == binding_address(own)) {
+            VEC_APPEND(&binding->scopes[i], scope->items, scope->count);
             return;
+        }
     }
     if (binding->count < BINDING_MAX_SCOPES)
         binding->scopes[binding->count++] = TAKE_LEAVING(*scope, (binding_scope){0});

@@ -15,7 +15,7 @@ struct definition {
 typedef VEC(struct definition) binding_scope;
 
 struct binding {
-    binding_scope scopes[BINDING_MAX_SCOPES]; // each defines malloc and free
+    binding_scope scopes[BINDING_MAX_SCOPES]; // each has an anchor and a free
     size_t count;
 };
 
@@ -26,6 +26,12 @@ void binding_free(struct binding *binding);
 
 /** The first definition of @name, or NULL. */
 const struct definition *binding_look_up(const binding_scope *scope, const char *name);
+
+/** The definition that stands for the allocator, or NULL. A linker may have dropped its malloc. */
+static inline const struct definition *binding_anchor(const binding_scope *scope)
+{
+    return binding_look_up(scope, "malloc") ?: binding_look_up(scope, "mi_malloc_aligned");
+}
 
 static inline uint64_t binding_address(const struct definition *definition)
 {

@@ -34,6 +34,8 @@ void capture_take(struct capture *capture, const struct recorder *recorder)
                  xstrdup(intern_get(&intake->labels, (uint32_t)capture->labels.count, NULL)));
 
     const struct ledger *ledger = &intake->ledger;
+    if (TAKE_LEAVING(capture->evicted_stacks, ledger->evicted_stacks) != ledger->evicted_stacks)
+        capture->words.count = capture->accounts.count = 0;
     for (size_t id = capture->accounts.count; id < ledger->stacks.count; id++) {
         size_t bytes;
         const uint32_t *words = intern_get(&ledger->stack_ids, (uint32_t)id, &bytes);

@@ -26,6 +26,7 @@ struct capture {
     string_list labels;
     index_list words; // of the ledger's stacks, each after its length
     VEC(struct ledger_account) accounts;
+    uint32_t evicted_stacks;
     notes notes;
     int64_t period, started_wall_ns, elapsed_ns, rss_bytes;
 

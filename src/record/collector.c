@@ -76,7 +76,8 @@ static struct error *load(struct collector *collector, const struct collector_op
 
     struct collector_constants constants = {
         .ring_bytes = options->ring_bytes,
-        .max_stack_bytes = options->stack_bytes,
+        .max_stack_bytes = options->stack_bytes ?: USUAL_STACK_BYTES,
+        .whole_stack_bytes = options->stack_bytes ?: MIN(MAX_STACK_BYTES, options->ring_bytes / 8),
         .main_stack_base = collector->process->stack_base,
         .sessions = collector->session,
     };

@@ -59,6 +59,10 @@ static struct error *plan_entry(const struct engine_setup *setup, bool traced,
     uint64_t emulated = x86_find_emulated(&function, entry->first_landing), addr = emulated;
     if (!addr || !is_intact(process, traced, function.code, entry->addr, addr))
         addr = entry->addr;
+    if (entry->module.is_moved)
+        return error_new(ERR_UNSAFE,
+                         "%s has been moved out of its file, so a probe on it would never fire",
+                         entry->entrypoint.symbol);
     if (!is_intact(process, traced, function.code, entry->addr, addr))
         return error_new(ERR_UNSAFE,
                          "the first instruction of %s differs from the file's, so a probe on it "

@@ -31,6 +31,14 @@ const struct entrypoint entrypoints[] = {
     {"dallocx",                   FREES(2),                      ROLE_CORE},
     {"sdallocx",                  FREES(3),                      ROLE_CORE},
 
+    // mimalloc's own, which Rust's crate for it calls
+    {"mi_malloc_aligned",         SIZE_IN(CALL_ALLOC, 0, 2),     ROLE_IF_USED},
+    {"mi_zalloc_aligned",         SIZE_IN(CALL_ALLOC, 0, 2),     ROLE_IF_USED},
+    {"mi_realloc_aligned",        SIZE_IN(CALL_REALLOC, 1, 3),   ROLE_IF_USED},
+    {"mi_zalloc",                 SIZE_IN(CALL_ALLOC, 0, 1),     ROLE_IF_USED},
+    {"mi_malloc_small",           SIZE_IN(CALL_ALLOC, 0, 1),     ROLE_IF_USED},
+    {"mi_mallocn",                {CALL_ALLOC, 1, 0, 2},         ROLE_IF_USED},
+
     // operator new and new[]
     {"_Znwm",                     SIZE_IN(CALL_NEW, 0, 1),       ROLE_OPTIONAL},
     {"_Znam",                     SIZE_IN(CALL_NEW, 0, 1),       ROLE_OPTIONAL},
@@ -70,9 +78,9 @@ bool entrypoint_is_known(const char *symbol)
 
 const char *entrypoint_strip_prefix(const char *symbol)
 {
-    static const char *const prefixes[] = {"je_", "_rjem_"};
+    static const char *const prefixes[] = {"je_", "_rjem_", "mi_", "tc_"};
     for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-        if (text_starts_with(symbol, prefixes[i]))
+        if (text_starts_with(symbol, prefixes[i]) && !entrypoint_is_known(symbol))
             return symbol + strlen(prefixes[i]);
     }
     return symbol;
@@ -81,5 +89,5 @@ const char *entrypoint_strip_prefix(const char *symbol)
 bool entrypoint_is_prefixed(const char *symbol)
 {
     const char *bare = entrypoint_strip_prefix(symbol);
-    return bare != symbol && entrypoint_is_known(bare);
+    return (bare != symbol || text_starts_with(symbol, "mi_")) && entrypoint_is_known(bare);
 }

@@ -9,6 +9,7 @@
 enum entrypoint_role {
     ROLE_CORE,     // followed wherever it is defined
     ROLE_OPTIONAL, // often a wrapper; followed if malloc's module defines it and it is not one
+    ROLE_IF_USED,  // the same, and only if the program has it or some module imports it
     ROLE_WRAPPER,  // cannot be followed, and is known to be a wrapper in glibc and jemalloc
 };
 
@@ -24,6 +25,6 @@ extern const size_t entrypoint_count;
 
 bool entrypoint_is_known(const char *symbol);
 
-/** For a jemalloc that was built with a prefix, as redis's and Rust's are. */
+/** For an allocator's own names, and a jemalloc that was built with a prefix, as Rust's is. */
 const char *entrypoint_strip_prefix(const char *symbol);
 bool entrypoint_is_prefixed(const char *symbol);

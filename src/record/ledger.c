@@ -49,9 +49,50 @@ uint32_t ledger_stack(struct ledger *ledger, const uint32_t *words, size_t count
         intern_find(&ledger->stack_ids, words, bytes) == INTERN_NONE)
         bytes = 0;
     uint32_t id = intern_add(&ledger->stack_ids, words, bytes);
+    ledger->learnt_stacks += id == ledger->stacks.count || !bytes;
     if (id == ledger->stacks.count)
         VEC_PUSH(&ledger->stacks, {.account = {0}});
+    ledger->stacks.items[id].last_use = ledger->learnt_stacks;
     return id;
+}
+
+void ledger_evict(struct ledger *ledger)
+{
+    if (ledger->stacks.count < LEDGER_MAX_STACKS / 8 * 7 ||
+        ledger->learnt_stacks < ledger->next_eviction)
+        return;
+    ledger->next_eviction = ledger->learnt_stacks + LEDGER_MAX_STACKS / 16;
+
+    // A block that realloc has in hand may yet come back.
+    AUTO(freep) uint32_t *numbers = xcalloc(ledger->stacks.count, sizeof(*numbers));
+    AUTO(vec_freep) VEC(struct block *) blocks = {0};
+    size_t position = 0, kept = 0;
+    for (struct block *block; (block = intmap_next(&ledger->blocks, &position));)
+        VEC_PUSH(&blocks, block);
+    position = 0;
+    for (struct detached *last; (last = intmap_next(&ledger->detached, &position));)
+        VEC_PUSH(&blocks, &last->block);
+    VEC_FOREACH (block, &blocks) {
+        if ((*block)->stack != LEDGER_NO_STACK)
+            numbers[(*block)->stack] = true;
+    }
+
+    AUTO(intern_free) struct intern old_ids = TAKE_LEAVING(ledger->stack_ids, (struct intern){0});
+    for (uint32_t id = 0; id < ledger->stacks.count; id++) {
+        if (!numbers[id] &&
+            ledger->learnt_stacks - ledger->stacks.items[id].last_use > LEDGER_MAX_STACKS / 4)
+            continue;
+        size_t bytes;
+        const void *words = intern_get(&old_ids, id, &bytes);
+        numbers[id] = intern_add(&ledger->stack_ids, words, bytes);
+        ledger->stacks.items[kept++] = ledger->stacks.items[id];
+    }
+    ledger->evicted_stacks += (uint32_t)(ledger->stacks.count - kept);
+    ledger->stacks.count = kept;
+    VEC_FOREACH (block, &blocks) {
+        if ((*block)->stack != LEDGER_NO_STACK)
+            (*block)->stack = numbers[(*block)->stack];
+    }
 }
 
 static double weight_of(const struct ledger *ledger, const struct block *block)

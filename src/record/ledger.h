@@ -18,6 +18,7 @@ struct ledger_account {
 struct ledger_stack {
     struct ledger_account account;
     bool any_freed;           // after thinning, what is live no longer equals what was allocated
+    uint32_t last_use;        // by the ledger's count of stacks
     uint64_t copied_interval; // 0 unless the account is a copy of a sampler's inside the process
     double base_bytes;        // live when the recording began
     float history[LEDGER_HISTORY]; // live bytes above the base, at even steps
@@ -31,6 +32,8 @@ struct ledger {
     struct intmap blocks;   // by address
     struct intmap detached; // by thread
     uint32_t floor_rank;
+    uint32_t learnt_stacks, evicted_stacks; // ever
+    uint32_t next_eviction;                 // by learnt_stacks
     size_t history_count;
     uint64_t history_step_ns;
 };
@@ -49,6 +52,10 @@ void ledger_free(struct ledger *ledger);
 
 /** The number of the stack made of these words. */
 uint32_t ledger_stack(struct ledger *ledger, const uint32_t *words, size_t count);
+
+/** When the stacks near their limit, forgets those that hold nothing and have long been idle, with
+ *  what they allocated. The rest are numbered afresh. */
+void ledger_evict(struct ledger *ledger);
 
 /** Returns false if the sample ranks below the floor, and so is counted but not kept. */
 bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample);

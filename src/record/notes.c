@@ -119,10 +119,11 @@ static void add_losses(const struct recorder *recorder, notes *list)
         notes_add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
                   units_count_of((double)counters->lost_loads, "report").text);
     if (ends[UNWIND_NO_STACK])
-        notes_add(list, "Lost",
-                  "the outer frames of %s, on a signal stack or past --stack-bytes %s",
+        notes_add(list, "Lost", "the outer frames of %s, on another stack or past %s%s",
                   samples_text(ends[UNWIND_NO_STACK]).text,
-                  units_size((double)recorder->options.stack_bytes).text);
+                  recorder->options.stack_bytes ? "--stack-bytes "
+                                                : "what was copied; try --stack-bytes ",
+                  units_size((double)(recorder->options.stack_bytes ?: MAX_STACK_BYTES)).text);
     if (unknown_code)
         notes_add(list, "Lost", "the outer frames of %s, in code without unwind tables",
                   samples_text(unknown_code).text);
@@ -132,6 +133,9 @@ static void add_losses(const struct recorder *recorder, notes *list)
     if (recorder->intake.ledger.stacks.count > LEDGER_MAX_STACKS)
         notes_add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
                   units_count(LEDGER_MAX_STACKS).text);
+    if (recorder->intake.ledger.evicted_stacks)
+        notes_add(list, "Lost", "the past of %s, which held nothing and made room for new ones",
+                  units_count_of(recorder->intake.ledger.evicted_stacks, "idle stack").text);
     if (list->count == before)
         notes_add(list, "Lost", "nothing");
 }

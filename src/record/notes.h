@@ -26,3 +26,6 @@ char *notes_early_end(const struct recorder *recorder);
 
 /** Why there are no samples, and what to try; or NULL if there are some. The caller frees it. */
 char *notes_why_empty(const struct recorder *recorder);
+
+/** Whether the end of every block is seen: not so in a pool, or before a collection of Go's. */
+bool notes_sees_ends(const struct recorder *recorder);

@@ -93,3 +93,12 @@ void notes_add_growth_hint(const struct recorder *recorder, notes *list)
         hint = "RSS grew and the heap did not, in new mappings; --type mmap shows who makes them";
     notes_add(list, "Hint", "%s", hint);
 }
+
+bool notes_sees_ends(const struct recorder *recorder)
+{
+    const struct goheap *heap = recorder->go;
+    if (!heap)
+        return !recorder->options.pool.count;
+    return heap->sees_only_new ? heap->buckets.collections != heap->first_collections
+                               : heap->buckets.collections && !buckets_all_pending(&heap->buckets);
+}

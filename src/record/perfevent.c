@@ -27,7 +27,10 @@ static struct error *attach_thread(const struct perfevent_request *request, pid_
         return NULL;
     if (fd < 0)
         return error_os(errno, "cannot open a perf event on thread %d%s", tid,
-                        errno == EACCES || errno == EPERM ? ", which takes CAP_PERFMON" : "");
+                        errno == EACCES || errno == EPERM
+                            ? ", which takes CAP_PERFMON, or CAP_SYS_ADMIN if "
+                              "kernel.perf_event_paranoid is above 2"
+                            : "");
     VEC_PUSH(links, fd);
     if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, request->program_fd) != 0)
         return error_os(errno, "cannot attach a program to a perf event");

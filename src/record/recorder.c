@@ -207,6 +207,8 @@ static void tick(struct recorder *recorder)
     read_rss(recorder);
     check_budget(recorder);
     poll_go(recorder, false);
+    if (recorder->options.is_continuous && !recorder->go && recorder->options.type != RECORD_MMAP)
+        ledger_evict(&recorder->intake.ledger);
     ledger_note_time(&recorder->intake.ledger, recorder->elapsed_ns);
     recorder->next_tick_ns = ALIGN_DOWN(recorder->elapsed_ns, TICK_NS) + TICK_NS;
 }
@@ -327,6 +329,8 @@ void recorder_settle(struct recorder *recorder)
     recorder->intake.is_out_of_time = true;
     drain(recorder, clock_now_ns() + LAST_DRAIN_NS);
     account(recorder);
+    if (recorder->allocator.entries.count && !recorder->options.pool.count)
+        allocator_warn_of_later(&recorder->loader, recorder->modules, &recorder->warnings);
     struct ledger *ledger = &recorder->intake.ledger;
     if (recorder->counters.lost_frees || ledger->floor_rank || recorder->intake.unread_events)
         intake_reconcile(&recorder->intake);

@@ -25,11 +25,12 @@ struct record_options {
     uint64_t duration_ns;            // 0 for no limit
     double max_overhead;             // a fraction; 1 for no limit
     struct live_pausing pausing;
-    uint64_t stack_bytes;
+    uint64_t stack_bytes; // 0 to adapt
     uint64_t seed;
     struct pool pool; // if it has functions, they are recorded in place of malloc
     struct labels labels;
     bool is_one_of_many; // so it takes less kernel memory
+    bool is_continuous;  // so it forgets idle stacks, and waits for its predecessor to let go
 };
 
 enum record_end {

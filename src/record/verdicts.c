@@ -1,6 +1,7 @@
 #include "record/verdicts.h"
 
 #include <math.h>
+#include <poll.h>
 #include <string.h>
 
 #include "heap/leaks.h"
@@ -8,6 +9,7 @@
 #include "record/capture.h"
 
 #define SURE_DEVIATIONS 3
+#define WATCH_PATIENCE_MS 500
 
 // The snapshot's pause switches the collector off, so that no block is freed unseen before it.
 static volatile uint64_t *switch_of(struct recorder *recorder)
@@ -15,14 +17,17 @@ static volatile uint64_t *switch_of(struct recorder *recorder)
     return (volatile uint64_t *)&collector_state(recorder->collector)->enabled;
 }
 
-void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command)
+void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command,
+                         int birth_fd)
 {
     struct live_pausing pausing = recorder->options.pausing;
     pausing.freeze |= is_own_command;
     struct hold_request request = {.method = HOLD_AT_EXIT,
                                    .max_pause_ns = live_max_pause_ns(pausing),
                                    .holds_killed = pausing.freeze,
+                                   .birth_fd = birth_fd,
                                    .cleared = switch_of(recorder)};
+    verdicts->is_followed = birth_fd != 0;
     AUTO(error_freep) struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
     if (err)
         string_list_add(&recorder->warnings, "if it exits, its leaks cannot be told: %s",
@@ -110,6 +115,7 @@ static void tally(struct verdicts *verdicts, const struct leaks *leaks,
         (struct heap_total){totals[REACH_LOST].blocks + totals[REACH_INDIRECTLY_LOST].blocks,
                             totals[REACH_LOST].bytes + totals[REACH_INDIRECTLY_LOST].bytes};
     verdicts->is_heap_walked = leaks->heap.is_walked;
+    verdicts->saw_all = leaks->heap.is_walked ? leaks_saw_all(leaks) : !leaks->reach.doubt;
 }
 
 // The walk serves if it has met the samples. Otherwise they are the only blocks that are known.
@@ -152,18 +158,32 @@ static struct error *judge(struct verdicts *verdicts, struct recorder *recorder,
     return NULL;
 }
 
-void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
+// The process may exit at any moment, even while it is being paused.
+static struct error *take_snapshot(struct verdicts *verdicts, struct recorder *recorder,
+                                   struct image **ret)
 {
     struct live_options options = {.contents = LIVE_ALL_DATA,
                                    .pausing = recorder->options.pausing,
                                    .cleared = switch_of(recorder)};
     if (verdicts->watch && verdicts->watch->instant.threads.count)
         options.held = TAKE(verdicts->watch);
+    if (verdicts->is_followed)
+        hold_free(TAKE(verdicts->watch));
+    options.watch = verdicts->watch;
+    AUTO(error_freep) struct error *err = live_open(recorder->process, &options, ret);
+    if (err && verdicts->watch &&
+        poll(&(struct pollfd){verdicts->watch->guard_fd, POLLIN, 0}, 1, WATCH_PATIENCE_MS) > 0 &&
+        verdicts_has_caught(verdicts))
+        return take_snapshot(verdicts, recorder, ret);
     hold_free(TAKE(verdicts->watch));
+    return TAKE(err);
+}
 
+void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
+{
     // A frozen process cannot be paused again, so its gate has to wait.
     AUTO(image_closep) struct image *image = NULL;
-    AUTO(error_freep) struct error *err = live_open(recorder->process, &options, &image);
+    AUTO(error_freep) struct error *err = take_snapshot(verdicts, recorder, &image);
     if (!err && image->hold->twin)
         recorder_stop(recorder);
     else

@@ -22,15 +22,18 @@ struct verdicts_stack {
 struct verdicts {
     struct hold *watch;       // for the exit
     struct error *why_missed; // if that has let the process go
-    bool are_known, is_heap_walked;
+    bool is_followed, are_known, is_heap_walked;
+    bool saw_all;                      // of the roots, and of the heap if that was walked
     VEC(struct verdicts_stack) stacks; // as in the ledger
     struct verdict_amount lost;        // of the samples, indirectly too
     struct heap_total all_lost;        // in the whole heap, if that was walked
 };
 
 /** Has the process caught if it exits. If that is not possible, the recorder gets a warning.
- *  Nothing waits for the end of a command that heapsnap has started, so that may be held up. */
-void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command);
+ *  Nothing waits for the end of a command that heapsnap has started, so that may be held up.
+ *  @birth_fd is as in struct hold_request. */
+void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command,
+                         int birth_fd);
 
 /** Readable when the process is exiting, or the watch has failed; -1 without one. */
 int verdicts_watch_fd(const struct verdicts *verdicts);

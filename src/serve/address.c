@@ -2,12 +2,15 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 
 #define BACKLOG 1024
+#define BIND_TRIES 50
+#define BIND_RETRY_MS 20
 
 static bool parse_host(const char *text, size_t bytes, struct address *ret)
 {
@@ -26,7 +29,7 @@ struct error *address_parse(const char *text, struct address *ret)
 {
     *ret = (struct address){0};
     const char *colon = strrchr(text, ':');
-    const char *host = !colon ? "localhost" : colon == text ? "0.0.0.0" : text;
+    const char *host = !colon ? "localhost" : colon == text ? "[::]" : text;
     uint64_t port;
     if (!parse_host(host, host == text ? (size_t)(colon - text) : strlen(host), ret) ||
         error_failed(units_parse_count(colon ? colon + 1 : text, UINT16_MAX, &port)))
@@ -71,13 +74,31 @@ bool address_host_is_loopback(const char *host)
            address_is_loopback(&address);
 }
 
+// A serve that was killed leaves its address to a worker for a moment.
+static bool bind_patiently(int fd, const struct address *address, socklen_t bytes)
+{
+    for (int tries = 1; bind(fd, &address->any, bytes) != 0; tries++) {
+        if (errno != EADDRINUSE || tries == BIND_TRIES)
+            return false;
+        poll(NULL, 0, BIND_RETRY_MS);
+    }
+    return true;
+}
+
 struct error *address_listen(struct address *address, int *ret_fd)
 {
-    socklen_t bytes = address->any.sa_family == AF_INET ? sizeof(address->v4) : sizeof(address->v6);
+    bool is_v6 = address->any.sa_family == AF_INET6;
+    socklen_t bytes = is_v6 ? sizeof(address->v6) : sizeof(address->v4);
     AUTO(closep)
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 && is_v6 && IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)) {
+        *address =
+            (struct address){.v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port}};
+        return address_listen(address, ret_fd);
+    }
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(fd, &address->any, bytes) != 0 || listen(fd, BACKLOG) != 0 ||
+        (is_v6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) != 0) ||
+        !bind_patiently(fd, address, bytes) || listen(fd, BACKLOG) != 0 ||
         getsockname(fd, &address->any, &bytes) != 0) {
         const char *reason = strerror(errno);
         return error_new(ERR_OS, "cannot listen on %s: %s; choose another address with --listen",

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#define CLAIM_TRIES 50
+#define CLAIM_RETRY_MS 20
 #define MARK "heapsnap serve "
 #define GZIP_HEADER_BYTES 10
 #define GZIP_FLAGS_AT 3
@@ -35,6 +38,17 @@ static struct error *open_store(const struct serve_config *config, unsigned kind
     return NULL;
 }
 
+// A serve that was killed takes a moment to go.
+static bool is_taken(int lock_fd)
+{
+    for (int tries = 1; flock(lock_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; tries++) {
+        if (tries == CLAIM_TRIES)
+            return true;
+        poll(NULL, 0, CLAIM_RETRY_MS);
+    }
+    return false;
+}
+
 struct error *archive_claim(const struct serve_config *config, int *ret_lock_fd)
 {
     for (unsigned kind = 0; kind < KIND_COUNT; kind++) {
@@ -54,7 +68,7 @@ struct error *archive_claim(const struct serve_config *config, int *ret_lock_fd)
     AUTO(closep) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (fd < 0)
         return error_os(errno, "cannot write '%s'", path);
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (is_taken(fd))
         return error_new(ERR_BUSY,
                          "another heapsnap serve keeps its series in '%s'; choose another folder "
                          "with --dir",

@@ -17,6 +17,13 @@ void outbox_remove_first(struct outbox *outbox)
     memmove(first, first + 1, --outbox->parcels.count * sizeof(*first));
 }
 
+void outbox_defer_first(struct outbox *outbox)
+{
+    struct parcel *all = outbox->parcels.items, first = *all;
+    memmove(all, all + 1, (outbox->parcels.count - 1) * sizeof(*all));
+    all[outbox->parcels.count - 1] = first;
+}
+
 void outbox_free(struct outbox *outbox)
 {
     while (outbox->parcels.count)

@@ -30,5 +30,8 @@ void outbox_trim(struct outbox *outbox, int64_t now_ns);
 
 void outbox_remove_first(struct outbox *outbox);
 
+/** Moves it to the end. */
+void outbox_defer_first(struct outbox *outbox);
+
 /** Halves the first parcel, which was refused as too large, and keeps later ones within that. */
 MUST_CHECK struct error *outbox_shrink_first(struct outbox *outbox);

@@ -9,7 +9,7 @@ struct poster;
 struct post_result {
     long status; // 0 if there was no reply
     uint64_t retry_after_ns;
-    char text[256]; // the start of the reply, or why there was none
+    char text[1024]; // the start of the reply, or why there was none
 };
 
 /** Reads push->ca_path, so it comes before privileges are given up. Fails with ERR_UNSUPPORTED in

@@ -14,6 +14,7 @@
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define MAX_BACKOFF_NS (120 * NS_PER_S)
 #define TOKEN_WAIT_NS NS_PER_S
+#define TRIES_IN_ROW 3
 #define MAX_MESSAGES_IN_ROW 100
 #define BYTES_PER_SECOND 2e6 // half of what Pyroscope allows a tenant
 
@@ -69,10 +70,16 @@ static void back_off(struct pusher *pusher, const struct post_result *result)
     say_failure(pusher, result, pusher->is_done ? "giving up" : "it will be tried again");
 }
 
-static bool may_pass(long status)
+// One profile must not hold up the rest. If it is larger than the burst that the service allows, it
+// is too fast however long it waits.
+static void step_back(struct outbox *outbox, enum refusal refusal)
 {
-    return !status || status == 401 || status == 403 || status == 408 || status == 429 ||
-           status >= 500;
+    unsigned refusals = ++outbox->parcels.items[0].refusals;
+    if (refusals % TRIES_IN_ROW)
+        return;
+    if (refusal == REFUSAL_TOO_FAST && refusals > TRIES_IN_ROW)
+        error_free(outbox_shrink_first(outbox));
+    outbox_defer_first(outbox);
 }
 
 static void judge(struct pusher *pusher, const struct post_result *result)
@@ -92,9 +99,12 @@ static void judge(struct pusher *pusher, const struct post_result *result)
         return;
     }
     pusher->figures.failures++;
-    if (may_pass(result->status)) {
+    enum refusal refusal = service_read_refusal(result->status, result->text);
+    if (refusal <= REFUSAL_TOO_FAST) {
         back_off(pusher, result);
-    } else if (result->status == 413 && !error_failed(outbox_shrink_first(outbox))) {
+        if (refusal != REFUSAL_PASSING)
+            step_back(outbox, refusal);
+    } else if (refusal == REFUSAL_TOO_LARGE && !error_failed(outbox_shrink_first(outbox))) {
         say_failure(pusher, result, "the smallest stacks are added up to make it fit");
     } else {
         say_failure(pusher, result, "such profiles are dropped");

@@ -15,6 +15,39 @@ bool service_takes(unsigned kind)
     return kind == RECORD_HEAP || kind == RECORD_CPU || kind == KIND_THREADS;
 }
 
+// Pyroscope's /ingest answers 422 for whatever goes wrong past reading the request, and only the
+// text tells what it was.
+enum refusal service_read_refusal(long status, const char *text)
+{
+    static const struct {
+        const char *words;
+        enum refusal refusal;
+    } signs[] = {
+        {"exceeds the size limit", REFUSAL_TOO_LARGE},
+        {"exceeds the samples count limit", REFUSAL_TOO_LARGE},
+        {"exceeds maximum", REFUSAL_TOO_LARGE},
+        {"rate limit", REFUSAL_TOO_FAST},
+        {"invalid_argument", REFUSAL_FINAL},
+        {"parsing IngestInput", REFUSAL_FINAL},
+    };
+    for (size_t i = 0; (status == 400 || status == 422) && i < ARRAY_SIZE(signs); i++) {
+        if (strstr(text, signs[i].words))
+            return signs[i].refusal;
+    }
+    switch (status) {
+    case 413:
+        return REFUSAL_TOO_LARGE;
+    case 422:
+        return REFUSAL_UNCLEAR;
+    case 429:
+        return REFUSAL_TOO_FAST;
+    default:
+        return !status || status == 401 || status == 403 || status == 408 || status >= 500
+                   ? REFUSAL_PASSING
+                   : REFUSAL_FINAL;
+    }
+}
+
 struct error *service_check_url(const struct push_config *push, const char *url)
 {
     struct evhttp_uri *uri = evhttp_uri_parse(url);

@@ -13,12 +13,21 @@ struct parcel {
     char *subject;       // the process's name, in case there is no --service
     int64_t from_ns, until_ns;
     byte_list profile;
+    unsigned refusals;
 };
 
 struct service_request {
     char *url;
     const char *content_type;
     byte_list body;
+};
+
+enum refusal {
+    REFUSAL_PASSING, // the service is down, or wants other credentials
+    REFUSAL_UNCLEAR, // that, or something is wrong with this one profile
+    REFUSAL_TOO_FAST,
+    REFUSAL_TOO_LARGE,
+    REFUSAL_FINAL,
 };
 
 struct service {
@@ -40,6 +49,9 @@ const struct service *service_of(const struct push_config *push);
 
 /** Whether the services have a type for profiles of @kind. */
 bool service_takes(unsigned kind);
+
+/** What a reply with @status, or 0 for none, and with the body @text means. */
+enum refusal service_read_refusal(long status, const char *text);
 
 // For the services.
 

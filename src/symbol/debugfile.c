@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "image/binary.h"
+#include "image/debugdir.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
@@ -42,6 +43,10 @@ static const char *path_in_root(int root_fd, const char *path)
 
 int debugfile_open(const struct debugfile_query *query)
 {
+    int given_fd = debugdir_open(query->build_id);
+    if (given_fd >= 0)
+        return given_fd;
+
     AUTO(string_list_free) string_list paths = {0};
     const char *id = query->build_id, *name = query->link_name;
     const char *binary = path_in_root(query->root_fd, query->binary_path);

@@ -12,6 +12,6 @@ struct debugfile_query {
     uint32_t link_crc;
 };
 
-/** Looks by build id and by name under the process's root, then by build id under heapsnap's own.
- *  Returns a descriptor, or -1. */
+/** Looks among those that the user has named, by build id and by name under the process's root, and
+ *  then by build id under heapsnap's own. Returns a descriptor, or -1. */
 int debugfile_open(const struct debugfile_query *query);

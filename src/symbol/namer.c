@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "image/debugdir.h"
 #include "image/locate.h"
 #include "symbol/names.h"
 
@@ -13,11 +14,12 @@ struct source {
     struct binary *binary; // without an ELF file if none was found
     struct names *names;
     struct intmap locations; // in namer->known, by address plus one
+    bool is_hollow;
 };
 
 struct namer {
     struct locator locator;
-    bool redirected; // by a sysroot or a program
+    bool redirected; // by a sysroot, a program or debug files
     string_list *warnings;
     struct intern keys;
     VEC(struct source) sources; // by key
@@ -28,7 +30,7 @@ struct error *namer_open(const char *sysroot, const char *exe, string_list *warn
                          struct namer **ret)
 {
     AUTO(namer_closep) struct namer *namer = xzalloc(sizeof(*namer));
-    namer->redirected = sysroot || exe;
+    namer->redirected = sysroot || exe || !debugdir_is_empty();
     namer->warnings = warnings;
     namer->known = profile_new();
     TRY(locator_init(&namer->locator, sysroot, exe));
@@ -90,7 +92,7 @@ static struct source open_source(struct namer *namer, const struct profile *prof
         other_build = true;
     }
 
-    const char *remedy = index == 0 ? "--exe" : "--sysroot";
+    const char *remedy = index == 0 ? "--exe or --debug-dir" : "--sysroot or --debug-dir";
     if (!binary->elf && *path && *path != '[')
         string_list_add(namer->warnings, "%s '%s', so its frames have no names; use %s",
                         other_build ? "found only another build of" : "cannot find", path, remedy);
@@ -99,7 +101,7 @@ static struct source open_source(struct namer *namer, const struct profile *prof
                         "'%s' is newer than the profile, so its names may be wrong; use %s", path,
                         remedy);
     return (struct source){binary, names_open(binary, namer->locator.root_fd, true),
-                           INTMAP_OF(uint32_t)};
+                           INTMAP_OF(uint32_t), binary_is_hollow(binary)};
 }
 
 static struct source *find_source(struct namer *namer, const struct profile *profile,
@@ -137,12 +139,16 @@ static void name_from_file(struct namer *namer, struct profile *profile,
     struct source *source = find_source(namer, profile, location->mapping);
     uint64_t offset = location->addr - mapping->start + mapping->file_offset;
     const GElf_Phdr *segment = code_segment_at(source->binary, offset);
-    if (!segment && location->line_count)
+    uint64_t addr = segment ? offset - segment->p_offset + segment->p_vaddr : offset;
+
+    // A debug file has the addresses of the code, but not its place in the file.
+    if (source->is_hollow)
+        addr = location->addr - mapping->start + source->binary->code_start;
+    else if (!segment && location->line_count)
         return;
 
     const struct profile *known = namer->known;
-    const struct profile_location *found =
-        look_up(namer, source, segment ? offset - segment->p_offset + segment->p_vaddr : offset);
+    const struct profile_location *found = look_up(namer, source, addr);
     location->first_line = (uint32_t)profile->lines.count;
     location->line_count = found->line_count;
     for (size_t i = 0; i < found->line_count; i++) {

@@ -162,7 +162,7 @@ static bool has_sound_trees(struct pclntab *table)
             return false;
         checked += call.name != 0;
     }
-    return checked > 0;
+    return true; // a build for a debugger has none
 }
 
 struct error *pclntab_open(const struct binary *binary, struct pclntab **ret)

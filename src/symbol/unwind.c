@@ -1,6 +1,10 @@
 #include "symbol/unwind.h"
 
+#include <elfutils/libdwelf.h>
+
 #include "base/text.h"
+#include "process/budget.h"
+#include "symbol/debugfile.h"
 #include "symbol/gorules.h"
 
 #define MAX_ADDR (1ULL << 57)
@@ -9,6 +13,9 @@
 
 struct binary_frames {
     Dwarf_CFI *cfi;
+    bool has_sought_debug_frame;
+    struct binary *debug_file; // may be NULL
+    Dwarf *dwarf;              // only if there is a .debug_frame
     struct pclntab *go_table;
     struct intmap ids; // by address + 1
 };
@@ -35,6 +42,8 @@ void unwinder_free(struct unwinder *unwinder)
         return;
     VEC_FOREACH (known, &unwinder->binaries) {
         dwarf_cfi_end(known->cfi);
+        dwarf_end(known->dwarf);
+        binary_close(known->debug_file);
         pclntab_close(known->go_table);
         intmap_clear(&known->ids);
     }
@@ -42,6 +51,24 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder->frames.items);
     cfi_pool_free(&unwinder->pool);
     free(unwinder);
+}
+
+// Code that was built without unwind tables may have the same rules in its debugging information.
+static Dwarf_CFI *find_debug_frame(const struct modules *modules, const struct binary *binary,
+                                   struct binary_frames *known)
+{
+    if (TAKE_LEAVING(known->has_sought_debug_frame, true) || !binary->elf || known->go_table)
+        return dwarf_getcfi(known->dwarf);
+    if (!binary_has_section(binary, ".debug_frame")) {
+        struct debugfile_query query = {modules->process ? modules->process->root_fd : -1,
+                                        binary->path, binary->build_id, NULL, 0};
+        query.link_name = dwelf_elf_gnu_debuglink(binary->elf, &query.link_crc);
+        binary = known->debug_file = binary_open(debugfile_open(&query), "");
+    }
+    if (binary_has_section(binary, ".debug_frame") &&
+        budget_allows(binary->file_bytes, "debug information, so some stacks are cut short"))
+        known->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
+    return dwarf_getcfi(known->dwarf);
 }
 
 static uint32_t frame_at(struct unwinder *unwinder, struct binary *binary, uint64_t addr)
@@ -61,6 +88,9 @@ static uint32_t frame_at(struct unwinder *unwinder, struct binary *binary, uint6
         struct cfi_rule rule = gorules_compile(&unwinder->pool, known->go_table, addr);
         if (!rule.step_count)
             rule = cfi_compile(&unwinder->pool, known->cfi, addr);
+        if (!rule.step_count)
+            rule = cfi_compile(&unwinder->pool, find_debug_frame(unwinder->modules, binary, known),
+                               addr);
         VEC_PUSH(&unwinder->frames, {binary, addr, rule});
     }
     return *id;

@@ -36,7 +36,8 @@ void threads_add_sample(struct threads *threads, int64_t count, const uint32_t *
         profile_add_frame(profile, locations[words[i]]);
     if (words[frame_count] != UNWIND_COMPLETE) {
         profile_add_frame(profile, locations_add_marker(profile, "[cut short]"));
-        threads->cut_count += (size_t)count;
+        *(words[frame_count] == UNWIND_TOO_DEEP ? &threads->deep_count : &threads->cut_count) +=
+            (size_t)count;
     }
 }
 

@@ -22,6 +22,7 @@ struct threads {
     struct profile *profile;          // a sample for each thread, or group of goroutines
     VEC(struct threads_group) groups; // the largest first
     size_t count, cut_count;          // of threads, and of those whose stack ends early
+    size_t deep_count;                // not among those: stacks with more frames than are kept
     bool are_goroutines;
     size_t runtime_count; // of the goroutines that are the Go runtime's own, and left out
 };

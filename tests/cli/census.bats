@@ -38,11 +38,11 @@ SESSIONS='.types[] | select(.name == "app::Session") | [.blocks, .bytes]'
     "$HEAPSNAP" census -p "$target" --format csv | grep -qx 'size,"200",50000,10000000'
 }
 
-@test "memory that glibc keeps is no leak, in a core of gdb's too" {
+@test "memory that glibc keeps is called that, in a core of gdb's too" {
     start_target arenas
     ask_target mix 60000
     gdb_gcore core
-    assert_match "$(census .verdict -p "$target")" '^6[0-9] % is free memory that glibc has not returned: not a leak.*malloc_trim'
+    assert_match "$(census .verdict -p "$target")" '^6[0-9] % is free memory that glibc has not returned.*malloc_trim.0. would return about'
     assert_match "$("$HEAPSNAP" census core)" "estimated from the core's contents.*6[0-9] % is free memory"
 }
 

@@ -15,6 +15,10 @@ rate_is() {
     check_heap_equals_own -buildmode=pie -ldflags='-s -w'
 }
 
+@test "so does that of a program built for a debugger" {
+    check_heap_equals_own -gcflags='all=-N -l'
+}
+
 @test "goroutines equal the program's own, live and from a core" {
     check_goroutines_equal_own
     run -0 "$HEAPSNAP" threads core --format json

@@ -61,7 +61,7 @@ time.sleep(600)' >python.log
     assert_agrees_with_mallinfo
     run -0 "$HEAPSNAP" census -p "$target"
     echo "$output"
-    assert_match "$output" 'not a leak'
+    assert_match "$output" 'is free memory that glibc has not returned'
 }
 
 @test "redis: the module's blocks are lost, and the keys are not" {
@@ -74,4 +74,16 @@ time.sleep(600)' >python.log
     assert_match "$(<heapsnap.out)" 'Largest leak: #1, remember'
     lost=$(pprof -top -unit=B -nodefraction=0 -tagfocus='leak=lost' | awk '$2 ~ /%/ && $1 + 0 { print $1 + 0, $6 }')
     assert_match "$lost" '^(99[0-9]{4}|1000000) remember$'
+}
+
+@test "redis: keys that are overwritten are no likely leak, and a module's lost blocks are" {
+    start_redis
+    load_leaking_module
+    redis_load -n 600000 -r 100000 -P 16 -t set
+    background redis_load -l -r 100000 -t set
+    run -0 "$HEAPSNAP" -p "$target" --duration 3 --max-overhead 100 -o heap.pb.gz
+    refute_match "$output" 'Likeliest leak'
+    background redis_load -l -c 5 leak.malloc
+    run -0 "$HEAPSNAP" -p "$target" --duration 3 --max-overhead 100 -o heap.pb.gz
+    assert_match "$output" 'Likeliest leak: #[0-9]+, remember'
 }

@@ -11,6 +11,9 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     valgrind --aspace-minaddr=0x200000000 \
         --run-libc-freeres=no --run-cxx-freeres=no --log-file=valgrind.out "$(target_path shapes)" exit
     expected=$(sed -nE 's/.*(lost|still reachable): .* in ([0-9,]+) blocks$/\2/p' valgrind.out | tr -d , | xargs)
+    # valgrind doubts the table that libc has for each of the three threads.
+    read -r lost indirect possible reachable <<<"$expected"
+    expected="$lost $indirect $((possible - 3)) $((reachable + 3))"
     start_target shapes
     find_leaks
     assert_equal "$(leaks_value "$CLASSES")" "$expected"
@@ -69,7 +72,7 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     start_target arenas
     read -r blocks _ <<<"$(ask_target mix 3000)"
     address=$(ask_target corrupt 500)
-    run -0 "$HEAPSNAP" leaks -p "$target" --fail-on-leak
+    run -1 "$HEAPSNAP" leaks -p "$target" --fail-on-leak
     assert_match "$output" "the chunk at $address in the arena at 0x[0-9a-f]+ is corrupt"
     refute_match "$output" 'No block is lost'
     find_leaks

@@ -118,3 +118,44 @@ build_stripped() {
     assert_equal "$(pprof_flat inuse_space shop::cache::insert)" 11
     assert_equal "$(pprof_flat inuse_space shop::index::rebuild)" 12
 }
+
+@test "a profile and a core of a stripped program are named later from its debug file" {
+    build leak.c whole
+    mkdir -p symbols/deep
+    objcopy --only-keep-debug whole symbols/deep/any-name
+    strip -o bare whole
+    start_target ./bare
+    record_command leak 10
+    "$HEAPSNAP" gcore "$target" -o core
+    refute_match "$("$HEAPSNAP" report heap.pb.gz)" leak_here
+    assert_match "$("$HEAPSNAP" threads core --debug-dir symbols)" 'main +leak.c'
+    for _ in with-the-program without-it; do
+        for flag in --debug-dir=symbols --exe=symbols/deep/any-name --sysroot=symbols/deep; do
+            assert_match "$flag $("$HEAPSNAP" report heap.pb.gz $flag)" 'leak_here +leak.c'
+        done
+        rm -f bare
+    done
+}
+
+@test "code that was moved onto anonymous memory keeps its names" {
+    start_target mover
+    record_command leak 10
+    assert_stack '^leak_here < main < .*_start$'
+    "$HEAPSNAP" gcore "$target" -o core
+    assert_match "$("$HEAPSNAP" threads core)" 'main +mover.c'
+}
+
+@test "profiles and cores of two programs are not compared without a word" {
+    for name in one other; do
+        cp "$(target_path leak)" $name
+        start_target ./$name
+        record_command leak 10
+        mkdir -p series && mv heap.pb.gz series/$name.pb.gz
+        "$HEAPSNAP" gcore "$target" -o $name.core
+    done
+    for command in 'report series' 'report series/one.pb.gz --base series/other.pb.gz' \
+        {strings,census}' one.core --base other.core'; do
+        # shellcheck disable=SC2086
+        assert_match "$("$HEAPSNAP" $command 2>&1 >/dev/null)" 'warning: .* is of o.* not growth'
+    done
+}

@@ -249,3 +249,23 @@ assert_same_as_peer() { # TABLE METRIC MARGIN COLUMN FUNCTION...
     assert_equal "$output" "$minutes $((minutes - 1))"
     assert_equal "$(query '.growth[] | select(.frames[0].name == "leak_large") | .value' series)" 5000000
 }
+
+@test "folded stacks, Go's text, brief maps and a missing last newline are read as pprof reads them" {
+    printf 'main;parse line 300\r\nmain;reply 700' >stacks
+    assert_equal "$(query .total stacks)" 1000
+    assert_equal "$(report stacks --format folded | sort | xargs)" 'main;parse line 300 main;reply 700'
+
+    while read -r kind maps; do
+        printf "heap profile: 3: 900 [3: 900] @ $kind\n3: 900 [3: 900] @ 0x5010\n\nMAPPED_LIBRARIES:\n%b" "$maps" >old
+        expected=$(go tool pprof -raw -symbolize=none old | awk '/^ +[0-9]+ +[0-9]+:/ { print $2 + 0 }')
+        assert_near "$(query .total old)" "$expected" 1
+        assert_match "$(report old 2>&1)" "cannot find '/srv/app'.*app\\+0x100f"
+    done <<'END'
+heapprofile 4000-6000 r-xp 00000000 08:01 7 /srv/app
+heap/8192 build=/srv\n  4000-6000: $build/app\n
+heap_v2/8192 0x5000-0x6000 /srv/app (@1000) abc123\n
+END
+
+    printf 'heap profile: 1: 64 [1: 64] @ heap/2\n1: 64 [1: 64] @ 0x11 0x21\n#\t0x10\tmain.hold+0x8\t/a b/m.go:7\n#\t0x20\tmain.main+0x9\t\t/a b/m.go:9\n\n# runtime.MemStats\n# Alloc = 1\n' >text
+    assert_equal "$(report text --format folded)" 'main.main;main.hold 64'
+}

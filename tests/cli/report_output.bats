@@ -202,3 +202,9 @@ END
     report heap.pb.gz --focus absent -o out.html
     browse empty out.html
 }
+
+@test "a flame graph of many deep stacks stays small enough to open" {
+    awk 'BEGIN { for (k = 0; k < 2000; k++) { for (d = 0; d < 300; d++) printf "f%d;", int(k / 2 ^ (d % 11)) % 2; print "g 1" } }' >deep
+    "$HEAPSNAP" report deep -o deep.svg
+    (($(stat -c %s deep.svg) < 12000000))
+}

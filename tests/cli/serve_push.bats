@@ -101,7 +101,7 @@ leak_a_little() {
     assert_equal "$(metric push_failures_total)" 3
 }
 
-@test "after a 413 the smallest stacks are added up, and the total stays" {
+@test "after "too large" the smallest stacks are added up, and the total stays" {
     start_service pyroscope
     start_target branches
     echo 100000 >max-bytes
@@ -110,9 +110,20 @@ leak_a_little() {
     wait_for metric_reaches 'stacks{type="heap"}' 17000
     take_snapshot
     wait_for has_taken 1
-    assert_equal "$(requests 'map(.status) | unique')" '[200,413]'
+    assert_equal "$(requests 'map(.status) | unique')" '[200,422]'
     assert_equal "$(requests '.[-1].inuse_space')" "$leaked"
     zgrep -qF '[other stacks]' pushed/1.pb.gz
+}
+
+@test "a profile that gets 422 or 429 again and again lets the next go first, and is not lost" {
+    start_service pyroscope
+    start_target leak
+    printf '%s\n' 422 429 422 >replies
+    start_exact_server --push "http://$service"
+    leak_a_little
+    leak_a_little
+    wait_for has_taken 2
+    assert_equal "$(requests 'map(.inuse_space // .status)')" '[422,429,422,40000,20000]'
 }
 
 @test "a service that hangs holds up neither the recording nor a scrape" {

@@ -53,3 +53,14 @@ with_real_places() {
     check_every_command --engine gate
     assert_equal "$(eu-readelf -n core | grep -c PRSTATUS)" "$(target_status Threads)"
 }
+
+@test "a stack past the limit on frames is called deep" {
+    printf 'int f(volatile int n) { return n ? f(n - 1) + n : kill(getpid(), 19); } int main() { return f(2000); }' >deep.c
+    cc -w deep.c -o deep
+    background ./deep
+    target=$!
+    wait_for target_state_is T
+    run -0 "$HEAPSNAP" threads -p " $target "
+    assert_match "$output" 'more than 1024 frames deep'
+    refute_match "$output" 'unwind tables'
+}

@@ -213,3 +213,12 @@ has_profiles() { # FOLDER COUNT
         run -2 "$HEAPSNAP" -p $$ $flags
     done
 }
+
+@test "a CPU series has names of its own, and a share of one core at most for one thread" {
+    start_target leak
+    start_recording --type cpu --every 1h -o series/
+    ask_target churn 20000000
+    stop_recording
+    assert_equal "$(ls series)" cpu.000001.pb.gz
+    assert_match "$(<heapsnap.out)" ', ([0-9]{1,2}|1[0-4][0-9]) % of one core'
+}

@@ -96,3 +96,29 @@ check_both() { # NAMES
     PRELOAD=$JEMALLOC start_target two_allocators "$PWD/deep.so"
     check_both 'jemalloc and glibc'
 }
+
+assert_both_are_recorded() {
+    record_command use 100
+    assert_equal "$(pprof_cum inuse_space use_first) $(pprof_cum inuse_space use_second)" "$answer"
+}
+
+@test "a second libc in a namespace of its own is recorded, and its heap is walked" {
+    build two_allocators.c other.so -shared -fPIC -DLIBRARY
+    build two_allocators.c host
+    start_target ./host ./other.so apart
+    assert_both_are_recorded
+    "$HEAPSNAP" leaks -p "$target" -o leaks.json
+    assert_near "$(jq '.lost.blocks' leaks.json)" 200 2
+    assert_equal "$(jq -c .warnings leaks.json)" '[]'
+}
+
+@test "tcmalloc and mimalloc are recorded under their own names" {
+    build two_allocators.c by-name -DBY_NAME='"tc_"'
+    start_target ./by-name libtcmalloc_minimal.so.4
+    assert_both_are_recorded
+
+    # It has to be there from the start, for its thread-local variables.
+    build two_allocators.c by-name-too -DBY_NAME='"mi_"' -Wl,--no-as-needed -lc -l:libmimalloc.so.2
+    start_target ./by-name-too libmimalloc.so.2
+    assert_both_are_recorded
+}

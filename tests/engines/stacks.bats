@@ -30,21 +30,34 @@ load_stack() {
     assert_stack '^(recurse < ){501}main < '
 }
 
-@test "a stack past --stack-bytes is marked and counted, and a larger limit mends it" {
-    load_stack alloca 100000
-    assert_stack '^below_alloca < with_alloca < \[cut short\]$'
-    assert_match "$(summary_note Lost)" 'outer frames of 1 sample.*--stack-bytes 64'
+@test "a large stack is whole, unless it is past --stack-bytes, when it is marked and counted" {
+    load_stack alloca 300000
+    assert_stack '^below_alloca < with_alloca < main < '
 
-    start_exact_recording --stack-bytes 256k
+    start_exact_recording --stack-bytes 64k
     ask_target alloca 100000
     stop_recording
-    assert_stack '^below_alloca < with_alloca < main < '
+    assert_stack '^below_alloca < with_alloca < \[cut short\]$'
+    assert_match "$(summary_note Lost)" 'outer frames of 1 sample.*--stack-bytes 64'
 }
 
-@test "a stack that ends on a signal stack is marked and counted" {
+@test "a stack runs from a signal stack on to the one that was interrupted" {
     load_stack signal-stack
-    assert_stack '^handler < \[signal\] < until_alarm < \[cut short\]$'
-    assert_match "$(summary_note Lost)" 'on a signal stack'
+    assert_stack '^handler < \[signal\] < until_alarm < main < .*_start$'
+    assert_equal "$(summary_note Lost)" nothing
+}
+
+@test "a stack runs through code that only .debug_frame describes, also from a debug file" {
+    build stacks.c bare -fno-asynchronous-unwind-tables
+    for _ in whole stripped; do
+        start_target ./bare
+        start_exact_recording --debug-dir .
+        ask_target recurse 2
+        stop_recording
+        assert_stack '^(recurse < ){3}main < .*_start$'
+        objcopy --only-keep-debug bare symbols
+        strip -o stripped bare && mv stripped bare
+    done
 }
 
 @test "libraries that come and go at one address keep their own names" {

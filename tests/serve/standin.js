@@ -101,7 +101,9 @@ function take({ method, url, headers }, body) {
   if ((headers.authorization ?? '') !== setting('authorization')) throw new Refusal(401, 'unknown credentials');
   const { file, facts } = (serviceName === 'gcp' ? gcp : pyroscope)(new URL(url ?? '', 'http://localhost'), headers, body);
   const { bytes, types, samples } = readProfile(file);
-  if (bytes > Number(setting('max-bytes') || Infinity)) throw new Refusal(413, 'too large');
+  if (bytes > Number(setting('max-bytes') || Infinity)) {
+    throw serviceName === 'gcp' ? new Refusal(413, 'too large') : new Refusal(422, 'invalid_argument: the profile exceeds the size limit');
+  }
   const path = `pushed/${++taken}.pb.gz`;
   writeFileSync(path, file);
   const totals = types.map((type, i) => [type, samples.reduce((sum, { values }) => sum + values[i], 0)]);

@@ -161,3 +161,26 @@ RUN_TESTS(CASE(the_integer_logarithm_agrees_with_libm),
           CASE(a_failed_realloc_gets_its_block_back_whatever_other_threads_do),
           CASE(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy),
           CASE(overhead_is_judged_over_a_window), CASE(trends_are_told_apart))
+
+TEST(idle_stacks_make_room_and_live_ones_keep_their_blocks)
+{
+    AUTO(ledger_free) struct ledger ledger;
+    ledger_init(&ledger);
+    for (uint32_t frame = 1; frame <= 3 * LEDGER_MAX_STACKS; frame++) {
+        ledger_alloc(&ledger, &(struct ledger_sample){.address = frame,
+                                                      .size = frame,
+                                                      .stack = ledger_stack(&ledger, &frame, 1)});
+        if (frame % 1000)
+            ledger_release(&ledger, frame);
+        ledger_evict(&ledger);
+    }
+    assert_true(ledger.stacks.count < LEDGER_MAX_STACKS);
+    AUTO(vec_freep) ledger_blocks blocks = {0};
+    ledger_list_blocks(&ledger, &blocks);
+    assert_int_equal(blocks.count, 3 * LEDGER_MAX_STACKS / 1000);
+    VEC_FOREACH (block, &blocks) {
+        assert_int_equal(*(const uint32_t *)intern_get(&ledger.stack_ids, block->stack, NULL),
+                         block->address);
+        assert_int_equal(ledger.stacks.items[block->stack].account.live_bytes, block->size);
+    }
+}

@@ -23,6 +23,9 @@ TEST(sizes_and_times_are_read_in_any_case)
     assert_int_equal(size_of("512k"), 512 * KIB);
     assert_int_equal(size_of("5MB"), 5 * MIB);
     assert_int_equal(size_of("1.5gIb"), 1536 * MIB);
+    assert_int_equal(size_of("512Mi"), 512 * MIB);
+    assert_int_equal(time_of("1m30s"), 90 * NS_PER_S);
+    assert_int_equal(time_of(" 1h 1min "), 3660 * NS_PER_S);
     assert_int_equal(time_of("60"), 60 * NS_PER_S);
     assert_int_equal(time_of("50ms"), 50 * NS_PER_MS);
     assert_int_equal(time_of("1.5S"), 1500 * NS_PER_MS);
@@ -31,8 +34,8 @@ TEST(sizes_and_times_are_read_in_any_case)
 
 TEST(what_is_not_a_plain_number_is_refused)
 {
-    const char *wrong[] = {"",    "-1", "+1", "1e3", "0x10", "inf",  "nan",
-                           "1,5", " 1", "1 ", "1.",  "k",    "1kkk", "99999999999999999999"};
+    const char *wrong[] = {"",    "-1",  "+1",  "1e3", "0x10", "inf",  "nan",
+                           "1,5", "1 2", "1s2", "1.",  "k",    "1kkk", "99999999999999999999"};
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
         uint64_t number;
         double fraction;

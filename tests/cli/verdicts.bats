@@ -1,0 +1,155 @@
+# No block in use is called lost, no lost one is missed, and nothing is said that was not measured.
+
+load ../lib
+load ../cores
+load ../heaps
+
+NOT_REACHABLE='[.lost.blocks + .indirectly_lost.blocks, .possibly_lost.blocks] | join(" ")'
+
+after() { # COMMAND
+    start_target hiders
+    ask_target "$1"
+    find_leaks
+}
+
+@test "pointers that are unaligned, tagged, into a node, in a file, in the kernel or below a coroutine hold their blocks" {
+    for way in packed tagged list tree table file epoll coroutine; do
+        after $way
+        assert_equal "$way: $(leaks_value "$NOT_REACHABLE") $(<heapsnap.err)" "$way: 0 0 "
+        (($(leaks_value .reachable.blocks) >= 100))
+    done
+}
+
+@test "shared memory is read at the same instant as the rest" {
+    after moving
+    for _ in $(seq 10); do
+        find_leaks
+        assert_equal "$(leaks_value "$NOT_REACHABLE")" "0 0"
+    done
+}
+
+@test "stacks in one mapping, short strings, guard pages and mremap hide no leak" {
+    for way in stacks strings guards shrunk; do
+        after $way
+        assert_equal "$way: $(leaks_value "$NOT_REACHABLE") $(<heapsnap.err)" "$way: 100 0 "
+        gcore
+        find_leaks core
+        assert_equal "$way, core: $(leaks_value "$NOT_REACHABLE")" "$way, core: 100 0"
+    done
+}
+
+@test "a core that lacks a root calls nothing lost, and does not pass" {
+    after file
+    gcore
+    run -1 "$HEAPSNAP" leaks core --fail-on-leak
+    assert_match "$output" 'only possibly lost.*Lost +0 B.*cannot tell that nothing is lost'
+}
+
+@test "a core that has lost a segment's header says so" {
+    after packed
+    gcore
+    start=$(awk '/rw-p.*hiders$/ { sub(/-.*/, ""); print; exit }' "/proc/$target/maps")
+    index=$(readelf -lW core | grep -E '^ +(LOAD|NOTE)' | grep -n "0x0*$start " | cut -d: -f1)
+    printf '\0' | dd of=core bs=1 seek=$((64 + 56 * (index - 1))) conv=notrunc
+    find_leaks core
+    assert_match "$(leaks_value .lost.blocks) $(<heapsnap.err)" '^0 .*lacks .* that its own notes list'
+}
+
+@test "a compressed core that fails its checksum is not used" {
+    after packed
+    gcore
+    for pack in 'gzip -1' 'zstd --check' 'xz -0' lz4; do
+        $pack <core >packed
+        [[ $pack == xz* ]] && back=40 || back=4
+        printf 'wxyz' | dd of=packed bs=1 seek=$(($(stat -c %s packed) - back)) conv=notrunc
+        run -1 "$HEAPSNAP" strings packed
+        assert_match "$output" "data of 'packed' is damaged"
+    done
+}
+
+@test "census promises of malloc_trim what it then returns, and its advice can be pasted" {
+    after free
+    promised=$("$HEAPSNAP" census -p "$target" | sed -n 's/.*would return about \([0-9]*\).* MiB.*/\1/p')
+    before=$(target_status VmRSS)
+    ask_target trim
+    assert_near "$promised" $(((before - $(target_status VmRSS)) / 1024)) 1
+    assert_near "$promised" 24 2
+
+    after guards
+    assert_match "$("$HEAPSNAP" leaks -p "$target")" "heapsnap -p $target --leaks"
+}
+
+check() { # EXPECTED_STATUS COMMAND...
+    run "-$1" "$HEAPSNAP" --fail-on-leak -o heap.pb.gz -- "${@:2}"
+}
+
+@test "--fail-on-leak judges a command however it is started, and not its wrappers" {
+    cp "$(target_path launched)" .
+    for way in leak:3 clean:0; do
+        printf 'all:\n\t@./launched %s\n' "${way%:*}" >Makefile
+        check "${way#*:}" make
+        for wrapper in '' env 'timeout 60' './launched spawn'; do
+            # shellcheck disable=SC2086
+            check "${way#*:}" $wrapper ./launched "${way%:*}"
+        done
+        check "${way#*:}" sh -c "./launched clean; (./launched ${way%:*} &); true"
+    done
+    check 3 ./launched fork
+    assert_match "$output" 'launched \(PID [0-9]+\) has lost memory.*LOST.*lose'
+
+    build launched.c early.so -shared -fPIC -DLIBRARY
+    check 3 env LD_PRELOAD=./early.so ./launched clean
+}
+
+@test "--fail-on-leak does not pass if nothing was recorded, or the recording stopped early" {
+    check 1 sh -c :
+    assert_match "$output" 'cannot tell that nothing is lost'
+    start_target leak
+    run -1 "$HEAPSNAP" -p "$target" --fail-on-leak --duration 50ms -o heap.pb.gz
+    assert_match "$output" 'cannot tell that .* loses nothing: nothing was recorded'
+
+    start_recording --fail-on-leak --sample all --max-overhead 1
+    tell_target churn 100000000000
+    wait_for_recorder 1
+    assert_match "$(<heapsnap.err)" 'loses nothing: the recording stopped early'
+}
+
+@test "--leaks has its answer when the process exits as the time ends" {
+    for ms in 97 99 100 101 102 104 106 109; do
+        run -0 "$HEAPSNAP" --leaks --duration 100ms -o heap.pb.gz -- "$(target_path launched)" until $ms
+        assert_match "$output" 'No recorded block is lost'
+    done
+}
+
+daemon_is_recorded() {
+    grep -qs heapsnap-gate "/proc/$(pgrep -P "$recorder" -r S -x launched)/maps"
+}
+
+@test "a daemon is recorded after its launcher has gone" {
+    background "$HEAPSNAP" --children --leaks --sample all -o heap.pb.gz -- "$(target_path launched)" daemon
+    recorder=$!
+    wait_for daemon_is_recorded
+    touch go
+    wait_for_recorder
+    assert_equal "$(pprof_flat inuse_objects serve)" 100
+
+    rm go
+    run -0 "$HEAPSNAP" -o heap.pb.gz -- sh -c "$(target_path launched) daemon >/dev/null 2>&1 3>&-"
+    touch go
+    assert_match "$output" 'has left process [0-9]+ running.*add --children'
+}
+
+has_one_member() {
+    (($(pgrep -c -P "$recorder") == 1))
+}
+
+@test "what a worker held until it exited is not held" {
+    start_target brood
+    ask_target fork
+    start_exact_recording --children
+    ask_target leak 100
+    ask_target reap
+    wait_for has_one_member
+    stop_recording
+    assert_equal "$(pprof_flat alloc_space leak_here) $(pprof_flat inuse_space leak_here)" "20000 0"
+}

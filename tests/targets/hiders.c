@@ -1,0 +1,280 @@
+// Each command keeps or loses 100 blocks in some way that could mislead a search for pointers.
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "target.h"
+
+#define COUNT 100
+#define PAGE 4096UL
+#define STACK (64 * PAGE)
+
+static uint64_t words[2 * COUNT];
+static pthread_barrier_t ready;
+
+static uint64_t make(void)
+{
+    return (uint64_t)keep(calloc(1, 104));
+}
+
+static NOINLINE void wipe_stack(void)
+{
+    char area[16384] = "";
+    keep(area);
+}
+
+static void *map(size_t bytes, int flags, int fd)
+{
+    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+    REQUIRE(start != MAP_FAILED);
+    return start;
+}
+
+static void keep_packed(void)
+{
+    for (size_t i = 0; i < COUNT; i++)
+        memcpy((char *)keep(words) + 3 + i * 11, &(uint64_t){make()}, 8);
+}
+
+static void keep_tagged(void)
+{
+    for (uint64_t i = 0; i < COUNT; i++)
+        words[i] = i % 3 == 0   ? make() | 0xfff9ULL << 48
+                   : i % 3 == 1 ? make() | 5
+                                : make() << 16 | i;
+}
+
+// The nodes lie in the middle of their blocks.
+static void keep_in_list(void)
+{
+    for (size_t i = 0; i < COUNT; i++) {
+        uint64_t *node = (uint64_t *)(make() + 40);
+        *node = words[0];
+        words[0] = (uint64_t)node;
+    }
+}
+
+static void keep_in_tree(void)
+{
+    for (uint64_t i = 0; i < COUNT; i++) {
+        uint64_t *node = (uint64_t *)(make() + 16 + i % 4 * 8);
+        node[2] = (uint64_t)&words[i];
+        words[i] = (uint64_t)node | 1;
+    }
+}
+
+// As Rust's HashMap has it: 32 entries of 8 bytes, and then their control bytes.
+static void keep_in_table(void)
+{
+    for (size_t i = 0; i < COUNT / 2; i++) {
+        uint64_t *entries = calloc(1, 32 * 8 + 32 + 16);
+        uint8_t *control = memset(entries + 32, 0xff, 32 + 16);
+        entries[31] = make();
+        control[0] = control[32] = 0x2a;
+        words[i] = (uint64_t)control;
+    }
+}
+
+static void keep_in_file(void)
+{
+    int fd = open("shared-file", O_RDWR | O_CREAT, 0600);
+    REQUIRE(ftruncate(fd, PAGE) == 0);
+    uint64_t *table = map(PAGE, MAP_SHARED, fd);
+    for (size_t i = 0; i < COUNT; i++)
+        table[i] = make();
+}
+
+static void keep_in_kernel(void)
+{
+    int set = epoll_create1(0);
+    for (size_t i = 0; i < COUNT; i++)
+        REQUIRE(epoll_ctl(set, EPOLL_CTL_ADD, eventfd(0, 0),
+                          &(struct epoll_event){EPOLLIN, {.u64 = make()}}) == 0);
+}
+
+static void *shuttle(void *shared)
+{
+    volatile uint64_t *slots = shared, *own = words;
+    for (size_t i = 0; shared; i = (i + 1) % COUNT) {
+        uint64_t block = own[i] | slots[i];
+        volatile uint64_t *from = own[i] ? &own[i] : &slots[i], *to = own[i] ? &slots[i] : &own[i];
+        *to = block;
+        *from = 0;
+    }
+    return NULL;
+}
+
+static void keep_moving(void)
+{
+    pthread_t thread;
+    for (size_t i = 0; i < COUNT; i++)
+        words[i] = make();
+    pthread_create(&thread, NULL, shuttle, map(PAGE, MAP_SHARED | MAP_ANONYMOUS, -1));
+}
+
+static void rest(void)
+{
+    pthread_barrier_wait(&ready);
+    while (pause() < 0)
+        continue;
+}
+
+static NOINLINE void schedule(char *stack)
+{
+    uint64_t held[COUNT + 512] = {0};
+    for (size_t i = 0; i < COUNT; i++)
+        held[i] = make();
+    static ucontext_t fiber, scheduler;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 8 * PAGE};
+    makecontext(&fiber, rest, 0);
+    keep(held);
+    swapcontext(&scheduler, &fiber);
+    keep(held);
+}
+
+static void *run_coroutine(void *unused)
+{
+    char stack[8 * PAGE];
+    schedule(keep(stack));
+    return unused;
+}
+
+static void keep_below_coroutine(void)
+{
+    pthread_t thread;
+    pthread_barrier_init(&ready, NULL, 2);
+    pthread_create(&thread, NULL, run_coroutine, NULL);
+    pthread_barrier_wait(&ready);
+}
+
+static NOINLINE void leave_deep_in_stack(void)
+{
+    uint64_t deep[2048];
+    for (size_t i = 0; i < COUNT / 4; i++)
+        deep[i] = make();
+    keep(deep);
+}
+
+static void *lose_in_thread(void *unused)
+{
+    leave_deep_in_stack();
+    rest();
+    return unused;
+}
+
+static void lose_on_joint_stacks(void)
+{
+    char *all = map(4 * STACK, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    pthread_barrier_init(&ready, NULL, 5);
+    for (size_t i = 0; i < 4; i++) {
+        pthread_t thread;
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstack(&attributes, all + i * STACK, STACK);
+        pthread_create(&thread, &attributes, lose_in_thread, NULL);
+    }
+    pthread_barrier_wait(&ready);
+}
+
+// As libstdc++ has a short string, in memory that has held a pointer.
+static void lose_behind_strings(void)
+{
+    for (size_t i = 0; i < COUNT; i++) {
+        uint64_t *string = calloc(4, 8);
+        string[0] = (uint64_t)&string[2];
+        string[1] = 2;
+        memcpy(&string[2], "ok", 3);
+        string[3] = make();
+        words[i] = (uint64_t)string;
+    }
+}
+
+static void lose_among_guards(void)
+{
+    for (size_t i = 0; i < COUNT; i++) {
+        char *stack = aligned_alloc(PAGE, i % 10 ? 3 * PAGE : STACK);
+        REQUIRE(mprotect(stack + PAGE, PAGE, PROT_NONE) == 0);
+        words[i] = (uint64_t)stack;
+        make();
+    }
+}
+
+static void lose_after_shrinking(void)
+{
+    mallopt(M_MMAP_THRESHOLD, STACK);
+    for (size_t i = 0; i < COUNT; i++)
+        keep(realloc(malloc(2 * STACK), 2 * PAGE));
+}
+
+static void *fill_arena(void *unused)
+{
+    void *blocks[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        blocks[i] = memset(malloc(STACK), 1, STACK);
+    for (size_t i = 0; i < COUNT; i++)
+        free(keep(blocks[i]));
+    rest();
+    return unused;
+}
+
+// Half of what is free lies at the top of a thread's arena, and half in holes.
+static void free_in_two_ways(void)
+{
+    pthread_t thread;
+    mallopt(M_MMAP_THRESHOLD, 2 * STACK);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+    pthread_barrier_init(&ready, NULL, 2);
+    pthread_create(&thread, NULL, fill_arena, NULL);
+    pthread_barrier_wait(&ready);
+    for (size_t i = 0; i < COUNT; i++) {
+        words[COUNT + i] = (uint64_t)memset(malloc(STACK), 1, STACK);
+        words[i] = make();
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        free((void *)words[COUNT + i]);
+}
+
+static void trim(void)
+{
+    malloc_trim(0);
+}
+
+int main(void)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } ways[] = {
+        {"packed", keep_packed},
+        {"tagged", keep_tagged},
+        {"list", keep_in_list},
+        {"tree", keep_in_tree},
+        {"table", keep_in_table},
+        {"file", keep_in_file},
+        {"epoll", keep_in_kernel},
+        {"moving", keep_moving},
+        {"coroutine", keep_below_coroutine},
+        {"stacks", lose_on_joint_stacks},
+        {"strings", lose_behind_strings},
+        {"guards", lose_among_guards},
+        {"shrunk", lose_after_shrinking},
+        {"free", free_in_two_ways},
+        {"trim", trim},
+    };
+    for (long number;; reply("done")) {
+        const char *command = next_command(&number);
+        for (size_t i = 0; i < sizeof(ways) / sizeof(*ways); i++) {
+            if (IS(command, ways[i].name))
+                ways[i].run();
+        }
+        keep(words);
+        wipe_stack();
+    }
+}
