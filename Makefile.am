@@ -91,7 +91,7 @@ $(nodist_man1_MANS) $(nodist_bashcomp_DATA) $(nodist_zshcomp_DATA): heapsnap$(EX
 
 # The manual keeps its layout, so that its links work.
 
-dist_doc_DATA = README.md LICENSE
+dist_doc_DATA = README.md NEWS LICENSE
 pagesdir = $(docdir)/doc
 pages_DATA = $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png)
 examplesdir = $(docdir)/examples

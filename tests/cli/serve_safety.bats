@@ -127,21 +127,17 @@ crowd_has() { # COUNT LINE
     start_server
     for _ in 1 2 3; do
         kill -KILL "$server"
-        start_server --listen "${base#http://}"
+        start_server --listen "${url#http://}"
     done
     stop_server
     assert_target_healthy
 }
 
-# In a network of its own, which has only loopback.
 @test "--listen :PORT takes IPv4 and IPv6" {
+    make_network
     start_target leak
-    background unshare --net python3 -c 'import fcntl, os, socket, struct, sys
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))
-os.execv(sys.argv[1], sys.argv[1:])' "$HEAPSNAP" serve -p "$target" --listen :6060 --no-auth 2>heapsnap.err
-    server=$!
-    wait_for grep -q '^heapsnap: recording' heapsnap.err
+    start_server --listen :6060 --no-auth
     for host in 127.0.0.1 '[::1]'; do
-        nsenter -t "$server" --net curl -sSf --noproxy '*' -o /dev/null "http://$host:6060/metrics"
+        "${INSIDE[@]}" curl -sSf -o /dev/null "http://$host:6060/metrics"
     done
 }
