@@ -49,7 +49,7 @@ extern uint64_t command_file_limit;
 /** Ends with NULL. The first is the default. */
 extern const struct command *const commands[];
 
-extern const struct command cmd_record;
+extern const struct command cmd_record, cmd_why;
 extern const struct command cmd_gcore;
 extern const struct command cmd_strings;
 extern const struct command cmd_threads, cmd_leaks, cmd_census, cmd_doctor;

@@ -42,6 +42,9 @@ void help_print(FILE *out, const struct command *command)
     fputc('\n', out);
     terminal_wrap(out, 0, summary);
 
+    if (command == commands[0])
+        terminal_wrap(out, 0, "If it has grown already, start with `heapsnap why -p PID`.");
+
     fputs("\nOptions:\n", out);
     for (const struct command_option *option = command->options; option->name; option++)
         print_option(out, option);

@@ -11,8 +11,8 @@
 #include "process/budget.h"
 
 const struct command *const commands[] = {
-    &cmd_record, &cmd_gcore, &cmd_strings, &cmd_threads, &cmd_leaks, &cmd_census,
-    &cmd_report, &cmd_top,   &cmd_serve,   &cmd_doctor,  &cmd_help,  NULL,
+    &cmd_record, &cmd_why, &cmd_gcore, &cmd_strings, &cmd_threads, &cmd_leaks, &cmd_census,
+    &cmd_report, &cmd_top, &cmd_serve, &cmd_doctor,  &cmd_help,    NULL,
 };
 
 uint64_t command_file_limit;

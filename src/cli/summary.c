@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/frames.h"
+#include "profile/blame.h"
 #include "record/notes.h"
 
 #define SPARK_COLUMNS 16
@@ -239,7 +240,8 @@ static void print_suspect(FILE *out, const struct profile *profile, const struct
     if (!all.count)
         return;
     fprintf(out, "%s: #%zu, ", lost_bytes(suspect) > 0 ? "Largest leak" : "Likeliest leak", number);
-    frames_print_one(out, profile, all.items, false);
+    frames_print_one(out, profile, &all.items[blame_find(&(struct blame){0}, profile, &all)],
+                     false);
     fputs(".\n", out);
 }
 

@@ -34,6 +34,14 @@ static inline bool leaks_saw_all(const struct leaks *leaks)
            !leaks->reach.doubt;
 }
 
+/** Whether no path to @block was found, though it is only called possibly lost. */
+static inline bool leaks_is_unheld(const struct leaks *leaks, uint32_t block)
+{
+    const struct reach *reach = &leaks->reach;
+    return reach->unheld_root && reach->classes[block] == REACH_POSSIBLY_LOST &&
+           reach->holders.nodes.items[reach->owners[block]].parent == reach->unheld_root;
+}
+
 /** The group of a block that is lost, or of the lost block that leads to it. */
 uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block);
 

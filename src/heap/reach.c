@@ -266,12 +266,19 @@ static char *explain_doubt(const struct search *search)
                  : roots_explain_missing(image);
 }
 
-static void mark_doubtful(struct search *search)
+// With @spares_suspects, those stay unseen that no path was found to before either.
+static void mark_doubtful(struct search *search, bool spares_suspects)
 {
+    const range_list *suspects = &search->heap->image->suspects;
+    struct reach *reach = search->reach;
     for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
-        if (search->reach->classes[block] == UNSEEN)
-            mark(search, block, holders_root(&search->reach->holders, "nothing that could be read"),
-                 REACH_POSSIBLY_LOST);
+        struct range range = search->heap->blocks.items[block];
+        if (reach->classes[block] != UNSEEN ||
+            (spares_suspects && range_list_overlap(suspects, range, 0) == range.end - range.start))
+            continue;
+        if (!reach->unheld_root)
+            reach->unheld_root = holders_root(&reach->holders, "nothing that could be read");
+        mark(search, block, reach->unheld_root, REACH_POSSIBLY_LOST);
     }
 }
 
@@ -332,8 +339,10 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
         string_list_add(&heap->image->warnings,
                         "%s, so blocks that no pointer was found to are only possibly lost",
                         ret->doubt);
-        mark_doubtful(&search);
+        mark_doubtful(&search, false);
     }
+    if (heap->image->is_running)
+        mark_doubtful(&search, true);
     mark_lost(&search);
     free(search.roots.items);
     graph_free(&search.graph);

@@ -17,6 +17,7 @@ struct reach {
         *owners; // by block: its holder or, if indirectly lost, the lost block that leads to it
     struct heap_total totals[REACH_CLASSES];
     struct holders holders; // of what is reachable or possibly lost
+    uint32_t unheld_root;   // the holder of the blocks that seem lost and are not called so, or 0
     char *doubt;            // why blocks that seem lost are not called so, or NULL
 };
 

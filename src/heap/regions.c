@@ -104,6 +104,8 @@ void regions_find(const struct heap *heap, struct regions *ret)
 
     VEC_FOREACH (mapping, &image->maps.list) {
         double parts[PARTS] = {0};
+        if (image_is_gate_data(image, mapping))
+            continue;
         split_mapping(heap, &stacks, reader, mapping, parts);
         enum region rest = region_of(mapping);
         ret->bytes[REGION_IN_USE] += (int64_t)parts[BLOCKS];

@@ -81,7 +81,7 @@ char *roots_explain_missing(struct image *image)
 {
     if (image->is_damaged)
         return xstrdup("the core lacks part of the memory");
-    if (image->has_unreadable_data)
+    if (image->has_unreadable_data && !image->is_running)
         return xstrdup("some of its memory could not be read");
 
     uint64_t missing = 0;

@@ -135,9 +135,9 @@ void stacks_find_used(struct image *image, stack_list *stacks)
     AUTO(statics_free) struct statics statics = {.image = image};
     AUTO(unwinder_freep) struct unwinder *unwinder = unwinder_new(image->modules);
     VEC_FOREACH (stack, stacks) {
-        if (stack->thread)
+        if (stack->thread && !image->is_running)
             find_used(&statics, unwinder, stack);
-        else if (image->has_all_threads)
+        else if (!stack->thread && image->has_all_threads)
             stack->first_used = MAX(find_control_below(image, stack->end), stack->start);
     }
 

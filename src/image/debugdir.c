@@ -46,7 +46,7 @@ struct error *debugdir_add(const char *path, int depth)
     }
     if (walk)
         fts_close(walk);
-    return errnum ? error_os(errnum, "cannot read '%s'", path) : NULL;
+    return errnum ? error_new(ERR_USAGE, "cannot read '%s': %s", path, strerror(errnum)) : NULL;
 }
 
 int debugdir_open(const char *build_id)

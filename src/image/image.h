@@ -32,7 +32,9 @@ struct image {
     const char *foreign; // what it is if not x86-64, such as "a 32-bit program"; it has no threads
     bool has_details;    // the mappings' details and names are the kernel's
     bool has_all_threads;
-    bool is_damaged; // part of the core is missing
+    bool is_running;     // only its threads and mappings are of one instant
+    range_list suspects; // if so: in order, the blocks that an earlier reading found no path to
+    bool is_damaged;     // part of the core is missing
 
     struct maps maps;
     VEC(struct image_extent) extents; // by address

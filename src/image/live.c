@@ -311,6 +311,14 @@ static struct error *take_twin(struct builder *builder, struct hold_request requ
     return hold_take(builder->process, &request, &builder->image->hold);
 }
 
+static struct error *take_running(struct builder *builder, struct hold_request request)
+{
+    request.method = HOLD_STACKS;
+    request.cleared = NULL;
+    builder->image->is_running = true;
+    return hold_take(builder->process, &request, &builder->image->hold);
+}
+
 // Where a twin is not safe, a process that is small enough is read within one pause.
 static struct error *take_snapshot(struct builder *builder)
 {
@@ -324,12 +332,16 @@ static struct error *take_snapshot(struct builder *builder)
     };
     if (options->held)
         return NULL;
+    if (options->must_run)
+        return take_running(builder, request);
     if (request.method == HOLD_STACKS || options->pausing.freeze)
         return hold_take(builder->process, &request, &image->hold);
 
     AUTO(error_freep) struct error *err = take_twin(builder, request);
     if (!err || err->code != ERR_UNSAFE)
         return TAKE(err);
+    if (options->may_run)
+        return take_running(builder, request);
     if (options->needs_twin)
         return error_wrap(TAKE(err), "a copy-on-write twin is not safe here");
     image->why_frozen = xasprintf("a copy-on-write twin is not safe here (%s)", err->message);

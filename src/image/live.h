@@ -21,6 +21,8 @@ uint64_t live_max_pause_ns(struct live_pausing pausing);
 struct live_options {
     enum live_contents contents;
     struct live_pausing pausing;
+    bool may_run;    // without a twin, it is read as it runs, and not frozen; see struct image
+    bool must_run;   // that, at once
     bool needs_twin; // since even a short freeze would be too much
 
     volatile uint64_t *cleared; // as in struct hold_request

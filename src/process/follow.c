@@ -36,6 +36,16 @@ static void tend_child(const struct process *parent, pid_t pid, int stop, int bi
         kill(pid, SIGCONT);
 }
 
+// The parent waits for that, or it could exit and take its tracer along first.
+static void tend_newborn(const struct process *parent, pid_t tid, int birth_fd)
+{
+    unsigned long pid;
+    int status;
+    if (ptrace(PTRACE_GETEVENTMSG, tid, NULL, &pid) == 0 &&
+        waitpid((pid_t)pid, &status, __WALL) > 0 && WIFSTOPPED(status))
+        tend_child(parent, (pid_t)pid, status >> 8, birth_fd);
+}
+
 // Whether the whole process ends with @thread, which is on its way out.
 static bool is_last(const struct process *process, struct paused_thread *thread, bool *ret_alone)
 {
@@ -95,6 +105,8 @@ struct error *follow_run(const struct process *process, int fd, int birth_fd,
             return exitwatch_do(process, &thread, !alone, pause_deadline_ns(work->max_pause_ns),
                                 work);
         } else {
+            if (stop >> 8 == PTRACE_EVENT_FORK)
+                tend_newborn(process, thread.tid, birth_fd);
             exitwatch_pass_on(thread.tid, stop, false);
         }
     }

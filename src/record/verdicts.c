@@ -11,8 +11,7 @@
 #define SURE_DEVIATIONS 3
 #define WATCH_PATIENCE_MS 500
 
-// The snapshot's pause switches the collector off, so that no block is freed unseen before it.
-static volatile uint64_t *switch_of(struct recorder *recorder)
+volatile uint64_t *verdicts_switch_of(struct recorder *recorder)
 {
     return (volatile uint64_t *)&collector_state(recorder->collector)->enabled;
 }
@@ -26,7 +25,7 @@ void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, b
                                    .max_pause_ns = live_max_pause_ns(pausing),
                                    .holds_killed = pausing.freeze,
                                    .birth_fd = birth_fd,
-                                   .cleared = switch_of(recorder)};
+                                   .cleared = verdicts_switch_of(recorder)};
     verdicts->is_followed = birth_fd != 0;
     AUTO(error_freep) struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
     if (err)
@@ -164,7 +163,7 @@ static struct error *take_snapshot(struct verdicts *verdicts, struct recorder *r
 {
     struct live_options options = {.contents = LIVE_ALL_DATA,
                                    .pausing = recorder->options.pausing,
-                                   .cleared = switch_of(recorder)};
+                                   .cleared = verdicts_switch_of(recorder)};
     if (verdicts->watch && verdicts->watch->instant.threads.count)
         options.held = TAKE(verdicts->watch);
     if (verdicts->is_followed)

@@ -29,6 +29,9 @@ struct verdicts {
     struct heap_total all_lost;        // in the whole heap, if that was walked
 };
 
+/** For a snapshot's pause to clear, so that no block is freed unseen before it. */
+volatile uint64_t *verdicts_switch_of(struct recorder *recorder);
+
 /** Has the process caught if it exits. If that is not possible, the recorder gets a warning.
  *  Nothing waits for the end of a command that heapsnap has started, so that may be held up.
  *  @birth_fd is as in struct hold_request. */

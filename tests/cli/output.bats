@@ -109,6 +109,7 @@ load ../daemons
 
 @test "the demo names its leak" {
     TMPDIR=$PWD run -0 "$TESTS/../contrib/demo"
+    assert_match "$output" '1\. Lost: .*Made by +open_session'
     assert_match "$output" 'Likeliest leak: #[0-9]+, open_session \(demo-daemon.c:[0-9]+\)'
 }
 

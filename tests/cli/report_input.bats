@@ -92,11 +92,12 @@ assert_same_as_peer() { # TABLE METRIC MARGIN COLUMN FUNCTION...
 
 @test "tcmalloc's sampled profiles are scaled as google-pprof scales them" {
     gperftools_profile
-    for kind in heap_v2/524288 heap/524288; do
+    # pprof takes heap/N for heap_v2 at half the interval, and google-pprof for an older sampler.
+    for kind in heap_v2/524288 heap/1048576; do
         # A sampled profile lists live blocks only.
         sed "1s|heapprofile|$kind|; /^ *0:/d" tc.0001.heap >sampled.heap
         profile=sampled.heap
-        table=$(google-pprof --text --show_bytes profiled $profile 2>peer.err)
+        [[ $kind == heap/* ]] || table=$(google-pprof --text --show_bytes profiled $profile 2>peer.err)
         assert_same_as_peer "$table" inuse_space 20 flat leak_small leak_large plugin_leak
     done
 }

@@ -73,9 +73,9 @@ leak_a_little() {
 
     echo 123:sesame-new >new && mv new token
     await_line 'pushes to .* work again'
-    echo 422 >replies
+    echo 400 >replies
     leak_a_little
-    await_line 'status 422; such profiles are dropped'
+    await_line 'status 400; such profiles are dropped'
     rm token
     leak_a_little
     await_line "cannot read 'token': No such file"

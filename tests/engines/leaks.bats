@@ -56,12 +56,13 @@ labelled() { # LABEL FUNCTION
 @test "the watch for the exit loses no signal, causes no EINTR, and leaves job control working" {
     for activity in epoll signals; do
         start_target checker "$activity"
-        start_recording --fail-on-leak --max-overhead 100
+        start_recording --leaks --max-overhead 100
         for _ in $(seq 20); do
             kill -WINCH "$target"
         done
         assert_equal "$(ask_target check)" 0
         stop_recording
+        refute_match "$(<heapsnap.out)" LOST
         assert_equal "$(ask_target check)" 0
         kill "$target"
     done

@@ -1,0 +1,162 @@
+// Blocks that a path from a root keeps. Growth is what the two looks differ by: a cache that turns
+// over has new blocks to show, but no more of them.
+#include <math.h>
+
+#include "base/units.h"
+#include "explain/findings.h"
+
+#define MAX_SHOWN_STEPS 4
+#define MAX_LONE_BLOCKS 2 // in a step that may hold unrelated things
+#define LEAST_VOTES 0.34
+#define LEAST_SHARE 0.8
+
+struct node {
+    int64_t growth, own_growth;
+    uint32_t head;              // the step at which its finding starts
+    uint32_t bulk;              // of a head: the step in its finding that has the most
+    int64_t bytes, head_growth; // of a head, less the heads below it
+    double new_bytes;           // likewise, that were recorded
+};
+
+static void measure(const struct evidence *evidence, struct node *nodes)
+{
+    AUTO(intmap_clear) struct intmap earlier = INTMAP_OF(const struct look_holder *);
+    VEC_FOREACH (holder, &evidence->before.holders) {
+        if (holder->name)
+            *(const struct look_holder **)intmap_insert(&earlier, holder->path, NULL) = holder;
+    }
+    for (size_t i = 1; evidence->before.is_taken && i < evidence->now.holders.count; i++) {
+        const struct look_holder *holder = &evidence->now.holders.items[i];
+        const struct look_holder *const *old =
+            holder->name ? intmap_find(&earlier, holder->path) : NULL;
+        nodes[i].growth =
+            holder->name ? holder->retained_bytes - (old ? (*old)->retained_bytes : 0) : 0;
+        nodes[i].own_growth = holder->name ? holder->own_bytes - (old ? (*old)->own_bytes : 0) : 0;
+    }
+}
+
+// Each root is a finding. So is a small part of one that has nearly all of its growth.
+static void divide(const struct look *look, struct node *nodes)
+{
+    const struct look_holder *holders = look->holders.items;
+    for (uint32_t i = 1; i < look->holders.count; i++) {
+        uint32_t parent = holders[i].parent, above = nodes[parent].head;
+        bool is_apart =
+            !parent || (holders[parent].own_blocks <= MAX_LONE_BLOCKS && nodes[above].growth > 0 &&
+                        (double)nodes[i].growth >= LEAST_SHARE * (double)nodes[above].growth &&
+                        holders[i].retained_bytes < holders[above].retained_bytes / 2);
+        struct node *head = &nodes[nodes[i].head = is_apart ? i : above];
+        head->bytes += holders[i].own_bytes;
+        head->head_growth += nodes[i].own_growth;
+        if (holders[i].name &&
+            (!head->bulk || holders[i].own_bytes > holders[head->bulk].own_bytes))
+            head->bulk = i;
+    }
+    VEC_FOREACH (sample, &look->samples) {
+        if (sample->holder != LOOK_NOWHERE)
+            nodes[nodes[sample->holder].head].new_bytes += sample->bytes;
+    }
+}
+
+// The samples of each step vote for all that it holds, so that a busy function with few blocks at
+// a time does not outvote a slow one with many.
+static uint32_t find_site(const struct findings *findings, const struct node *nodes, uint32_t head)
+{
+    const struct evidence *evidence = findings->evidence;
+    const struct look *look = &evidence->now;
+    AUTO(freep) double *sampled = xcalloc(look->holders.count, sizeof(*sampled));
+    VEC_FOREACH (sample, &look->samples) {
+        if (sample->holder != LOOK_NOWHERE)
+            sampled[sample->holder] += sample->bytes;
+    }
+    AUTO(ballot_free) struct ballot ballot = {0};
+    VEC_FOREACH (sample, &look->samples) {
+        if (sample->holder != LOOK_NOWHERE && nodes[sample->holder].head == head &&
+            sample->bytes > 0)
+            ballot_cast(&ballot, findings, evidence->heap.profile, sample->stack,
+                        sample->bytes / sampled[sample->holder] *
+                            (double)look->holders.items[sample->holder].own_bytes);
+    }
+    ballot.total = nodes[head].bytes;
+    return ballot_winner(&ballot, LEAST_VOTES);
+}
+
+// Which path is the shortest can change between two looks, so the whole heap must have grown too.
+static double rate_of(const struct findings *findings, const struct node *head, uint32_t stack)
+{
+    const struct evidence *evidence = findings->evidence;
+    int64_t growth = head->head_growth,
+            whole = evidence->now.held_bytes - evidence->before.held_bytes;
+    if (growth <= 0 || whole < growth / 2)
+        return 0;
+    growth = MIN(growth, whole);
+    if (findings_saw_growth(findings, stack) && (double)growth >= head->new_bytes / 2)
+        return findings_per_second(findings, growth);
+    return findings_rate(findings, 0, growth);
+}
+
+static char *describe_path(const struct look *look, uint32_t step, size_t shown)
+{
+    const struct look_holder *holder = &look->holders.items[step];
+    if (!holder->parent)
+        return xstrdup(holder->name);
+    AUTO(freep) char *before = describe_path(look, holder->parent, shown + 1);
+    if (shown < MAX_SHOWN_STEPS)
+        return xasprintf("%s -> %s", before, holder->name);
+    return xasprintf("%s%s", before, shown == MAX_SHOWN_STEPS ? " -> ..." : "");
+}
+
+static char *advise(const struct evidence *evidence, const struct node *head, double rate,
+                    uint32_t stack)
+{
+    if (!evidence->before.is_taken)
+        return xstrdup(
+            "If that is more than it should hold, let `heapsnap why` watch it under load.");
+    if (rate > 0)
+        return xasprintf(
+            "Find the code that should remove from it.%s",
+            stack == LOOK_NOWHERE ? " Watch for longer to get the code that adds to it." : "");
+    if (head->new_bytes > 0)
+        return xstrdup(
+            "Blocks come and go here. If it is a cache, check that its limit is what you want.");
+    return xstrdup("Nothing was seen to be added. Check that it is meant to hold this much.");
+}
+
+static void report(struct findings *findings, const struct node *nodes, uint32_t index)
+{
+    const struct evidence *evidence = findings->evidence;
+    const struct node *head = &nodes[index];
+    const struct look_holder *bulk = &evidence->now.holders.items[head->bulk];
+    uint32_t stack = head->new_bytes > 0 ? find_site(findings, nodes, index) : LOOK_NOWHERE;
+    double rate = rate_of(findings, head, stack);
+    AUTO(freep) char *most = findings_describe(bulk->own_blocks, bulk->name);
+    findings_add(
+        findings,
+        (struct finding){
+            .kind = FINDING_HELD,
+            .bytes = head->bytes,
+            .growth_bytes_per_s = rate,
+            .what = xasprintf(
+                "%s%s", most,
+                (double)bulk->own_bytes < LEAST_SHARE * (double)head->bytes ? ", and others" : ""),
+            .holder = describe_path(&evidence->now, bulk->parent ?: head->bulk, 0),
+            .advice = advise(evidence, head, rate, stack),
+            .evidence =
+                xasprintf("This is one of the shortest paths to them; there may be others. Of "
+                          "them, %s were allocated while it was watched.",
+                          units_size(head->new_bytes).text),
+            .site = findings_site(evidence->heap.profile, stack),
+        });
+}
+
+void cause_held(struct findings *findings)
+{
+    const struct look *look = &findings->evidence->now;
+    AUTO(freep) struct node *nodes = xcalloc(look->holders.count + 1, sizeof(*nodes));
+    measure(findings->evidence, nodes);
+    divide(look, nodes);
+    for (uint32_t i = 1; i < look->holders.count; i++) {
+        if (nodes[i].head == i && nodes[i].bulk)
+            report(findings, nodes, i);
+    }
+}

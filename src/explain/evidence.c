@@ -1,0 +1,360 @@
+#include "explain/evidence.h"
+
+#include <poll.h>
+
+#include "base/units.h"
+#include "process/room.h"
+
+#define CHOOSING_SHARE 6 // of the time, that goes to finding which of a family grows
+#define LEAST_STEP_BYTES (64 * (int64_t)KIB)
+#define LEAST_MAPPED_SHARE 4
+
+struct watch {
+    const struct evidence_request *request;
+    struct evidence *evidence;
+    struct recorder *heap, *mapped; // may be NULL
+    bool is_interrupted;
+};
+
+static void warn_of(struct evidence *evidence, const char *what, struct error *err)
+{
+    if (err)
+        string_list_add(&evidence->warnings, "%s: %s", what, err->message);
+    error_free(err);
+}
+
+static void take_reading(const struct watch *watch, struct reading *reading)
+{
+    const struct evidence_request *request = watch->request;
+    reading->taken_ns = clock_now_ns();
+    usage_list_free(&reading->family);
+    usage_read(request->head, request->with_children, &reading->family);
+    usage_read_charges(request->head, &reading->family, reading->charges);
+    descriptors_read(watch->evidence->subject, &reading->descriptors);
+}
+
+static bool is_recording(const struct recorder *recorder)
+{
+    return recorder && recorder->end == RECORD_RUNNING;
+}
+
+// Tells whether the watch is to go on.
+static bool wait_until(struct watch *watch, const struct process *process, uint64_t deadline_ns)
+{
+    struct pollfd fds[] = {{watch->request->interrupt_fd, POLLIN, 0}, {process->pid_fd, POLLIN, 0}};
+    for (uint64_t now_ns; !watch->is_interrupted && (now_ns = clock_now_ns()) < deadline_ns;) {
+        struct recorder *recorders[] = {watch->heap, watch->mapped};
+        int wait_ms = (int)MIN((deadline_ns - now_ns) / NS_PER_MS + 1, 1000);
+        for (size_t i = 0; i < ARRAY_SIZE(recorders); i++) {
+            if (!is_recording(recorders[i]))
+                continue;
+            recorder_wake_at(recorders[i], deadline_ns - recorders[i]->started_ns);
+            recorder_step(recorders[i], -1);
+            if (!is_recording(recorders[i]))
+                recorder_stop(recorders[i]);
+            wait_ms = 0;
+        }
+        watch->is_interrupted =
+            poll(fds, ARRAY_SIZE(fds), wait_ms) > 0 || process_memory_gone(process);
+    }
+    return !watch->is_interrupted;
+}
+
+// The one that grows, or else the largest.
+static pid_t choose_subject(struct watch *watch)
+{
+    const struct evidence_request *request = watch->request;
+    AUTO(usage_list_free) usage_list before = {0}, after = {0};
+    usage_read(request->head, request->with_children, &before);
+    if (before.count < 2)
+        return request->head->pid;
+    request->tell("finding which of its processes grows");
+    wait_until(watch, request->head, clock_now_ns() + request->duration_ns / CHOOSING_SHARE);
+    usage_read(request->head, true, &after);
+
+    pid_t largest = request->head->pid, fastest = 0;
+    int64_t most_bytes = 0, most_growth = EVIDENCE_LEAST_GROWTH_BYTES;
+    VEC_FOREACH (usage, &after) {
+        const struct usage *earlier = usage_find(&before, usage->pid);
+        int64_t bytes = usage->total_bytes - usage->file_bytes;
+        if (bytes > most_bytes) {
+            most_bytes = bytes;
+            largest = usage->pid;
+        }
+        if (!earlier)
+            continue;
+        int64_t growth =
+            MIN(usage->own_bytes - earlier->own_bytes, usage->total_bytes - earlier->total_bytes);
+        if (growth > most_growth) {
+            most_growth = growth;
+            fastest = usage->pid;
+        }
+    }
+    return fastest ?: largest;
+}
+
+static void list_samples(void *context, bool is_last, ledger_blocks *blocks)
+{
+    struct recorder *recorder = context;
+    if (is_last)
+        recorder_settle(recorder);
+    else
+        recorder_catch_up(recorder);
+    ledger_list_blocks(&recorder->intake.ledger, blocks);
+}
+
+// @recorder may be NULL.
+static void take_look(const struct watch *watch, struct recorder *recorder, struct look *look)
+{
+    struct evidence *evidence = watch->evidence;
+    struct look_request request = {
+        evidence->subject,
+        {.contents = LIVE_ALL_DATA, .pausing = watch->request->record.pausing, .may_run = true},
+        recorder ? list_samples : NULL,
+        recorder,
+    };
+    if (recorder)
+        request.options.cleared = verdicts_switch_of(recorder);
+    watch->request->tell("looking at its memory");
+    struct error *err = look_take(&request, &evidence->warnings, look);
+    evidence->longest_pause_ns = MAX(evidence->longest_pause_ns, look->pause_ns);
+    if (err)
+        look_free(look);
+    warn_of(evidence, "cannot look into its memory", err);
+}
+
+// Probes would cost a busy process too much.
+static struct recorder *start_recording(const struct watch *watch, enum record_type type)
+{
+    struct record_options options = watch->request->record;
+    struct recorder *recorder = NULL;
+    options.type = type;
+    options.engine = type == RECORD_HEAP ? &engine_gate : NULL;
+    options.at_once = !watch->request->duration_ns;
+    warn_of(watch->evidence, "cannot tell which code makes its memory",
+            recorder_start(watch->evidence->subject, &options, &recorder));
+    return recorder;
+}
+
+static void end_recording(struct evidence *evidence, struct recorder *recorder, struct result *ret)
+{
+    if (!recorder)
+        return;
+    recorder_stop(recorder);
+    evidence->longest_pause_ns = MAX(evidence->longest_pause_ns, recorder->pauses.longest_ns);
+    VEC_FOREACH (warning, &recorder->warnings)
+        string_list_add(&evidence->warnings, "%s", *warning);
+    if (recorder->end == RECORD_TOO_COSTLY || recorder->end == RECORD_FAILED) {
+        AUTO(freep) char *reason = notes_early_end(recorder);
+        string_list_add(&evidence->warnings, "the recording stopped early: %s", reason);
+    }
+    AUTO(capture_free) struct capture capture = {0};
+    capture_take(&capture, recorder);
+    result_build(recorder, capture_name(&capture, NULL), ret);
+    recorder_free(recorder);
+}
+
+// Following mappings slows every system call on the machine, so it takes a reason.
+static bool is_much_mapped(const struct look *look)
+{
+    int64_t bytes = look->regions.bytes[REGION_STACKS];
+    VEC_FOREACH (pile, &look->mappings.list)
+        bytes += pile->bytes;
+    if (look->runtime || look->other_allocator || !look->is_walked)
+        bytes -= look->regions.bytes[REGION_ANONYMOUS];
+    return bytes > MAX(look->regions.total_bytes / LEAST_MAPPED_SHARE, 4 * (int64_t)MIB);
+}
+
+static void watch_growth(struct watch *watch, uint64_t duration_ns)
+{
+    struct evidence *evidence = watch->evidence;
+    uint64_t started_ns = clock_now_ns();
+    int64_t first_bytes = usage_own_bytes(evidence->subject);
+    for (size_t step = 1; step <= EVIDENCE_POINTS; step++) {
+        AUTO(freep)
+        char *doing = xasprintf(
+            "watching it; %s left",
+            units_time(duration_ns / EVIDENCE_POINTS * (EVIDENCE_POINTS + 1 - step)).text);
+        watch->request->tell(doing);
+        if (!wait_until(watch, evidence->subject,
+                        started_ns + duration_ns / EVIDENCE_POINTS * step))
+            break;
+        evidence->growth[evidence->growth_count++] =
+            (float)MAX(usage_own_bytes(evidence->subject) - first_bytes, 0);
+        if (step == EVIDENCE_POINTS / 2)
+            take_reading(watch, &evidence->readings[READING_MIDDLE]);
+    }
+    evidence->watched_ns = clock_now_ns() - started_ns;
+}
+
+static void look_again(struct watch *watch)
+{
+    struct evidence *evidence = watch->evidence;
+    struct recorder *heap = is_recording(watch->heap) && !watch->heap->go ? watch->heap : NULL;
+    const struct look *before = &evidence->before;
+    if (heap && before->is_taken && !before->is_approximate &&
+        (before->other_allocator || !before->is_walked)) {
+        watch->request->tell("looking for the blocks that were lost meanwhile");
+        verdicts_stop(&evidence->verdicts, heap);
+        heap = NULL;
+    }
+    if (watch->heap && !heap)
+        recorder_stop(watch->heap);
+    take_look(watch, heap, &evidence->now);
+}
+
+static void watch_and_look(struct watch *watch, uint64_t duration_ns)
+{
+    struct evidence *evidence = watch->evidence;
+    take_reading(watch, &evidence->readings[READING_FIRST]);
+    take_look(watch, NULL, &evidence->before);
+    watch->heap = start_recording(watch, RECORD_HEAP);
+    if (is_much_mapped(&evidence->before))
+        watch->mapped = start_recording(watch, RECORD_MMAP);
+    watch_growth(watch, duration_ns);
+
+    if (watch->mapped)
+        recorder_stop(watch->mapped);
+    if (process_memory_gone(evidence->subject))
+        string_list_add(&evidence->warnings,
+                        "%s (PID %d) exited or started another program after "
+                        "%s, so this is how it was at the start",
+                        evidence->subject->name, evidence->pid,
+                        units_time(evidence->watched_ns).text);
+    else
+        look_again(watch);
+    if (!evidence->now.is_taken)
+        evidence->now = TAKE_LEAVING(evidence->before, (struct look){0});
+}
+
+void evidence_gather(const struct evidence_request *request, struct evidence *evidence)
+{
+    struct watch watch = {.request = request, .evidence = evidence};
+    uint64_t started_ns = clock_now_ns();
+    evidence->pid = choose_subject(&watch);
+    warn_of(evidence, "cannot look into it", process_open(evidence->pid, &evidence->subject));
+    if (!evidence->subject)
+        return;
+
+    if (request->duration_ns) {
+        watch_and_look(&watch, request->duration_ns -
+                                   MIN(clock_now_ns() - started_ns, request->duration_ns / 2));
+    } else {
+        take_look(&watch, NULL, &evidence->now);
+        if (evidence->now.runtime == &runtime_go)
+            watch.heap = start_recording(&watch, RECORD_HEAP);
+    }
+    request->tell("naming the frames");
+    end_recording(evidence, watch.heap, &evidence->heap);
+    end_recording(evidence, watch.mapped, &evidence->mapped);
+
+    struct reading *readings = evidence->readings;
+    if (process_memory_gone(evidence->subject) && readings[READING_FIRST].taken_ns) {
+        readings[READING_LAST] = TAKE_LEAVING(readings[READING_FIRST], (struct reading){0});
+        return;
+    }
+    take_reading(&watch, &readings[READING_LAST]);
+    AUTO(room_close) struct room room;
+    room_open(evidence->subject->live_tid, &room);
+    evidence->free_bytes = room_free_bytes(&room);
+}
+
+struct error *evidence_of_core(struct image *image, struct evidence *evidence)
+{
+    TRY(look_at_core(image, &evidence->now));
+    evidence->pid = image->pid;
+    int64_t bytes = evidence->now.regions.total_bytes;
+    VEC_PUSH(&evidence->readings[READING_LAST].family, {.pid = image->pid,
+                                                        .name = xstrdup(image->name),
+                                                        .total_bytes = bytes,
+                                                        .file_bytes = evidence->now.code_bytes});
+    VEC_FOREACH (warning, &image->warnings)
+        string_list_add(&evidence->warnings, "%s", *warning);
+    return image_check(image);
+}
+
+void evidence_free(struct evidence *evidence)
+{
+    for (size_t i = 0; i < READING_COUNT; i++) {
+        usage_list_free(&evidence->readings[i].family);
+        piles_free(&evidence->readings[i].descriptors.piles);
+    }
+    look_free(&evidence->before);
+    look_free(&evidence->now);
+    result_free(&evidence->heap);
+    result_free(&evidence->mapped);
+    verdicts_free(&evidence->verdicts);
+    string_list_free(&evidence->warnings);
+    process_close(evidence->subject);
+}
+
+// The gate's own memory is among the points, but is gone by the last reading.
+int64_t evidence_steady_growth(const struct evidence *evidence)
+{
+    const struct usage *first =
+        usage_find(&evidence->readings[READING_FIRST].family, evidence->pid);
+    const struct usage *last = usage_find(&evidence->readings[READING_LAST].family, evidence->pid);
+    enum trend trend = trend_classify(evidence->growth, evidence->growth_count);
+    int64_t bytes = first && last ? last->own_bytes - first->own_bytes : 0;
+    return (trend == TREND_STEADY || trend == TREND_RISING) && bytes >= EVIDENCE_LEAST_GROWTH_BYTES
+               ? bytes
+               : 0;
+}
+
+double evidence_rate(const struct evidence *evidence, const int64_t bytes[READING_COUNT])
+{
+    const struct reading *readings = evidence->readings;
+    int64_t whole = bytes[READING_LAST] - bytes[READING_FIRST],
+            least = MAX(whole / 8, LEAST_STEP_BYTES);
+    if (!readings[READING_FIRST].taken_ns || !readings[READING_MIDDLE].taken_ns ||
+        bytes[READING_MIDDLE] - bytes[READING_FIRST] < least ||
+        bytes[READING_LAST] - bytes[READING_MIDDLE] < least)
+        return 0;
+    return (double)whole /
+           clock_seconds(readings[READING_LAST].taken_ns - readings[READING_FIRST].taken_ns);
+}
+
+double evidence_rate_of_other(const struct evidence *evidence, pid_t pid)
+{
+    int64_t bytes[READING_COUNT];
+    for (size_t i = 0; i < READING_COUNT; i++) {
+        const struct usage *usage = usage_find(&evidence->readings[i].family, pid);
+        if (!usage)
+            return 0;
+        bytes[i] = usage->own_bytes;
+    }
+    return evidence_rate(evidence, bytes);
+}
+
+void evidence_explain_gaps(struct evidence *evidence)
+{
+    const struct look *look = &evidence->now;
+    string_list *warnings = &evidence->warnings;
+    if (look->is_approximate)
+        string_list_add(warnings,
+                        "there was no room for a copy of it, so it was read while it ran, "
+                        "and the figures are approximate");
+    if (look->is_taken && (look->other_allocator || (!look->is_walked && !look->runtime)))
+        string_list_add(warnings,
+                        "its heap is %s's, which cannot be walked, so what is in there is "
+                        "unexplained",
+                        look->other_allocator ?: "an unknown allocator");
+    VEC_FOREACH (usage, &evidence->readings[READING_LAST].family) {
+        double rate =
+            usage->pid == evidence->pid ? 0 : evidence_rate_of_other(evidence, usage->pid);
+        if (rate > 0)
+            string_list_add(warnings,
+                            "%s (PID %d) grows too, by %s a minute; try `heapsnap why -p %d`",
+                            usage->name, usage->pid, units_size(rate * 60).text, usage->pid);
+    }
+
+    AUTO(intern_free) struct intern seen = {0};
+    size_t kept = 0;
+    VEC_FOREACH (warning, warnings) {
+        if (intern_add(&seen, *warning, strlen(*warning)) == kept)
+            warnings->items[kept++] = *warning;
+        else
+            free(*warning);
+    }
+    warnings->count = kept;
+}

@@ -1,0 +1,69 @@
+// Gathers what the causes are judged on: the accounts of a family, a look at the process that
+// matters most in it, a recording, and a second look with the recording running up to it.
+#pragma once
+
+#include "explain/descriptors.h"
+#include "explain/look.h"
+#include "explain/usage.h"
+#include "record/result.h"
+
+#define EVIDENCE_POINTS 20
+#define EVIDENCE_LEAST_GROWTH_BYTES (256 * (int64_t)KIB) // that resident memory shows
+
+/** What can be read without a pause. */
+struct reading {
+    uint64_t taken_ns;
+    usage_list family;
+    struct descriptors descriptors;
+    int64_t charges[CHARGE_COUNT];
+};
+
+enum {
+    READING_FIRST,
+    READING_MIDDLE,
+    READING_LAST,
+    READING_COUNT,
+};
+
+/** Starts as all zeros. Without a watch there is only the last reading, and the look `now`. */
+struct evidence {
+    struct process *subject; // NULL for a core
+    pid_t pid;
+    uint64_t watched_ns, longest_pause_ns, free_bytes;
+    struct reading readings[READING_COUNT];
+    float growth[EVIDENCE_POINTS]; // of the subject's own memory, at even steps
+    size_t growth_count;
+
+    struct look before, now;
+    struct result heap, mapped; // recordings; their profiles are NULL if there are none
+    struct verdicts verdicts;   // where the heap cannot be walked
+    string_list warnings;
+};
+
+struct evidence_request {
+    const struct process *head;
+    bool with_children;
+    uint64_t duration_ns;
+    struct record_options record;
+    int interrupt_fd; // ends the watch early
+    void (*tell)(const char *doing);
+};
+
+/** Whatever cannot be had becomes a warning. */
+void evidence_gather(const struct evidence_request *request, struct evidence *evidence);
+
+MUST_CHECK struct error *evidence_of_core(struct image *image, struct evidence *evidence);
+void evidence_free(struct evidence *evidence);
+
+/** By how much the subject's own memory grew, if it did so all along; else 0. */
+int64_t evidence_steady_growth(const struct evidence *evidence);
+
+/** The rate of something that had these @bytes at the readings, if it grew in both halves of the
+ *  watch; else 0. */
+double evidence_rate(const struct evidence *evidence, const int64_t bytes[READING_COUNT]);
+
+/** That of the own memory of a process in the family. */
+double evidence_rate_of_other(const struct evidence *evidence, pid_t pid);
+
+/** Adds warnings for what the findings will leave unexplained, and drops any that is repeated. */
+void evidence_explain_gaps(struct evidence *evidence);

@@ -1,0 +1,218 @@
+#include "explain/look.h"
+
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "heap/leaks.h"
+#include "record/embedded.h"
+#include "strings/fold.h"
+
+#define LEAST_NAMED_BYTES 1024
+#define HEADER_BYTES 8
+
+// A large block may have been touched only in part.
+static int64_t resident_bytes(const struct heap *heap, uint32_t block)
+{
+    uint64_t bytes = heap_block_bytes(heap, block);
+    if (bytes <= 2 * PAGE_BYTES)
+        return (int64_t)bytes + HEADER_BYTES;
+    AUTO(vec_freep) range_list data = {0};
+    image_find_data(heap->image, heap->blocks.items[block], &data);
+    return (int64_t)range_list_overlap(&data, heap->blocks.items[block], 0);
+}
+
+static void name_holders(const struct leaks *leaks, struct look *look)
+{
+    struct look_holder *holders = look->holders.items;
+    for (size_t i = look->holders.count; i-- > 1;)
+        holders[holders[i].parent].retained_bytes += holders[i].retained_bytes +=
+            holders[i].own_bytes;
+    for (uint32_t i = 1; i < look->holders.count; i++) {
+        if (holders[i].retained_bytes < LEAST_NAMED_BYTES)
+            continue;
+        AUTO(freep) char *name = holders_name(&leaks->reach.holders, &leaks->kinds, i);
+        holders[i].name = text_copy_without(name, " (chain)");
+        holders[i].path = XXH3_64bits_withSeed(holders[i].name, strlen(holders[i].name),
+                                               holders[holders[i].parent].path) |
+                          1;
+    }
+    look->held_bytes = holders[0].retained_bytes;
+}
+
+static void add_blocks(const struct leaks *leaks, struct look *look)
+{
+    VEC_FOREACH (group, &leaks->groups)
+        VEC_PUSH(&look->losses, {leaks_group_name(leaks, group),
+                                 group->kind >= KIND_FIRST_CLASS || group->has_pattern, 0, 0});
+    VEC_FOREACH (node, &leaks->reach.holders.nodes)
+        VEC_PUSH(&look->holders, {.parent = node->parent});
+
+    for (uint32_t block = 0; block < leaks->heap.blocks.count; block++) {
+        int64_t bytes = resident_bytes(&leaks->heap, block);
+        if (leaks->reach.classes[block] <= REACH_INDIRECTLY_LOST) {
+            struct look_loss *loss = &look->losses.items[leaks_group_of(leaks, block)];
+            loss->blocks += leaks->reach.classes[block] == REACH_LOST;
+            loss->bytes += bytes;
+            look->lost_bytes += bytes;
+        } else if (!leaks_is_unheld(leaks, block)) {
+            struct look_holder *holder = &look->holders.items[leaks->reach.owners[block]];
+            holder->own_blocks++;
+            holder->own_bytes += bytes;
+        }
+    }
+    name_holders(leaks, look);
+}
+
+static void add_samples(const struct leaks *leaks, const ledger_blocks *samples, struct look *look)
+{
+    VEC_FOREACH (sample, samples) {
+        uint32_t block = heap_find(&leaks->heap, sample->address);
+        if (block == HEAP_NO_BLOCK || leaks->reach.classes[block] == REACH_INDIRECTLY_LOST ||
+            leaks_is_unheld(leaks, block))
+            continue;
+        bool is_lost = leaks->reach.classes[block] == REACH_LOST;
+        VEC_PUSH(&look->samples,
+                 {sample->stack, is_lost ? leaks_group_of(leaks, block) : LOOK_NOWHERE,
+                  is_lost ? LOOK_NOWHERE : leaks->reach.owners[block],
+                  sample->weight * (double)sample->size});
+    }
+}
+
+static void add_mappings(const struct image *image, struct look *look)
+{
+    AUTO(intern_free) struct intern modules = {0};
+    VEC_FOREACH (mapping, &image->maps.list) {
+        if (mapping->executable && mapping->inode)
+            intern_add(&modules, mapping->path, strlen(mapping->path));
+    }
+    VEC_FOREACH (mapping, &image->maps.list) {
+        int64_t bytes = (int64_t)(mapping->rss_bytes + mapping->swap_bytes);
+        if (maps_is_anonymous(mapping))
+            continue;
+        if (intern_find(&modules, mapping->path, strlen(mapping->path)) != INTERN_NONE) {
+            look->code_bytes += bytes;
+            continue;
+        }
+        AUTO(freep) char *path = maps_file_path(mapping);
+        AUTO(freep) char *pattern = fold_name(path);
+        bool is_plain = !*path || strcmp(path, "/dev/zero") == 0;
+        AUTO(freep)
+        char *name = is_plain ? xstrdup("shared anonymous memory") : text_sanitize(pattern);
+        piles_add(&look->mappings, name, bytes);
+    }
+    piles_add(&look->mappings, LOOK_ANONYMOUS, look->regions.bytes[REGION_ANONYMOUS]);
+}
+
+static struct error *examine(struct image *image, struct leaks *leaks, struct look *look)
+{
+    TRY(image_require_native(image, "why"));
+    TRY(heap_walk(image, &leaks->heap));
+    regions_find(&leaks->heap, &look->regions);
+    add_mappings(image, look);
+
+    const struct module *program = modules_find(image->modules, image_auxv(image, AT_ENTRY));
+    look->runtime = runtimes_detect(image->modules);
+    look->other_allocator = leaks->heap.other
+                                ?: program ? embedded_allocator(program->binary)
+                                           : NULL;
+    look->is_walked = leaks->heap.is_walked;
+    look->arena_count = leaks->heap.arena_count;
+    if (!look->is_walked)
+        return NULL;
+    leaks_find(leaks);
+    add_blocks(leaks, look);
+    look->doubt = leaks->reach.doubt ? xstrdup(leaks->reach.doubt) : NULL;
+    return NULL;
+}
+
+struct error *look_at_core(struct image *image, struct look *ret)
+{
+    AUTO(leaks_free) struct leaks leaks = {0};
+    TRY(examine(image, &leaks, ret));
+    ret->is_taken = true;
+    return NULL;
+}
+
+// A pointer can move past the search of a running process, but hardly twice.
+static struct error *read_again(const struct look_request *request, struct image **image)
+{
+    AUTO(leaks_free) struct leaks first = {0};
+    AUTO(vec_freep) range_list suspects = {0};
+    TRY(heap_walk(*image, &first.heap));
+    if (first.heap.is_walked)
+        leaks_find(&first);
+    for (uint32_t block = 0; block < first.heap.blocks.count; block++) {
+        if (leaks_is_unheld(&first, block))
+            VEC_PUSH(&suspects, first.heap.blocks.items[block]);
+    }
+    image_close(TAKE(*image));
+
+    struct live_options options = request->options;
+    options.must_run = true;
+    TRY(live_open(request->process, &options, image));
+    (*image)->suspects = TAKE_LEAVING(suspects, (range_list){0});
+    return NULL;
+}
+
+static int compare_samples(const void *left, const void *right)
+{
+    const struct ledger_block *a = left, *b = right;
+    return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->stack, b->stack);
+}
+
+static void keep_survivors(const struct look_request *request, ledger_blocks *samples)
+{
+    AUTO(vec_freep) ledger_blocks after = {0};
+    request->list(request->context, true, &after);
+    VEC_SORT(&after, compare_samples);
+    size_t kept = 0;
+    VEC_FOREACH (sample, samples) {
+        if (after.count &&
+            bsearch(sample, after.items, after.count, sizeof(*sample), compare_samples))
+            samples->items[kept++] = *sample;
+    }
+    samples->count = kept;
+}
+
+struct error *look_take(const struct look_request *request, string_list *warnings, struct look *ret)
+{
+    AUTO(image_closep) struct image *image = NULL;
+    AUTO(vec_freep) ledger_blocks samples = {0};
+    AUTO(leaks_free) struct leaks leaks = {0};
+    TRY(live_open(request->process, &request->options, &image));
+    ret->taken_ns = clock_now_ns();
+    ret->is_approximate = image->is_running;
+    if (request->list)
+        request->list(request->context, !image->is_running, &samples);
+    if (image->is_running)
+        TRY(read_again(request, &image));
+
+    TRY(examine(image, &leaks, ret));
+    if (request->list && image->is_running)
+        keep_survivors(request, &samples);
+    if (ret->is_walked)
+        add_samples(&leaks, &samples, ret);
+    TRY(image_finish(image));
+    ret->pause_ns = image->hold->longest_pause_ns;
+    ret->is_taken = true;
+
+    // What was in the middle of a change is no damage.
+    for (size_t i = 0; !image->is_running && i < image->warnings.count; i++)
+        string_list_add(warnings, "%s", image->warnings.items[i]);
+    return NULL;
+}
+
+void look_free(struct look *look)
+{
+    VEC_FOREACH (loss, &look->losses)
+        free(loss->name);
+    VEC_FOREACH (holder, &look->holders)
+        free(holder->name);
+    free(look->losses.items);
+    free(look->holders.items);
+    free(look->samples.items);
+    free(look->doubt);
+    piles_free(&look->mappings);
+    *look = (struct look){0};
+}

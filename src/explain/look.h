@@ -1,0 +1,73 @@
+// What one snapshot shows, kept small enough to outlive it. Bytes are those that are resident.
+#pragma once
+
+#include "explain/piles.h"
+#include "explain/runtimes.h"
+#include "heap/regions.h"
+#include "image/live.h"
+#include "record/ledger.h"
+
+#define LOOK_NOWHERE UINT32_MAX
+
+/** Lost blocks of one type, size and text, with what only they hold. */
+struct look_loss {
+    char *name;
+    bool is_distinct; // it has a class or a text, and not just a size
+    int64_t blocks, bytes;
+};
+
+/** A step on the way from a root to some blocks, as in heap/holders.h. */
+struct look_holder {
+    uint32_t parent; // comes earlier; the first is the parent of the roots
+    char *name;      // NULL if it retains too little to matter
+    uint64_t path;   // a hash of the names that lead here, which is the same in the next look
+    int64_t own_blocks, own_bytes, retained_bytes;
+};
+
+/** A recorded block, and where the snapshot has it. */
+struct look_sample {
+    uint32_t stack, loss, holder; // one of the last two is LOOK_NOWHERE
+    double bytes;                 // that it stands for
+};
+
+/** Starts as all zeros. */
+struct look {
+    bool is_taken, is_walked;
+    bool is_approximate;         // the process was running while it was read
+    const char *other_allocator; // whose heap cannot be walked, or NULL
+    const struct runtime *runtime;
+    char *doubt; // why nothing is called lost, or NULL
+    uint64_t taken_ns, pause_ns;
+
+    struct regions regions;
+    size_t arena_count;
+    int64_t code_bytes;
+    struct piles mappings; // that the program has made itself
+    int64_t lost_bytes, held_bytes;
+    VEC(struct look_loss) losses;
+    VEC(struct look_holder) holders;
+    VEC(struct look_sample) samples;
+};
+
+/** Is called once the instant is fixed, and adds the recorded blocks that were live at it. Where
+ *  the process cannot be held still, it is called before and after the reading, @is_last only then.
+ */
+typedef void look_lister(void *context, bool is_last, ledger_blocks *blocks);
+
+struct look_request {
+    const struct process *process;
+    struct live_options options;
+    look_lister *list; // may be NULL
+    void *context;
+};
+
+MUST_CHECK struct error *look_take(const struct look_request *request, string_list *warnings,
+                                   struct look *ret);
+
+/** The same of a core. */
+MUST_CHECK struct error *look_at_core(struct image *image, struct look *ret);
+
+void look_free(struct look *look);
+
+/** The name of the pile in look->mappings that has the plain anonymous ones. */
+#define LOOK_ANONYMOUS "anonymous memory outside malloc"

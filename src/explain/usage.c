@@ -1,0 +1,119 @@
+#include "explain/usage.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "process/cgroup.h"
+#include "process/find.h"
+
+#define MAX_PROCESSES 4096
+#define LEAST_PEAK_BYTES (16 * (int64_t)MIB)
+#define MAX_STRANGERS 4 // such as a launcher and the user's shell
+
+// The number on the line that starts with @key, or 0.
+static int64_t field(const char *text, const char *key)
+{
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (text_starts_with(line, key))
+            return strtoll(line + strlen(key), NULL, 10);
+    }
+    return 0;
+}
+
+static int64_t kib_field(const char *text, const char *key)
+{
+    return field(text, key) * (int64_t)KIB;
+}
+
+int64_t usage_own_bytes(const struct process *process)
+{
+    struct process_status status;
+    if (error_failed(process_read_status(process, process->live_tid, &status)))
+        return 0;
+    return (int64_t)(status.anonymous_bytes + status.shared_bytes + status.swap_bytes);
+}
+
+static void add(const struct process *process, usage_list *list, tid_list *children)
+{
+    AUTO(freep) char *sums = file_text_or_empty(process->dir_fd, "smaps_rollup");
+    AUTO(freep) char *status = file_text_or_empty(process->dir_fd, "status");
+    int64_t peak_bytes = kib_field(status, "VmHWM:");
+    if (!*sums)
+        return;
+    VEC_PUSH(list, {
+                       .pid = process->pid,
+                       .name = xstrdup(process->name),
+                       .total_bytes = kib_field(sums, "Pss:") + kib_field(sums, "SwapPss:") +
+                                      kib_field(sums, "Private_Hugetlb:"),
+                       .file_bytes = kib_field(sums, "Pss_File:"),
+                       .shared_bytes = kib_field(sums, "Pss_Shmem:"),
+                       .own_bytes = usage_own_bytes(process),
+                       .peak_bytes = peak_bytes > 2 * kib_field(status, "VmRSS:") + LEAST_PEAK_BYTES
+                                         ? peak_bytes
+                                         : 0,
+                   });
+    if (children)
+        find_children(process, children);
+}
+
+void usage_read(const struct process *head, bool with_children, usage_list *list)
+{
+    AUTO(vec_freep) tid_list pids = {0};
+    add(head, list, with_children ? &pids : NULL);
+    for (size_t i = 0; i < MIN(pids.count, MAX_PROCESSES); i++) {
+        AUTO(process_closep) struct process *child = NULL;
+        if (!find_is_ours(pids.items[i]) && !error_failed(process_open(pids.items[i], &child)))
+            add(child, list, &pids);
+    }
+}
+
+void usage_list_free(usage_list *list)
+{
+    VEC_FOREACH (usage, list)
+        free(usage->name);
+    free(list->items);
+    *list = (usage_list){0};
+}
+
+const struct usage *usage_find(const usage_list *list, pid_t pid)
+{
+    VEC_FOREACH (usage, list) {
+        if (usage->pid == pid)
+            return usage;
+    }
+    return NULL;
+}
+
+static bool is_familys(int cgroup_fd, const usage_list *family)
+{
+    AUTO(freep) char *members = file_text_or_empty(cgroup_fd, "cgroup.procs");
+    size_t strangers = 0;
+    char *at = members;
+    for (pid_t pid; strangers <= MAX_STRANGERS && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
+        strangers += !usage_find(family, pid) && !find_is_ours(pid);
+    return *members && strangers <= MAX_STRANGERS;
+}
+
+void usage_read_charges(const struct process *head, const usage_list *family,
+                        int64_t bytes[CHARGE_COUNT])
+{
+    AUTO(cgroups_close) struct cgroups cgroups;
+    cgroups_open("/proc", head->live_tid, "memory", &cgroups);
+    memset(bytes, 0, CHARGE_COUNT * sizeof(*bytes));
+    if (!cgroups.dir_fds.count || !is_familys(cgroups.dir_fds.items[0], family))
+        return;
+
+    int fd = cgroups.dir_fds.items[0];
+    AUTO(freep) char *stat = file_text_or_empty(fd, "memory.stat");
+    AUTO(freep) char *kernel = file_text_or_empty(fd, "memory.kmem.usage_in_bytes");
+    bytes[CHARGE_TMPFS] = field(stat, "shmem ");
+    bytes[CHARGE_CACHE] = field(stat, cgroups.version_1 ? "cache " : "file ") - bytes[CHARGE_TMPFS];
+    bytes[CHARGE_KERNEL] =
+        cgroups.version_1 ? field(kernel, "") : field(stat, "slab ") + field(stat, "pagetables ");
+    VEC_FOREACH (usage, family) {
+        bytes[CHARGE_CACHE] = MAX(bytes[CHARGE_CACHE] - usage->file_bytes, 0);
+        bytes[CHARGE_TMPFS] = MAX(bytes[CHARGE_TMPFS] - usage->shared_bytes, 0);
+    }
+}

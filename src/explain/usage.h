@@ -1,0 +1,37 @@
+// What /proc and the cgroup say of a process and its descendants. It costs them nothing.
+#pragma once
+
+#include "process/process.h"
+
+/** Memory that several processes share counts for each in proportion. Swap is included. */
+struct usage {
+    pid_t pid;
+    char *name;
+    int64_t total_bytes, file_bytes, shared_bytes;
+    int64_t own_bytes;  // anonymous and shared, in full; unlike the total, it ignores the others
+    int64_t peak_bytes; // the most that has been resident, if that is far more than now; else 0
+};
+
+typedef VEC(struct usage) usage_list;
+
+/** Adds @head, and then its descendants if @with_children. Those that are gone are left out. */
+void usage_read(const struct process *head, bool with_children, usage_list *list);
+void usage_list_free(usage_list *list);
+
+/** NULL if it is not there. */
+const struct usage *usage_find(const usage_list *list, pid_t pid);
+
+/** As own_bytes, but cheap enough to ask often. */
+int64_t usage_own_bytes(const struct process *process);
+
+enum charge {
+    CHARGE_CACHE,
+    CHARGE_TMPFS,
+    CHARGE_KERNEL,
+    CHARGE_COUNT,
+};
+
+/** What the cgroup of @head is charged beyond the memory that @family has mapped. It is all zeros
+ * if the cgroup is not plainly theirs. */
+void usage_read_charges(const struct process *head, const usage_list *family,
+                        int64_t bytes[CHARGE_COUNT]);

@@ -1,0 +1,108 @@
+# heapsnap why. `make incidents` has more cases.
+
+load ../lib
+load ../cores
+load ../incidents
+
+WATCH=2
+
+@test "old lost blocks get the site of new ones, past the program's own wrapper" {
+    start_grower lose 50 20
+    ask_why
+    assert_equal "$(score lost 50 lose)" right
+    assert_near "$(why_value '.findings[0].growth_bytes_per_s | round')" $((20 * 208)) 2000
+    assert_near "$(why_value '([.findings[].bytes] | add) / 1024 | round')" "$(target_status RssAnon)" 500
+
+    run -0 "$HEAPSNAP" why -p "$target" --duration 1 --show-library-frames
+    assert_match "$output" '^grower .* grows by .*1\. Lost: 50.*Made by +checked_malloc.*called by lose'
+    ask_why -p "$target" --duration 1 --hide '^lose$'
+    assert_equal "$(why_value '.findings[0].site.function')" main
+}
+
+@test "a healthy function that allocates the same size is not blamed" {
+    BUSY=1000 start_grower lose 50 1
+    ask_why
+    assert_match "$(score lost 50 lose)" 'right|silent'
+    assert_equal "$(why_value '.findings[0].kind')" lost
+}
+
+@test "the child that grows is found, with its holder" {
+    CHILDREN=1 start_grower hold 50 1000
+    ask_why
+    assert_equal "$(score held 50 hold) $(why_value '[.findings[0].holder, (.processes | length)]')" 'right ["backlog",4]'
+    ask_why -p "$target" --duration 0 --no-children
+    assert_equal "$(why_value '[(.processes | length), .findings]')" '[1,[]]'
+}
+
+@test "a cache that turns over is not growing" {
+    start_grower turn-over 40 5000
+    run -0 "$HEAPSNAP" why -p "$target" --duration 2
+    assert_match "$output" 'Nothing was seen to grow.*Nothing in its heap is lost.*Held by +cache'
+}
+
+@test "each other kind of cause is named" {
+    while read -r way kind rate site; do
+        start_grower "$way" 40 "$rate"
+        ask_why
+        assert_equal "$way: $(score "$kind" 42 "$site")" "$way: right"
+        kill "$target"
+    done <<'END'
+fragment fragmentation 0 -
+forget-thread stacks 20 forget_thread
+map mappings 4 map_anonymous
+memfd descriptors 4 -
+END
+    rm said
+    start_limited_grower 1000 tmpfs 40 4
+    ask_why
+    assert_equal "$(score kernel 42 -)" right
+}
+
+@test "a daemon with no room for a copy is read while it runs" {
+    start_limited_grower 220 lose 200 50
+    ask_why
+    assert_equal "$(score lost 200 lose)" right
+    assert_match "$(<heapsnap.err)" 'read while it ran'
+    kill -0 "$target"
+}
+
+@test "what is in use is not called lost in a process that is read while it runs" {
+    start_limited_grower 30 turn-over 40 200000
+    ask_why
+    assert_match "$(<heapsnap.err)" 'read while it ran'
+    assert_equal "$(why_value '[.findings[] | select(.kind == "lost")]')" '[]'
+}
+
+is_watched() {
+    (($(count_gates) > 0))
+}
+
+@test "a core, an interruption and an exit each give what there is" {
+    start_grower lose-text 20 100
+    gcore
+    ask_why core
+    assert_equal "$(score lost 20 -)" right
+    assert_match "$(why_value '.findings[0].what')" 'ticket number N'
+
+    background ask_why -p "$target" --duration 1h
+    recorder=$!
+    wait_for is_watched
+    kill -KILL "$target"
+    wait_for_recorder
+    assert_equal "$(score lost 20 -)" right
+    assert_match "$(<heapsnap.err)" 'exited .* how it was at the start'
+
+    start_grower hold 20 100
+    background "$HEAPSNAP" why -p "$target" --duration 1h -o why.json
+    recorder=$!
+    wait_for is_watched
+    stop_recording
+    assert_equal "$(score held 20 '?')" right
+}
+
+@test "a heap that cannot be walked is called unexplained" {
+    LD_PRELOAD=$JEMALLOC start_grower hold 50 0
+    ask_why -p "$target" --duration 0
+    assert_equal "$(score held 50 hold)" silent
+    assert_match "$(<heapsnap.err)" "jemalloc's, which cannot be walked"
+}

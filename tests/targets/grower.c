@@ -1,0 +1,204 @@
+// A daemon that has grown by $2 MiB in the way that $1 names, and goes on at $3 steps a second.
+// Meanwhile a healthy function allocates and frees blocks of the same size.
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "target.h"
+
+#define BLOCK 200
+#define PAGE 4096
+#define PIECE (64 * PAGE)
+#define CACHED 50000
+
+struct entry {
+    struct entry *next;
+    char text[BLOCK - sizeof(struct entry *)];
+};
+
+static struct entry *backlog, *cache[CACHED];
+static size_t counter;
+
+static NOINLINE void *checked_malloc(size_t bytes)
+{
+    return memset(keep(malloc(bytes)), 0, bytes);
+}
+
+static NOINLINE void healthy(void)
+{
+    free(checked_malloc(BLOCK));
+}
+
+static NOINLINE size_t lose(void)
+{
+    keep(checked_malloc(BLOCK));
+    return BLOCK + 8;
+}
+
+static NOINLINE size_t lose_text(void)
+{
+    char text[100];
+    int length = snprintf(text, sizeof(text), "ticket number %zu", counter++);
+    keep(strdup(text));
+    return (size_t)(length + 8 + 16) / 16 * 16;
+}
+
+static NOINLINE size_t hold(void)
+{
+    struct entry *entry = checked_malloc(sizeof(*entry));
+    entry->next = backlog;
+    backlog = keep(entry);
+    return BLOCK + 8;
+}
+
+static NOINLINE size_t turn_over(void)
+{
+    struct entry **slot = &cache[counter++ % CACHED];
+    free(*slot);
+    *slot = checked_malloc(BLOCK + (size_t)random() % BLOCK);
+    return BLOCK;
+}
+
+// The blocks are freed once all have been made, but for one in a hundred.
+static size_t fragment(void)
+{
+    if (counter++ % 100 == 0 && counter < 100UL * CACHED)
+        cache[counter / 100] = checked_malloc(BLOCK);
+    return hold();
+}
+
+static void *use_stack(void *stays)
+{
+    char area[PIECE];
+    keep(memset(area, 1, sizeof(area)));
+    while (stays)
+        pause();
+    return NULL;
+}
+
+static NOINLINE size_t forget_thread(void)
+{
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, use_stack, NULL) == 0);
+    return 7 * PAGE; // what libc leaves resident, and the rest of the last call
+}
+
+static NOINLINE size_t add_thread(void)
+{
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, use_stack, &counter) == 0);
+    return PIECE;
+}
+
+static NOINLINE size_t map_anonymous(void)
+{
+    memset(mmap(NULL, PIECE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, PIECE);
+    return PIECE;
+}
+
+static NOINLINE size_t map_shared(void)
+{
+    memset(mmap(NULL, PIECE, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 1, PIECE);
+    return PIECE;
+}
+
+static int fill(int fd)
+{
+    static char piece[PIECE];
+    REQUIRE(write(fd, piece, sizeof(piece)) == sizeof(piece));
+    return fd;
+}
+
+static NOINLINE size_t map_file(void)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "segment-%zu", counter++);
+    int fd = fill(open(name, O_RDWR | O_CREAT, 0600));
+    keep(mmap(NULL, PIECE, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0));
+    close(fd);
+    return PIECE;
+}
+
+static size_t keep_memfd(void)
+{
+    fill(memfd_create("frame", 0));
+    return PIECE;
+}
+
+static size_t keep_socket(void)
+{
+    static char piece[PIECE / 2];
+    int fds[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, fds) == 0 &&
+            write(fds[0], piece, sizeof(piece)) > 0);
+    return sizeof(piece);
+}
+
+static size_t write_tmpfs(void)
+{
+    close(fill(open(getenv("SPOOL"), O_WRONLY | O_CREAT | O_APPEND, 0600)));
+    return PIECE;
+}
+
+static size_t idle(void)
+{
+    return PIECE;
+}
+
+static const struct way {
+    const char *name;
+    size_t (*step)(void);
+} ways[] = {
+    {"lose", lose},
+    {"lose-text", lose_text},
+    {"hold", hold},
+    {"turn-over", turn_over},
+    {"fragment", fragment},
+    {"forget-thread", forget_thread},
+    {"add-thread", add_thread},
+    {"map", map_anonymous},
+    {"map-shared", map_shared},
+    {"map-file", map_file},
+    {"memfd", keep_memfd},
+    {"socket", keep_socket},
+    {"tmpfs", write_tmpfs},
+    {"idle", idle},
+};
+
+// With $CHILDREN, the one that grows is the second of three.
+static bool leave_to_child(void)
+{
+    for (int i = 0; getenv("CHILDREN") && i < 3; i++) {
+        if (fork() != 0)
+            continue;
+        while (i != 1)
+            pause();
+        return false;
+    }
+    return getenv("CHILDREN");
+}
+
+int main(__attribute__((unused)) int argc, char **argv)
+{
+    const struct way *way = ways;
+    while (!IS(way->name, argv[1]))
+        way++;
+    while (leave_to_child())
+        pause();
+    for (size_t bytes = 0; bytes < strtoul(argv[2], NULL, 10) << 20;)
+        bytes += way->step();
+    for (struct entry *next; way->step == fragment && backlog; backlog = next) {
+        next = backlog->next;
+        free(backlog);
+    }
+    reply("%d", getpid());
+
+    long busy = strtol(getenv("BUSY") ?: "1", NULL, 10);
+    for (long due = 0;; usleep(10000)) {
+        for (due += strtol(argv[3], NULL, 10); due >= 100; due -= 100)
+            way->step();
+        for (long i = 0; i < busy; i++)
+            healthy();
+    }
+}
