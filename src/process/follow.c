@@ -71,6 +71,16 @@ static struct error *seize_all(const struct process *process)
     return NULL;
 }
 
+// Tells whether to go on. heapsnap may notice an exec before the process has stopped at its end.
+static bool await_news(const struct process *process, int fd, int signal_fd)
+{
+    struct signalfd_siginfo info;
+    struct pollfd fds[] = {{signal_fd, POLLIN, 0}, {fd, POLLIN, 0}};
+    poll(fds, ARRAY_SIZE(fds), -1);
+    return read(signal_fd, &info, sizeof(info)) > 0 || !fds[1].revents ||
+           (process_memory_gone(process) && !process_exited(process, 1));
+}
+
 struct error *follow_run(const struct process *process, int fd, int birth_fd,
                          const struct exitwatch_work *work)
 {
@@ -84,12 +94,9 @@ struct error *follow_run(const struct process *process, int fd, int birth_fd,
 
     for (int status;;) {
         struct paused_thread thread = {.tid = waitpid(-1, &status, WNOHANG | __WALL)};
-        struct pollfd fds[] = {{signal_fd, POLLIN, 0}, {fd, POLLIN, 0}};
-        struct signalfd_siginfo info;
         if (thread.tid < 0)
             return error_new(ERR_GONE, "it was gone too soon");
-        if (!thread.tid && poll(fds, ARRAY_SIZE(fds), -1) > 0 &&
-            (fds[1].revents || read(signal_fd, &info, sizeof(info)) < 0))
+        if (!thread.tid && !await_news(process, fd, signal_fd))
             return NULL;
         if (!thread.tid || !WIFSTOPPED(status))
             continue;

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 #define RETRY_NS 100000 // for which a thread that the exit watch has left may be unwatched
-#define QUICK_TRIES 50
+#define QUICK_TRIES 2000
 #define DOUBTS 30 // while a tracer comes or goes, the status names none, or the parent
 
 static void rest(int tries)

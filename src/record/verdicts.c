@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 
 #include "heap/leaks.h"
@@ -26,6 +27,7 @@ void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, b
                                    .holds_killed = pausing.freeze,
                                    .birth_fd = birth_fd,
                                    .cleared = verdicts_switch_of(recorder)};
+    verdicts->is_own_command = is_own_command;
     verdicts->is_followed = birth_fd != 0;
     AUTO(error_freep) struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
     if (err)
@@ -178,11 +180,24 @@ static struct error *take_snapshot(struct verdicts *verdicts, struct recorder *r
     return TAKE(err);
 }
 
+// A lone thread is unwatched for an instant as it passes from the watch to the pause. If heapsnap
+// has started it, no one else minds if it is stopped meanwhile.
+static bool stop_if_own(const struct verdicts *verdicts, const struct process *process)
+{
+    struct process_status status;
+    return verdicts->is_own_command && verdicts->watch &&
+           !error_failed(process_read_status(process, process->pid, &status)) &&
+           status.thread_count == 1 && status.state != 't' && kill(process->pid, SIGSTOP) == 0;
+}
+
 void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
 {
     // A frozen process cannot be paused again, so its gate has to wait.
     AUTO(image_closep) struct image *image = NULL;
+    bool is_stopped = stop_if_own(verdicts, recorder->process);
     AUTO(error_freep) struct error *err = take_snapshot(verdicts, recorder, &image);
+    if (is_stopped)
+        kill(recorder->process->pid, SIGCONT);
     if (!err && image->hold->twin)
         recorder_stop(recorder);
     else

@@ -22,7 +22,7 @@ struct verdicts_stack {
 struct verdicts {
     struct hold *watch;       // for the exit
     struct error *why_missed; // if that has let the process go
-    bool is_followed, are_known, is_heap_walked;
+    bool is_own_command, is_followed, are_known, is_heap_walked;
     bool saw_all;                      // of the roots, and of the heap if that was walked
     VEC(struct verdicts_stack) stacks; // as in the ledger
     struct verdict_amount lost;        // of the samples, indirectly too
