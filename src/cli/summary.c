@@ -57,8 +57,10 @@ static bool is_borne_out(const struct recorder *recorder, const struct ranked *s
     double resident = (double)recorder->last_rss_bytes - (double)recorder->first_rss_bytes;
     const struct ledger *ledger = &recorder->intake.ledger;
     bool sees_older = recorder->go && !recorder->go->sees_only_new;
-    if (stack->facts->freed_share <= 0 || sees_older)
-        return notes_sees_ends(recorder) || resident >= growth(stack) / 2;
+    if (sees_older && notes_sees_ends(recorder))
+        return true;
+    if (stack->facts->freed_share <= 0)
+        return resident >= growth(stack) / 2;
     return resident >= fmax((ledger->total.live_bytes - ledger->base_bytes) / 2, NOTABLE_BYTES) &&
            growth(stack) >= resident / 8;
 }

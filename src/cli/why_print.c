@@ -41,7 +41,8 @@ static void say_growth(FILE *out, const struct findings *findings)
                 ". Nothing was seen to grow in %s; a leak of under %s a minute, or one that "
                 "comes in bursts, could have been missed.",
                 units_time(evidence->watched_ns).text,
-                units_size(EVIDENCE_LEAST_GROWTH_BYTES * 60.0 / clock_seconds(evidence->watched_ns))
+                units_size((double)evidence_least_growth(evidence) * 60.0 /
+                           clock_seconds(evidence->watched_ns))
                     .text);
     } else {
         fputs(". Whether it grows was not measured.", out);

@@ -45,7 +45,8 @@ static void divide(const struct look *look, struct node *nodes)
             !parent || (holders[parent].own_blocks <= MAX_LONE_BLOCKS && nodes[above].growth > 0 &&
                         (double)nodes[i].growth >= LEAST_SHARE * (double)nodes[above].growth &&
                         holders[i].retained_bytes < holders[above].retained_bytes / 2);
-        struct node *head = &nodes[nodes[i].head = is_apart ? i : above];
+        nodes[i].head = holders[i].ally ? nodes[holders[i].ally].head : is_apart ? i : above;
+        struct node *head = &nodes[nodes[i].head];
         head->bytes += holders[i].own_bytes;
         head->head_growth += nodes[i].own_growth;
         if (holders[i].name &&
@@ -106,6 +107,22 @@ static char *describe_path(const struct look *look, uint32_t step, size_t shown)
     return xasprintf("%s%s", before, shown == MAX_SHOWN_STEPS ? " -> ..." : "");
 }
 
+static char *describe_holder(const struct look *look, const struct node *nodes, uint32_t head)
+{
+    uint32_t bulk = nodes[head].bulk, root = bulk;
+    char *text = describe_path(look, look->holders.items[bulk].parent ?: bulk, 0);
+    while (look->holders.items[root].parent)
+        root = look->holders.items[root].parent;
+    for (uint32_t i = head, shown = 0; i < look->holders.count && shown < MAX_SHOWN_STEPS; i++) {
+        const struct look_holder *other = &look->holders.items[i];
+        if (other->parent || !other->name || nodes[i].head != head || i == root)
+            continue;
+        AUTO(freep) char *before = text;
+        text = xasprintf("%s%s %s", before, shown++ ? "," : "; also", other->name);
+    }
+    return text;
+}
+
 static char *advise(const struct evidence *evidence, const struct node *head, double rate,
                     uint32_t stack)
 {
@@ -139,7 +156,7 @@ static void report(struct findings *findings, const struct node *nodes, uint32_t
             .what = xasprintf(
                 "%s%s", most,
                 (double)bulk->own_bytes < LEAST_SHARE * (double)head->bytes ? ", and others" : ""),
-            .holder = describe_path(&evidence->now, bulk->parent ?: head->bulk, 0),
+            .holder = describe_holder(&evidence->now, nodes, index),
             .advice = advise(evidence, head, rate, stack),
             .evidence =
                 xasprintf("This is one of the shortest paths to them; there may be others. Of "

@@ -73,7 +73,7 @@ static pid_t choose_subject(struct watch *watch)
     usage_read(request->head, true, &after);
 
     pid_t largest = request->head->pid, fastest = 0;
-    int64_t most_bytes = 0, most_growth = EVIDENCE_LEAST_GROWTH_BYTES;
+    int64_t most_bytes = 0, most_growth = evidence_least_growth(watch->evidence);
     VEC_FOREACH (usage, &after) {
         const struct usage *earlier = usage_find(&before, usage->pid);
         int64_t bytes = usage->total_bytes - usage->file_bytes;
@@ -296,7 +296,8 @@ int64_t evidence_steady_growth(const struct evidence *evidence)
     const struct usage *last = usage_find(&evidence->readings[READING_LAST].family, evidence->pid);
     enum trend trend = trend_classify(evidence->growth, evidence->growth_count);
     int64_t bytes = first && last ? last->own_bytes - first->own_bytes : 0;
-    return (trend == TREND_STEADY || trend == TREND_RISING) && bytes >= EVIDENCE_LEAST_GROWTH_BYTES
+    return (trend == TREND_STEADY || trend == TREND_RISING) &&
+                   bytes >= evidence_least_growth(evidence)
                ? bytes
                : 0;
 }

@@ -8,7 +8,6 @@
 #include "record/result.h"
 
 #define EVIDENCE_POINTS 20
-#define EVIDENCE_LEAST_GROWTH_BYTES (256 * (int64_t)KIB) // that resident memory shows
 
 /** What can be read without a pause. */
 struct reading {
@@ -54,6 +53,12 @@ void evidence_gather(const struct evidence_request *request, struct evidence *ev
 
 MUST_CHECK struct error *evidence_of_core(struct image *image, struct evidence *evidence);
 void evidence_free(struct evidence *evidence);
+
+/** Below this, growth of resident memory cannot be told from noise, or from a runtime's garbage. */
+static inline int64_t evidence_least_growth(const struct evidence *evidence)
+{
+    return evidence->now.runtime ? 4 * MIB : 256 * KIB;
+}
 
 /** By how much the subject's own memory grew, if it did so all along; else 0. */
 int64_t evidence_steady_growth(const struct evidence *evidence);

@@ -9,6 +9,7 @@
 #include "strings/fold.h"
 
 #define LEAST_NAMED_BYTES 1024
+#define LEAST_LINKED_BLOCKS 16
 #define HEADER_BYTES 8
 
 // A large block may have been touched only in part.
@@ -40,6 +41,19 @@ static void name_holders(const struct leaks *leaks, struct look *look)
     look->held_bytes = holders[0].retained_bytes;
 }
 
+// A list that has a root at each end is shared out between them.
+static void find_allies(const struct holders *holders, struct look *look)
+{
+    const struct holder *nodes = holders->nodes.items;
+    VEC_FOREACH (node, &holders->nodes) {
+        const struct holder *other = &nodes[node->link];
+        if (node->own.blocks >= LEAST_LINKED_BLOCKS && other->own.blocks >= LEAST_LINKED_BLOCKS &&
+            node->retained.bytes > nodes[node->root].retained.bytes / 2 &&
+            other->retained.bytes > nodes[other->root].retained.bytes / 2)
+            look->holders.items[MAX(node->root, other->root)].ally = MIN(node->root, other->root);
+    }
+}
+
 static void add_blocks(const struct leaks *leaks, struct look *look)
 {
     VEC_FOREACH (group, &leaks->groups)
@@ -62,6 +76,7 @@ static void add_blocks(const struct leaks *leaks, struct look *look)
         }
     }
     name_holders(leaks, look);
+    find_allies(&leaks->reach.holders, look);
 }
 
 static void add_samples(const struct leaks *leaks, const ledger_blocks *samples, struct look *look)
@@ -120,6 +135,7 @@ static struct error *examine(struct image *image, struct leaks *leaks, struct lo
     look->arena_count = leaks->heap.arena_count;
     if (!look->is_walked)
         return NULL;
+    leaks->reach.wants_links = true;
     leaks_find(leaks);
     add_blocks(leaks, look);
     look->doubt = leaks->reach.doubt ? xstrdup(leaks->reach.doubt) : NULL;

@@ -19,6 +19,7 @@ struct look_loss {
 /** A step on the way from a root to some blocks, as in heap/holders.h. */
 struct look_holder {
     uint32_t parent; // comes earlier; the first is the parent of the roots
+    uint32_t ally;   // of a root: an earlier one that holds the rest of the same list or tree, or 0
     char *name;      // NULL if it retains too little to matter
     uint64_t path;   // a hash of the names that lead here, which is the same in the next look
     int64_t own_blocks, own_bytes, retained_bytes;

@@ -41,7 +41,10 @@ static uint32_t find_child(struct holders *holders, uint32_t parent, uint64_t st
         return parent;
     } else {
         node = (uint32_t)holders->nodes.count;
-        VEC_PUSH(&holders->nodes, {.parent = parent, .depth = depth + 1, .step = step});
+        VEC_PUSH(&holders->nodes, {.parent = parent,
+                                   .depth = depth + 1,
+                                   .step = step,
+                                   .root = parent ? holders->nodes.items[parent].root : node});
     }
     intern_add(&holders->keys, key, sizeof(key));
     return VEC_PUSH(&holders->nodes_by_key, node);
@@ -72,6 +75,14 @@ uint32_t holders_add(struct holders *holders, uint32_t parent, uint32_t kind, ui
     }
     heap_total_add(&holders->nodes.items[holders->last.node].own, bytes);
     return holders->last.node;
+}
+
+void holders_link(struct holders *holders, uint32_t from, uint32_t to)
+{
+    struct holder *nodes = holders->nodes.items;
+    if (nodes[from].step == nodes[to].step && nodes[from].root != nodes[to].root &&
+        nodes[to].own.blocks >= nodes[nodes[from].link].own.blocks)
+        nodes[from].link = to;
 }
 
 void holders_sum(struct holders *holders)

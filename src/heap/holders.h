@@ -10,6 +10,8 @@ struct holder {
     uint32_t parent, depth;
     uint64_t step; // what its blocks are; for a root, its name
     struct heap_total own, retained;
+    uint32_t link; // a node under another root, with blocks like its own that they point to; or 0
+    uint32_t root;
     bool is_chain; // its blocks lead to more of the same, which are folded in
 };
 
@@ -31,6 +33,9 @@ uint32_t holders_root(struct holders *holders, const char *name);
 
 /** Books a block of @kind and @bytes under @parent, and returns its node. */
 uint32_t holders_add(struct holders *holders, uint32_t parent, uint32_t kind, uint64_t bytes);
+
+/** Notes that a block of node @from points to one of node @to. */
+void holders_link(struct holders *holders, uint32_t from, uint32_t to);
 
 /** Works out what each node retains. */
 void holders_sum(struct holders *holders);

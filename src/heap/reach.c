@@ -8,6 +8,7 @@
 #include "heap/disguised.h"
 #include "heap/graph.h"
 #include "heap/roots.h"
+#include "image/live.h"
 #include "symbol/demangle.h"
 
 // While the search goes on, a block may also be one of these.
@@ -57,6 +58,13 @@ static void follow(struct search *search, uint32_t edge, uint32_t holder, enum r
     }
 }
 
+static void note_link(struct search *search, uint32_t from, uint32_t to)
+{
+    struct reach *reach = search->reach;
+    if (reach->classes[to] == REACH_REACHABLE && reach->owners[from] != reach->owners[to])
+        holders_link(&reach->holders, reach->owners[from], reach->owners[to]);
+}
+
 static void drain(struct search *search, enum reach_class class)
 {
     while (search->head < search->tail) {
@@ -65,6 +73,8 @@ static void drain(struct search *search, enum reach_class class)
         for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
             if (is_news(search, *edge))
                 follow(search, *edge, search->reach->owners[block], class);
+            else if (search->reach->wants_links && class == REACH_REACHABLE)
+                note_link(search, block, *edge & ~GRAPH_INTERIOR);
         }
     }
 }
@@ -237,6 +247,31 @@ static void mark_disguised(struct search *search)
     }
 }
 
+static void visit_new(void *context, uint64_t addr __attribute__((unused)),
+                      uint64_t pointer __attribute__((unused)), uint32_t edge)
+{
+    struct search *search = context;
+    if (is_news(search, edge))
+        follow(search, edge, search->root_node, REACH_REACHABLE);
+}
+
+// A process that runs on makes blocks that the walk has not met, and the way to an old block may
+// lead through one. They lie in what was free then, or was not yet there.
+static void mark_from_new_blocks(struct search *search)
+{
+    const struct heap *heap = search->heap;
+    AUTO(freep) struct reader *reader = reader_new(heap->image);
+    AUTO(vec_freep) range_list ranges = {0};
+    live_add_new_memory(heap->image, &ranges);
+    VEC_FOREACH (owned, &heap->owned)
+        range_list_add_except(&ranges, *owned, &heap->blocks);
+    search->root_node =
+        holders_root(&search->reach->holders, "blocks that were made while it was read");
+    VEC_FOREACH (range, &ranges)
+        graph_scan(&search->graph, reader, *range, visit_new, search);
+    drain(search, REACH_REACHABLE);
+}
+
 static void mark_glimpsed(struct search *search)
 {
     for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
@@ -325,6 +360,7 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
     *ret = (struct reach){
         .classes = memset(xzalloc(count + 1), UNSEEN, count),
         .owners = xcalloc(count + 1, sizeof(uint32_t)),
+        .wants_links = ret->wants_links,
     };
     holders_init(&ret->holders);
 
@@ -334,6 +370,10 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
     roots_find(heap, &search.roots);
     mark_held(&search);
     mark_disguised(&search);
+    if (heap->image->is_running) {
+        mark_from_new_blocks(&search);
+        mark_disguised(&search);
+    }
     mark_glimpsed(&search);
     if (search.tail < count && (ret->doubt = explain_doubt(&search))) {
         string_list_add(&heap->image->warnings,

@@ -252,7 +252,7 @@ static struct error *add_memory(struct builder *builder)
         fill_details(builder, mapping);
         add_contents(builder, mapping);
     }
-    if (builder->late_bytes)
+    if (builder->late_bytes && builder->options->contents != LIVE_ALL_DATA)
         string_list_add(
             &image->warnings,
             "%s of shared memory is read while the process runs on; --freeze avoids that",
@@ -394,4 +394,35 @@ struct error *live_open(const struct process *process, const struct live_options
     if (!err)
         *ret = TAKE(builder.image);
     return TAKE(err);
+}
+
+static int compare_extents(const void *a, const void *b)
+{
+    return COMPARE(((const struct image_extent *)a)->start,
+                   ((const struct image_extent *)b)->start);
+}
+
+void live_add_new_memory(struct image *image, range_list *added)
+{
+    const struct process *process = image->modules->process;
+    AUTO(maps_free) struct maps maps = {0};
+    AUTO(closep) int pagemap_fd = -1;
+    if (error_failed(maps_read(process, &maps)) || error_failed(pagemap_open(process, &pagemap_fd)))
+        return;
+
+    AUTO(vec_freep) range_list touched = {0}, known = {0};
+    image_find_data(image, (struct range){0, UINT64_MAX}, &known);
+    VEC_FOREACH (mapping, &maps.list) {
+        if (mapping->writable && maps_is_anonymous(mapping) &&
+            !(mapping > maps.list.items && text_starts_with(mapping[-1].path, MODULES_GATE_PATH)))
+            pagemap_find_touched(pagemap_fd, (struct range){mapping->start, mapping->end},
+                                 &touched);
+    }
+    size_t first = added->count;
+    VEC_FOREACH (range, &touched)
+        range_list_add_except(added, *range, &known);
+    for (size_t i = first; i < added->count; i++)
+        VEC_PUSH(&image->extents, {added->items[i].start, added->items[i].end,
+                                   added->items[i].start, process->mem_fd});
+    VEC_SORT(&image->extents, compare_extents);
 }

@@ -34,5 +34,9 @@ struct live_options {
 MUST_CHECK struct error *live_open(const struct process *process,
                                    const struct live_options *options, struct image **ret);
 
+/** Of an image that is_running: takes in the anonymous memory that has come into use since, and
+ * puts it in the empty list @added. No other thread may be reading. */
+void live_add_new_memory(struct image *image, range_list *added);
+
 /** Without touching the process: at least how much its anonymous memory will take in a core. */
 MUST_CHECK struct error *live_estimate_core(const struct process *process, uint64_t *ret_bytes);

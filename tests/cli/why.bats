@@ -67,10 +67,21 @@ END
 }
 
 @test "what is in use is not called lost in a process that is read while it runs" {
-    start_limited_grower 30 turn-over 40 200000
+    for way in hold queue; do
+        rm -f go said
+        start_limited_grower 110 $way 80 10000
+        ask_why -p "$target" --duration 0
+        assert_match "$way $(<heapsnap.err)" 'read while it ran'
+        assert_equal "$way $(why_value '[.findings[] | .kind]')" "$way [\"held\"]"
+        kill "$target"
+    done
+}
+
+@test "a list that is held from both ends is one cause" {
+    start_grower ring 50 100
     ask_why
-    assert_match "$(<heapsnap.err)" 'read while it ran'
-    assert_equal "$(why_value '[.findings[] | select(.kind == "lost")]')" '[]'
+    assert_equal "$(score held 50 hold_from_both_ends)" right
+    assert_match "$(why_value '.findings[0].holder')" 'backlog.*last|last.*backlog'
 }
 
 is_watched() {

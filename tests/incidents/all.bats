@@ -75,8 +75,9 @@ warm_up() { # COMMAND...
 
 @test "mariadbd: statements are prepared and never closed" {
     start_mariadb
+    before=$(own_mib)
     prepare_statements 15000
-    judge held 480 '?'
+    judge held $(($(own_mib) - before)) '?'
 }
 
 @test "mariadbd: what stays after a large connection" {

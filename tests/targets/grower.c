@@ -19,6 +19,7 @@ struct entry {
 
 static struct entry *backlog, *cache[CACHED];
 static size_t counter;
+static bool has_grown;
 
 static NOINLINE void *checked_malloc(size_t bytes)
 {
@@ -58,6 +59,32 @@ static NOINLINE size_t turn_over(void)
     free(*slot);
     *slot = checked_malloc(BLOCK + (size_t)random() % BLOCK);
     return BLOCK;
+}
+
+// The queue's ends are kept in a block. Once it has grown, it gives up an entry for each new one.
+static NOINLINE size_t pass_through(void)
+{
+    if (!cache[0])
+        cache[0] = checked_malloc(BLOCK);
+    struct entry **ends = (struct entry **)cache[0], *entry = checked_malloc(BLOCK),
+                 *first = ends[0];
+    *(ends[1] ? &ends[1]->next : &ends[0]) = entry;
+    ends[1] = entry;
+    if (has_grown) {
+        ends[0] = first->next;
+        free(first);
+    }
+    return BLOCK + 8;
+}
+
+static NOINLINE size_t hold_from_both_ends(void)
+{
+    static struct entry *last;
+    struct entry *entry = checked_malloc(BLOCK);
+    memcpy(entry->text, &last, sizeof(void *));
+    *(last ? &last->next : &backlog) = entry;
+    last = keep(entry);
+    return BLOCK + 8;
 }
 
 // The blocks are freed once all have been made, but for one in a hundred.
@@ -164,6 +191,8 @@ static const struct way {
     {"socket", keep_socket},
     {"tmpfs", write_tmpfs},
     {"idle", idle},
+    {"queue", pass_through},
+    {"ring", hold_from_both_ends},
 };
 
 // With $CHILDREN, the one that grows is the second of three.
@@ -192,6 +221,7 @@ int main(__attribute__((unused)) int argc, char **argv)
         next = backlog->next;
         free(backlog);
     }
+    has_grown = true;
     reply("%d", getpid());
 
     long busy = strtol(getenv("BUSY") ?: "1", NULL, 10);
