@@ -38,7 +38,8 @@ static void measure_again(void)
 
 bool alloc_has_room(size_t bytes)
 {
-    if ((watch.taken_bytes += bytes) > MAX(watch.left_bytes / LOOKS_TO_EMPTY, LEAST_STEP_BYTES))
+    uint64_t step_bytes = watch.left_bytes / LOOKS_TO_EMPTY;
+    if (atomic_fetch_add(&watch.taken_bytes, bytes) + bytes > MAX(step_bytes, LEAST_STEP_BYTES))
         measure_again();
     return bytes <= watch.left_bytes;
 }

@@ -1,10 +1,12 @@
 // heapsnap why: names the causes of a process's memory, and of its growth.
 #include <string.h>
 
+#include "base/file.h"
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/record_options.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 #include "cli/why_print.h"
 #include "process/find.h"
 #include "profile/filter.h"
@@ -13,7 +15,7 @@
 
 struct why_settings {
     struct input_settings input;
-    struct output_settings output;
+    const char *output, *format;
     const char *name, *hide;
     uint64_t duration_ns;
     bool no_children, shows_libraries;
@@ -36,9 +38,9 @@ static const struct command_option options[] = {
      FIELD(hide)},
     {"show-library-frames", 0, NULL, "blame the allocator's caller, whoever's it is",
      command_set_flag, FIELD(shows_libraries)},
-    {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output.path)},
-    {"format", 0, "text|json", "default: by the extension of -o, else text", output_set_format,
-     FIELD(output.format)},
+    {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output)},
+    {"format", 0, "text|json|markdown", "default: by the extension of -o, else text",
+     command_set_text, FIELD(format)},
     INPUT_FREEZE_OPTION,
     INPUT_BINARY_OPTIONS,
     {0},
@@ -84,15 +86,39 @@ static struct error *check_settings(struct why_settings *settings)
     return input_check(&settings->input);
 }
 
+static const struct why_format {
+    const char *name, *extension;
+    void (*print)(FILE *out, const struct findings *findings);
+    bool shows_text; // from the process's memory
+} formats[] = {
+    {"text", ".txt", why_print_text, true},
+    {"json", ".json", why_print_json, true},
+    {"markdown", ".md", why_print_markdown, false},
+};
+
+static struct error *choose_format(const struct why_settings *settings,
+                                   const struct why_format **ret)
+{
+    const char *extension = strrchr(file_base_name(settings->output), '.');
+    for (*ret = formats; *ret < formats + ARRAY_SIZE(formats); ++*ret) {
+        if (settings->format ? strcmp(settings->format, (*ret)->name) == 0
+                             : !extension || strcasecmp(extension, (*ret)->extension) == 0)
+            return NULL;
+    }
+    return error_new(ERR_USAGE, "why writes text, json or markdown; choose one with --format");
+}
+
 static struct error *explain(struct why_settings *settings)
 {
     AUTO(filter_freep) regex_t *hidden = NULL;
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(check_settings(settings));
     TRY(error_wrap(filter_compile(settings->hide, &hidden), "--hide"));
-    TRY(output_open(&settings->output, true, &file));
-    if (settings->output.format != OUTPUT_TEXT && settings->output.format != OUTPUT_JSON)
-        return error_new(ERR_USAGE, "why writes text or json");
+    const struct why_format *format;
+    TRY(choose_format(settings, &format));
+    TRY(outfile_open(settings->output, format->shows_text ? 0600 : 0666, &file));
+    if (outfile_is_stdout(file) && format == formats)
+        terminal_assume_stdout();
 
     AUTO(evidence_free) struct evidence evidence = {0};
     TRY(gather(settings, &evidence));
@@ -100,13 +126,13 @@ static struct error *explain(struct why_settings *settings)
     AUTO(findings_free)
     struct findings findings = {.evidence = &evidence,
                                 .blame = &(struct blame){hidden, settings->shows_libraries}};
+    findings.withholds_text = !format->shows_text;
     findings_judge(&findings);
 
     message_clear_progress();
     VEC_FOREACH (warning, &evidence.warnings)
         message("warning: %s", *warning);
-    (settings->output.format == OUTPUT_JSON ? why_print_json : why_print_text)(outfile_stream(file),
-                                                                               &findings);
+    format->print(outfile_stream(file), &findings);
     TRY(outfile_commit(file));
     return evidence.now.is_taken
                ? NULL
@@ -116,7 +142,7 @@ static struct error *explain(struct why_settings *settings)
 
 static int run_why(int argc, char **argv)
 {
-    struct why_settings settings = {.duration_ns = USUAL_DURATION_NS};
+    struct why_settings settings = {.output = "-", .duration_ns = USUAL_DURATION_NS};
     int status = EXIT_OK;
     if (!command_parse(&cmd_why, argc, argv, &settings, &status))
         return status;

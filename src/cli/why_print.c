@@ -80,6 +80,8 @@ static void print_headline(FILE *out, const struct findings *findings)
     if (subject && family->count > 1)
         fprintf(line, " What follows is of %s (PID %d), which has %s.", subject->name, subject->pid,
                 units_size((double)subject->total_bytes).text);
+    AUTO(freep) char *hollow = regions_describe_hollow(&evidence->now.regions);
+    fputs(hollow, line);
     say_losses(line, findings);
     if (subject && subject->peak_bytes)
         fprintf(line, " It has had %s at its peak.", units_size((double)subject->peak_bytes).text);
@@ -165,6 +167,23 @@ void why_print_text(FILE *out, const struct findings *findings)
         pause_ns ? units_time(pause_ns).text : "", pause_ns ? " at most." : "");
     fputc('\n', out);
     terminal_wrap(out, 0, rest);
+}
+
+// In an indented block, nothing from the process can be taken for markup.
+void why_print_markdown(FILE *out, const struct findings *findings)
+{
+    AUTO(freep) char *text = NULL;
+    size_t bytes;
+    FILE *plain = open_memstream(&text, &bytes);
+    why_print_text(plain, findings);
+    VEC_FOREACH (warning, &findings->evidence->warnings)
+        print_line(plain, "Warning", *warning);
+    fclose(plain);
+
+    fputs("### What `heapsnap why` found\n\n", out);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;) {
+        fprintf(out, "%s%s\n", *line ? "    " : "", line);
+    }
 }
 
 static void json_text(struct json *json, const char *key, const char *text)

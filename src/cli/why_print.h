@@ -7,3 +7,4 @@
 
 void why_print_text(FILE *out, const struct findings *findings);
 void why_print_json(FILE *out, const struct findings *findings);
+void why_print_markdown(FILE *out, const struct findings *findings);

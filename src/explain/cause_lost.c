@@ -2,6 +2,7 @@
 // that were lost into the same group: of the same type, size and text.
 #include <math.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "explain/findings.h"
 
@@ -113,7 +114,12 @@ static void report(struct findings *findings, const struct leak *leak, int64_t n
 {
     const struct evidence *evidence = findings->evidence;
     double rate = rate_of(findings, leak, named_growth);
-    AUTO(freep) char *most = findings_describe(leak->largest->blocks, leak->largest->name);
+    AUTO(freep)
+    char *most = findings_describe(leak->largest->blocks,
+                                   findings->withholds_text &&
+                                           text_starts_with(leak->largest->name, "text \"")
+                                       ? "one pattern of text, which is withheld"
+                                       : leak->largest->name);
     struct finding finding = {
         .kind = FINDING_LOST,
         .bytes = leak->bytes,

@@ -31,10 +31,11 @@ struct finding {
     struct finding_site site;
 };
 
-/** Starts as all zeros, but for the first two. */
+/** Starts as all zeros, but for the first three. */
 struct findings {
     const struct evidence *evidence;
     const struct blame *blame;
+    bool withholds_text; // that is from the process's memory
     VEC(struct finding) list;
     int64_t total_bytes; // of the family, and of what it is charged outside its mappings
     int64_t code_bytes, small_bytes, unexplained_bytes;

@@ -102,6 +102,7 @@ void census_subtract(struct census *census, const struct census *base)
     for (size_t i = 0; i < REGION_COUNT; i++)
         census->regions.bytes[i] -= base->regions.bytes[i];
     census->regions.total_bytes -= base->regions.total_bytes;
+    census->regions.hollow_bytes -= base->regions.hollow_bytes;
     census->regions.swap_bytes -= base->regions.swap_bytes;
 }
 
@@ -159,8 +160,9 @@ char *census_verdict(const struct census *census)
                                          : "None of its memory is in the core.");
 
     AUTO(freep) char *meaning = image_fill_advice(census->heap.image, explain(census, largest));
-    return xasprintf("%.0f %% %s %s%s", 100.0 * (double)bytes[largest] / (double)sum,
-                     census->is_growth ? "of the growth is" : "is", meaning,
+    AUTO(freep) char *hollow = regions_describe_hollow(&census->regions);
+    return xasprintf("%.0f %% %s %s%s%s", 100.0 * (double)bytes[largest] / (double)sum,
+                     census->is_growth ? "of the growth is" : "is", meaning, hollow,
                      census->heap.is_walked || largest == REGION_ANONYMOUS
                          ? ""
                          : " Its heap cannot be walked, and may have leaks.");

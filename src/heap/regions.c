@@ -2,9 +2,11 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "heap/stacks.h"
 #include "image/reader.h"
 
+#define LEAST_HOLLOW_SHARE 4
 #define SIZE_FIELD_BYTES 8 // before each block, which goes with it
 
 // The parts of a mapping, by what the allocator has there.
@@ -79,6 +81,16 @@ static void split_mapping(const struct heap *heap, const range_list *stacks, str
     }
 }
 
+static int64_t hollow_bytes(struct reader *reader, const struct mapping *mapping)
+{
+    struct range range = {mapping->start, mapping->end};
+    AUTO(vec_freep) range_list used = {0};
+    if (!mapping->huge_bytes || !mapping->known_bytes)
+        return 0;
+    find_nonzero(reader, range, &used);
+    return MAX((int64_t)mapping->huge_bytes - (int64_t)range_list_overlap(&used, range, 0), 0);
+}
+
 static enum region region_of(const struct mapping *mapping)
 {
     bool is_memory = text_ends_with(mapping->path, MAPS_DELETED) || *mapping->path != '/' ||
@@ -114,11 +126,21 @@ void regions_find(const struct heap *heap, struct regions *ret)
         ret->trimmable_bytes += (int64_t)parts[TRIMMABLE];
         ret->bytes[REGION_STACKS] += (int64_t)parts[STACKS];
         ret->mappings[rest]++;
+        ret->hollow_bytes += hollow_bytes(reader, mapping);
         ret->bytes[rest] += (int64_t)parts[OUTSIDE];
         ret->swap_bytes += (int64_t)mapping->swap_bytes;
     }
     for (size_t i = 0; i < REGION_COUNT; i++)
         ret->total_bytes += ret->bytes[i];
+}
+
+char *regions_describe_hollow(const struct regions *regions)
+{
+    if (regions->hollow_bytes <= MAX(regions->total_bytes / LEAST_HOLLOW_SHARE, 0))
+        return xstrdup("");
+    return xasprintf(" %s is in huge pages and holds only zeros; MADV_NOHUGEPAGE keeps memory that "
+                     "is touched sparsely small.",
+                     units_size((double)regions->hollow_bytes).text);
 }
 
 const char *regions_key(enum region region)

@@ -17,12 +17,17 @@ struct regions {
     int64_t bytes[REGION_COUNT]; // swap included
     int64_t total_bytes, swap_bytes;
     int64_t trimmable_bytes; // of the free ones
+    int64_t hollow_bytes;    // of any region: at least this much of its huge pages is all zeros
     int64_t mappings[REGION_COUNT];
     int64_t stacks, ended_stacks;
     bool is_estimate; // the core does not say what was resident, so pages of zeros count as not
 };
 
 void regions_find(const struct heap *heap, struct regions *ret);
+
+/** A sentence, after a space, if huge pages are a large cause; else nothing. The caller frees it.
+ */
+char *regions_describe_hollow(const struct regions *regions);
 
 /** For JSON: "in_use", "free", "stacks", "anonymous", "files" or "shared". */
 const char *regions_key(enum region region);

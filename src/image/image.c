@@ -161,7 +161,7 @@ struct error *image_finish(struct image *image)
     struct error *err = image_check(image);
     if (image->hold)
         hold_release(image->hold);
-    if (image->why_frozen && !err)
+    if (image->hold && image->why_frozen && !err)
         string_list_add(&image->warnings, "%s was frozen for %s while it was read, because %s",
                         image->title, units_time(image->hold->longest_pause_ns).text,
                         image->why_frozen);

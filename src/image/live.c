@@ -107,6 +107,7 @@ static void fill_details(const struct builder *builder, struct mapping *mapping)
         return;
     mapping->anonymous_bytes = best->anonymous_bytes;
     mapping->swap_bytes = best->swap_bytes;
+    mapping->huge_bytes = (before ?: best)->huge_bytes;
     mapping->rss_bytes = (before && !maps_is_anonymous(mapping) ? before : best)->rss_bytes;
 }
 

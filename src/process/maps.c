@@ -30,6 +30,7 @@ static const struct {
     {"Anonymous:", offsetof(struct mapping, anonymous_bytes)},
     {"Swap:", offsetof(struct mapping, swap_bytes)},
     {"Known:", offsetof(struct mapping, known_bytes)},
+    {"AnonHugePages:", offsetof(struct mapping, huge_bytes)},
     {"Shared_Hugetlb:", offsetof(struct mapping, rss_bytes)},
     {"Private_Hugetlb:", offsetof(struct mapping, rss_bytes)},
 };

@@ -27,6 +27,7 @@ struct mapping {
     // The details.
     unsigned flags;
     uint64_t rss_bytes, anonymous_bytes, swap_bytes;
+    uint64_t huge_bytes;  // in transparent huge pages; a core does not say
     uint64_t known_bytes; // in an image: how much of it, from the start, is there
 };
 

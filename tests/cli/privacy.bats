@@ -79,6 +79,7 @@ record_briefly() {
     gzip -t before-2.pb.gz
     mkdir elsewhere && ln -s elsewhere page
     record_briefly --every 1s -o page.html
+    # shellcheck disable=SC2011 # the names are plain
     assert_equal "$(cat other before.pb.gz | xargs) $(ls elsewhere nowhere page-2 2>/dev/null | xargs)" \
         "earlier earlier elsewhere: page-2: heap.000001.pb.gz"
 
@@ -107,6 +108,7 @@ record_briefly() {
     check gcore "$target" -o program
     check -p "$target" -o program
     # shellcheck disable=SC2094 # that is the mistake
+    # shellcheck disable=SC2016
     run -2 sh -c '"$0" strings core >>core' "$HEAPSNAP"
     assert_equal "$(cksum program core series/*)" "$before"
 
@@ -121,7 +123,7 @@ status_for() { # USER PATH [CURL FLAG...]
 @test "serve answers only root, who started it and the process's user, unless told otherwise" {
     start_target /usr/bin/setpriv --reuid=1 --regid=1 --clear-groups "$(target_path leak)"
     for address in 127.0.0.1:0 '[::1]:0'; do
-        SUDO_UID=2 start_server --listen $address
+        SUDO_UID=2 start_server --listen "$address"
         url=$(grep -o 'http://.*[0-9]' serve.err)
         for path in / /debug/pprof/ /debug/pprof/heap /debug/pprof/goroutine /metrics; do
             assert_equal "$(for user in 0 1 2 3 65534; do status_for $user $path; done)" 200200200403403

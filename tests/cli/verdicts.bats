@@ -79,6 +79,13 @@ after() { # COMMAND
     assert_match "$("$HEAPSNAP" leaks -p "$target")" "heapsnap -p $target --leaks"
 }
 
+@test "census names huge pages that are mostly empty, and only if the kernel gave it some" {
+    after sparse
+    huge=$(awk '$1 == "AnonHugePages:" { print int($2 / 1024) }' "/proc/$target/smaps_rollup")
+    named=$("$HEAPSNAP" census -p "$target" | sed -n 's/.* \([0-9]*\)\.[0-9] MiB is in huge pages.*/\1/p')
+    assert_near "${named:-0}" "$huge" 1
+}
+
 check() { # EXPECTED_STATUS COMMAND...
     run "-$1" "$HEAPSNAP" --fail-on-leak -o heap.pb.gz -- "${@:2}"
 }

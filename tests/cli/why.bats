@@ -94,6 +94,9 @@ is_watched() {
     ask_why core
     assert_equal "$(score lost 20 -)" right
     assert_match "$(why_value '.findings[0].what')" 'ticket number N'
+    run -0 "$HEAPSNAP" why core --format markdown
+    assert_match "$output" '    1\. Lost: 20.*text, which is withheld'
+    refute_match "$output" ticket
 
     background ask_why -p "$target" --duration 1h
     recorder=$!

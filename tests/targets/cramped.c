@@ -66,7 +66,8 @@ static struct place *take(struct place *place)
 {
     allocate();
     memset(place->data, FILLING, sizeof(place->data));
-    return own_task->place = place;
+    own_task->place = place;
+    return place;
 }
 
 static void run_coroutine(struct place *place)

@@ -30,7 +30,7 @@ int main(void)
 {
     long number;
     backtrace(frames, 1);
-    signal(SIGABRT, on_abort);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL);
     culprit(next_command(&number));
     return keep(NULL) != NULL;
 }

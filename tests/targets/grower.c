@@ -164,7 +164,7 @@ static size_t keep_socket(void)
 
 static size_t write_tmpfs(void)
 {
-    close(fill(open(getenv("SPOOL"), O_WRONLY | O_CREAT | O_APPEND, 0600)));
+    close(fill(open(getenv("SPOOL") ?: "spool", O_WRONLY | O_CREAT | O_APPEND, 0600)));
     return PIECE;
 }
 
@@ -195,15 +195,13 @@ static const struct way {
     {"ring", hold_from_both_ends},
 };
 
-// With $CHILDREN, the one that grows is the second of three.
+// With $CHILDREN, the one that grows is the second of three. Tells whether this is another.
 static bool leave_to_child(void)
 {
     for (int i = 0; getenv("CHILDREN") && i < 3; i++) {
         if (fork() != 0)
             continue;
-        while (i != 1)
-            pause();
-        return false;
+        return i != 1;
     }
     return getenv("CHILDREN");
 }
@@ -213,8 +211,8 @@ int main(__attribute__((unused)) int argc, char **argv)
     const struct way *way = ways;
     while (!IS(way->name, argv[1]))
         way++;
-    while (leave_to_child())
-        pause();
+    if (leave_to_child())
+        return pause();
     for (size_t bytes = 0; bytes < strtoul(argv[2], NULL, 10) << 20;)
         bytes += way->step();
     for (struct entry *next; way->step == fragment && backlog; backlog = next) {

@@ -125,7 +125,7 @@ static void rest(void)
         continue;
 }
 
-static NOINLINE void schedule(char *stack)
+static NOINLINE void schedule(void *stack)
 {
     uint64_t held[COUNT + 512] = {0};
     for (size_t i = 0; i < COUNT; i++)
@@ -241,6 +241,14 @@ static void free_in_two_ways(void)
         free((void *)words[COUNT + i]);
 }
 
+static void touch_sparsely(void)
+{
+    char *area = map(34UL << 20, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise(area, 34UL << 20, MADV_HUGEPAGE);
+    for (size_t i = 0; i < 17; i++)
+        area[i << 21] = 1;
+}
+
 static void trim(void)
 {
     malloc_trim(0);
@@ -267,6 +275,7 @@ int main(void)
         {"shrunk", lose_after_shrinking},
         {"free", free_in_two_ways},
         {"trim", trim},
+        {"sparse", touch_sparsely},
     };
     for (long number;; reply("done")) {
         const char *command = next_command(&number);
