@@ -12,7 +12,7 @@
 #include "process/pagemap.h"
 
 #define USER32_CS 0x23
-#define MAX_SHARED_FILE_BYTES (64 * MIB) // of a larger one, only what is resident is read
+#define MAX_SHARED_FILE_BYTES (64 * MIB) // in all; past that, only what is resident is read
 
 // The bits of coredump_filter. Each kind's shared form is the next bit up.
 enum {
@@ -36,6 +36,7 @@ struct builder {
     struct maps before;       // with details, from just before the pause
     struct maps twin_details; // empty without a twin
     struct source running, still;
+    uint64_t shared_file_bytes;
     uint64_t late_bytes; // that are read from the running process
 };
 
@@ -154,8 +155,10 @@ static bool add_shared(struct builder *builder, const struct mapping *mapping)
 {
     struct image *image = builder->image;
     struct range range = {mapping->start, mapping->end};
-    bool is_too_large = is_written_file(mapping, builder->options->contents) &&
-                        range.end - range.start > MAX_SHARED_FILE_BYTES;
+    uint64_t file_bytes =
+        is_written_file(mapping, builder->options->contents) ? range.end - range.start : 0;
+    bool is_too_large = builder->shared_file_bytes + file_bytes > MAX_SHARED_FILE_BYTES;
+    builder->shared_file_bytes += is_too_large ? 0 : file_bytes;
     int fd = is_too_large ? -1 : maps_open_file(builder->process, mapping);
     if (fd >= 0) {
         VEC_PUSH(&image->fds, fd);
@@ -339,7 +342,7 @@ static struct error *take_snapshot(struct builder *builder)
         return hold_take(builder->process, &request, &image->hold);
 
     AUTO(error_freep) struct error *err = take_twin(builder, request);
-    if (!err || err->code != ERR_UNSAFE)
+    if (!err || err->code != ERR_UNSAFE || (options->cleared && !*options->cleared))
         return TAKE(err);
     if (options->may_run)
         return take_running(builder, request);

@@ -7,6 +7,8 @@
 
 #include "base/file.h"
 
+#define MAX_DESCRIPTORS 100000 // the process gets no events while a set is being listed
+
 static void read_set(const struct process *process, const char *fd_name, epoll_words *words)
 {
     AUTO(freep) char *path = xasprintf("fdinfo/%s", fd_name);
@@ -24,10 +26,15 @@ void epoll_read_data(const struct process *process, epoll_words *words)
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder)
         return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    AUTO(string_list_free) string_list sets = {0};
+    size_t count = 0;
+    for (const struct dirent *entry; count <= MAX_DESCRIPTORS && (entry = readdir(folder));
+         count++) {
         char link[sizeof(target)] = "";
         if (readlinkat(fd, entry->d_name, link, sizeof(link) - 1) > 0 && strcmp(link, target) == 0)
-            read_set(process, entry->d_name, words);
+            string_list_add(&sets, "%s", entry->d_name);
     }
     closedir(folder);
+    for (size_t i = 0; count <= MAX_DESCRIPTORS && i < sets.count; i++)
+        read_set(process, sets.items[i], words);
 }

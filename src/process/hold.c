@@ -132,7 +132,7 @@ static struct error *work_paused(struct pause *pause, void *context)
     struct guard *guard = context;
     const struct hold_request *request = guard->request;
     struct hold *hold = guard->hold;
-    if (request->cleared)
+    if (request->cleared && request->method != HOLD_TWIN)
         *request->cleared = 0;
     guard->deadline_ns = pause->deadline_ns;
     TRY(instant_state(pause, &hold->instant));
@@ -146,7 +146,12 @@ static struct error *work_paused(struct pause *pause, void *context)
     }
     TRY(instant_unforked(pause, request->details, request->dont_dump_too, hold->copies_fd,
                          &hold->instant));
-    return twin_make(pause, request->slots, &guard->twin);
+    TRY(twin_make(pause, request->slots, &guard->twin));
+
+    // Not before, or a freeze that takes the place of a refused twin would find it long cleared.
+    if (request->cleared)
+        *request->cleared = 0;
+    return NULL;
 }
 
 static struct error *work_at_exit(struct pause *pause, void *context)

@@ -23,6 +23,8 @@
 #define LEAST_SECONDS 0.1  // a few calls in the first instant are no rate
 #define SLACK_SECONDS 0.25 // the budget outlasts a late update by this much
 #define COST_MEMORY_SAMPLES 2000.0
+#define SURPRISE_FACTOR 8
+#define SURPRISE_SAMPLES 8
 #define FINEST_INTERVAL 16
 #define INTERVAL_STEP 1.25
 
@@ -67,6 +69,16 @@ static void learn(double *mean, double total, double samples)
     *mean = (*mean * COST_MEMORY_SAMPLES + total) / (COST_MEMORY_SAMPLES + samples);
 }
 
+// Stacks that are far larger than was thought would take too long to learn by degrees.
+static void learn_at_once(struct pacer *pacer, double event_bytes, double sample_ns)
+{
+    if (event_bytes < SURPRISE_FACTOR * pacer->event_bytes)
+        return;
+    pacer->credit *= pacer->event_bytes / event_bytes;
+    pacer->event_bytes = event_bytes;
+    pacer->sample_ns = fmax(pacer->sample_ns, sample_ns);
+}
+
 static double affordable_per_second(const struct pacer *pacer, double cores)
 {
     return NS_PER_S * fmin(TARGET_SHARE * cores / pacer->sample_ns, OWN_SHARE / pacer->own_ns);
@@ -86,6 +98,9 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
     const struct pacer_reading *last = &pacer->last;
     double seconds = clock_seconds(now->elapsed_ns - last->elapsed_ns);
     double samples = (double)(now->samples - MIN(now->samples, last->samples));
+    if (samples >= SURPRISE_SAMPLES)
+        learn_at_once(pacer, (double)(now->ring_bytes - last->ring_bytes) / samples,
+                      (now->sampling_ns - last->sampling_ns) / samples);
     if (samples > 0) {
         learn(&pacer->sample_ns, now->sampling_ns - last->sampling_ns, samples);
         learn(&pacer->own_ns, (double)(now->own_cpu_ns - last->own_cpu_ns), samples);

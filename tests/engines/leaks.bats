@@ -41,6 +41,16 @@ labelled() { # LABEL FUNCTION
     done
 }
 
+@test "under jemalloc, a twin that is refused within the pause makes nothing look lost" {
+    LD_PRELOAD=$JEMALLOC background "$(target_path leak)" 56 "$(target_path grower)" drift 10 100000 >said
+    target=$!
+    wait_for test -s said
+    for _ in $(seq 6); do
+        run -0 "$HEAPSNAP" -p "$target" --leaks --sample 1k --max-overhead 100 --duration 300ms -o heap.pb.gz
+        assert_match "$output" 'No recorded block was found to be lost.*forbids clone'
+    done
+}
+
 @test "under jemalloc, small blocks, large blocks and lists are lost, and the rest unknown" {
     PRELOAD=$JEMALLOC start_target arenas
     start_exact_recording --leaks

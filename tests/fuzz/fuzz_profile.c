@@ -111,6 +111,11 @@ void fuzz_make_seeds(void)
     seed_text("jemalloc", "heap_v2/524288\n  t*: 3: 600 [0: 0]\n"
                           "@ 0x7f0100 0x400100\n  t*: 3: 600 [0: 0]\n  t1: 3: 600 [0: 0]\n"
                           "\nMAPPED_LIBRARIES:\n" MAPS);
+    seed_text("brief", "heap profile: 1: 9 [1: 9] @ heap/4096\n1: 9 [1: 9] @ 0x5010\n"
+                       "MAPPED_LIBRARIES:\nroot=/srv\n 5000-6000: $root/app (@1000) ab12");
+    seed_text("go", "heap profile: 1: 9 [1: 9] @ heap/4096\n1: 9 [1: 9] @ 0x11\n"
+                    "#\t0x10\tmain.f+0x8\t/m.go:7\n\n# runtime.MemStats\n");
+    seed_text("folded", "main;parse 300\nmain;two words -7.5");
     seed_cpu();
     seed_pprof();
 }

@@ -9,9 +9,9 @@ static void *frames[32];
 
 static void on_abort(int signal __attribute__((unused)))
 {
-    int count = backtrace(frames, 32);                  // NOLINT(bugprone-signal-handler)
-    backtrace_symbols_fd(frames, count, STDERR_FILENO); // NOLINT(bugprone-signal-handler)
-    reply("crashed");                                   // NOLINT(bugprone-signal-handler)
+    int count = backtrace(frames, 32);
+    backtrace_symbols_fd(frames, count, STDERR_FILENO);
+    reply("crashed");
     pause();
 }
 

@@ -61,6 +61,15 @@ static NOINLINE size_t turn_over(void)
     return BLOCK;
 }
 
+// What is freed is not soon used again, since the size keeps changing.
+static size_t drift(void)
+{
+    struct entry **slot = &cache[counter++ % (CACHED / 10)];
+    free(*slot);
+    *slot = checked_malloc(16 + counter / 1000 % 64 * 16);
+    return BLOCK;
+}
+
 // The queue's ends are kept in a block. Once it has grown, it gives up an entry for each new one.
 static NOINLINE size_t pass_through(void)
 {
@@ -191,6 +200,7 @@ static const struct way {
     {"socket", keep_socket},
     {"tmpfs", write_tmpfs},
     {"idle", idle},
+    {"drift", drift},
     {"queue", pass_through},
     {"ring", hold_from_both_ends},
 };

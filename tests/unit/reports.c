@@ -159,6 +159,15 @@ TEST(the_older_formats_survive_damage)
 {
     check_against_damage(gperftools_text, strlen(gperftools_text), 1000);
     check_against_damage(jemalloc_text, strlen(jemalloc_text), 1000);
+    static const char *const others[] = {
+        "main;parse 300\nmain;two words -7.5\n",
+        "heap profile: 1: 9 [1: 9] @ heap/4096\n1: 9 [1: 9] @ "
+        "0x11\n#\t0x10\tmain.f+0x8\t/m.go:7\n# runtime.MemStats\n",
+        "heap profile: 1: 9 [1: 9] @ heapprofile\n1: 9 [1: 9] @ "
+        "0x5010\nMAPPED_LIBRARIES:\nr=/srv\n5000-6000: $r/app (@1000)\n",
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        check_against_damage(others[i], strlen(others[i]), 1000);
 
     static const uint64_t words[] = {0, 3, 0, 10000, 0, 7, 2, 0x1000, 0x2001, 0, 1, 0};
     AUTO(vec_freep) byte_list cpu = {0};

@@ -155,13 +155,6 @@ TEST(trends_are_told_apart)
     assert_int_equal(CLASSIFY(1, 6, 1, 5, 1, 2), TREND_CAME_AND_WENT);
 }
 
-RUN_TESTS(CASE(the_integer_logarithm_agrees_with_libm),
-          CASE(estimates_are_unbiased_and_error_bars_hold_99_times_in_100),
-          CASE(thinning_keeps_the_estimate_and_the_large_blocks),
-          CASE(a_failed_realloc_gets_its_block_back_whatever_other_threads_do),
-          CASE(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy),
-          CASE(overhead_is_judged_over_a_window), CASE(trends_are_told_apart))
-
 TEST(idle_stacks_make_room_and_live_ones_keep_their_blocks)
 {
     AUTO(ledger_free) struct ledger ledger;
@@ -184,3 +177,11 @@ TEST(idle_stacks_make_room_and_live_ones_keep_their_blocks)
         assert_int_equal(ledger.stacks.items[block->stack].account.live_bytes, block->size);
     }
 }
+
+RUN_TESTS(CASE(the_integer_logarithm_agrees_with_libm),
+          CASE(estimates_are_unbiased_and_error_bars_hold_99_times_in_100),
+          CASE(thinning_keeps_the_estimate_and_the_large_blocks),
+          CASE(a_failed_realloc_gets_its_block_back_whatever_other_threads_do),
+          CASE(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy),
+          CASE(idle_stacks_make_room_and_live_ones_keep_their_blocks),
+          CASE(overhead_is_judged_over_a_window), CASE(trends_are_told_apart))
