@@ -9,6 +9,7 @@
 #define MAX_HEAPS (1 << 20)
 #define USUAL_MAPPED_BYTES (128 * KIB) // below which a chunk is seldom mapped by itself
 #define PARAMETERS_REACH (16 * KIB)    // within which of the main arena malloc's totals lie
+#define COUNT_DISTANCE 20              // from its count of mapped chunks to their total
 
 // The start of each heap of the other arenas.
 struct heap_head {
@@ -214,7 +215,7 @@ static void search_range(struct reader *reader, const struct glibc_arenas *arena
     }
 }
 
-// malloc counts its mapped chunks, and four fields on has their total. From 2.43, that is 16 bytes
+// malloc counts its mapped chunks, and has their total. From 2.43, that is 16 bytes
 // too high for each time that realloc has moved one.
 static bool has_total(struct reader *reader, const struct glibc_arena *arena, uint64_t count,
                       uint64_t total)
@@ -223,7 +224,7 @@ static bool has_total(struct reader *reader, const struct glibc_arena *arena, ui
          addr += 8) {
         uint64_t word = reader_word(reader, addr);
         if (word == total || (word > total && word % 16 == 0 && word - total < GIB &&
-                              (uint32_t)reader_word(reader, addr - 16) == count &&
+                              (uint32_t)reader_word(reader, addr - COUNT_DISTANCE) == count &&
                               reader_word(reader, addr + 8) >= word))
             return true;
     }

@@ -123,9 +123,10 @@ static void find_used(struct statics *statics, struct unwinder *unwinder,
     uint64_t sp = stack->thread->regs.rsp;
     if (sp < stack->start || sp >= stack->end)
         return;
-    struct backtrace trace;
+    struct backtrace trace = {.lowest_sp = sp};
     struct stack_window window = {.read_rest = read_word, .context = statics->image};
-    unwinder_walk(unwinder, registers_of_thread(&stack->thread->regs), &window, &trace);
+    if (statics->image->modules)
+        unwinder_walk(unwinder, registers_of_thread(&stack->thread->regs), &window, &trace);
     if (!trace.has_last_return || !is_made_up(statics, trace.last_return))
         stack->first_used = MAX(trace.lowest_sp - RED_ZONE_BYTES, stack->start);
 }

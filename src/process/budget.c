@@ -56,7 +56,8 @@ static uint64_t look(void)
     budget.data_limit_bytes = limit.rlim_cur = MIN(MAX(data_bytes, least_bytes), limit.rlim_cur);
     if (budget.refuse)
         setrlimit(RLIMIT_DATA, &limit);
-    return data_bytes - MIN(data_bytes, status.data_bytes);
+    uint64_t used_bytes = budget.refuse ? status.data_bytes : status.anonymous_bytes;
+    return data_bytes - MIN(data_bytes, used_bytes);
 }
 
 // It takes no memory, since there may be none.

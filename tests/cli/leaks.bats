@@ -8,8 +8,9 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
 
 # At valgrind's usual low addresses, a mere number now and then points into a large block.
 @test "the blocks in each class are those that valgrind finds" {
+    TARGET_GLIBC='' build shapes.cc for-valgrind # which needs the loader's debug symbols
     valgrind --aspace-minaddr=0x200000000 \
-        --run-libc-freeres=no --run-cxx-freeres=no --log-file=valgrind.out "$(target_path shapes)" exit
+        --run-libc-freeres=no --run-cxx-freeres=no --log-file=valgrind.out ./for-valgrind exit
     expected=$(sed -nE 's/.*(lost|still reachable): .* in ([0-9,]+) blocks$/\2/p' valgrind.out | tr -d , | xargs)
     # valgrind doubts the table that libc has for each of the three threads.
     read -r lost indirect possible reachable <<<"$expected"

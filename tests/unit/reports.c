@@ -160,7 +160,7 @@ TEST(the_older_formats_survive_damage)
     check_against_damage(gperftools_text, strlen(gperftools_text), 1000);
     check_against_damage(jemalloc_text, strlen(jemalloc_text), 1000);
     static const char *const others[] = {
-        "main;parse 300\nmain;two words -7.5\n",
+        "main;two words;parse -7\n",
         "heap profile: 1: 9 [1: 9] @ heap/4096\n1: 9 [1: 9] @ "
         "0x11\n#\t0x10\tmain.f+0x8\t/m.go:7\n# runtime.MemStats\n",
         "heap profile: 1: 9 [1: 9] @ heapprofile\n1: 9 [1: 9] @ "
