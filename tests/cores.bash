@@ -16,7 +16,7 @@ gcore() {
 }
 
 gdb_gcore() { # FILE
-    (ulimit -f 1000000 && gdb -q -nx -batch -p "$target" -ex "gcore $1" >/dev/null 2>&1)
+    (ulimit -f 1000000 && gdb -q -nx -batch -p "$target" -ex "gcore $1" >gdb.out 2>&1)
 }
 
 # Has the target abort, and leaves the kernel's core in FILE. Where cores go to a handler or to

@@ -114,6 +114,14 @@ static void walk_run(struct walk *walk, const struct glibc_run *run)
     own(walk, owned_from, MAX(usable_end, run->end));
 }
 
+// From 2.43 its size counts as that of any other chunk, which leaves the last word unused.
+static void add_mapped(struct walk *walk, const struct glibc_run *run)
+{
+    struct range block = glibc_mapped_block(walk->reader, run->start, run->end);
+    uint64_t bytes = reader_word(walk->reader, block.start - 8) & ~CHUNK_FLAGS;
+    VEC_PUSH(&walk->heap->blocks, {block.start, MIN(block.end, block.start + bytes - 8)});
+}
+
 static int compare_runs(const void *a, const void *b)
 {
     return COMPARE(((const struct glibc_run *)a)->start, ((const struct glibc_run *)b)->start);
@@ -160,7 +168,7 @@ struct error *glibc_walk(const struct glibc_arenas *arenas, struct heap *heap)
         if (run->arena) {
             walk_run(&walk, run);
         } else {
-            VEC_PUSH(&heap->blocks, glibc_mapped_block(reader, run->start, run->end));
+            add_mapped(&walk, run);
             own(&walk, run->start, run->end);
         }
         if (heap->blocks.count >= HEAP_MAX_BLOCKS)

@@ -77,10 +77,23 @@ static uint64_t missing_bytes(const struct image *image, const struct mapping *m
     return mapping->shared ? unknown : MIN(mapping->anonymous_bytes + mapping->swap_bytes, unknown);
 }
 
+// gdb writes zeros for a mapping that has a guard region in it, as stacks do from glibc 2.42.
+static bool lacks_stacks(struct image *image)
+{
+    VEC_FOREACH (thread, &image->threads) {
+        if (!image->has_details && thread != image->threads.items && thread->regs.fs_base &&
+            !image_word(image, thread->regs.fs_base))
+            return true;
+    }
+    return false;
+}
+
 char *roots_explain_missing(struct image *image)
 {
     if (image->is_damaged)
         return xstrdup("the core lacks part of the memory");
+    if (lacks_stacks(image))
+        return xstrdup("the core has only zeros for the stack of a thread");
     if (image->has_unreadable_data && !image->is_running)
         return xstrdup("some of its memory could not be read");
 

@@ -24,7 +24,11 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     kernel_core by-kernel
     for file in own by-gdb by-kernel; do
         find_leaks $file
-        assert_equal "$file $(leaks_value "$CLASSES")" "$file $expected"
+        if [[ $file == by-gdb ]] && grep -q 'Memory read failed' gdb.out; then
+            assert_match "$(leaks_value .lost.blocks) $(<heapsnap.err)" '^0 .*only zeros for the stack'
+        else
+            assert_equal "$file $(leaks_value "$CLASSES")" "$file $expected"
+        fi
     done
 }
 

@@ -80,7 +80,8 @@ after() { # COMMAND
 }
 
 @test "census names huge pages that are mostly empty, and only if the kernel gave it some" {
-    after sparse
+    start_target hiders
+    ask_target sparse
     huge=$(awk '$1 == "AnonHugePages:" { print int($2 / 1024) }' "/proc/$target/smaps_rollup")
     named=$("$HEAPSNAP" census -p "$target" | sed -n 's/.* \([0-9]*\)\.[0-9] MiB is in huge pages.*/\1/p')
     assert_near "${named:-0}" "$huge" 1

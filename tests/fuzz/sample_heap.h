@@ -70,7 +70,7 @@ static inline void sample_heap_fill(struct sample_heap *heap)
     *sample_word(heap, cache) = 1;
     *sample_word(heap, cache + 128) = cached;
     *sample_word(heap, main_arena + 16) = fast - CHUNK_HEADER_BYTES;
-    *sample_word(heap, held) = glimpsed + 4;
+    *sample_word(heap, held) = glimpsed + 12;
     *sample_word(heap, lost) = main_arena + 3000;
     memcpy(sample_word(heap, text), "session 42", 11);
 

@@ -30,7 +30,7 @@ TEST(addresses_are_numbers_or_localhost)
     }
     static const char *const wrong[] = {"",       ":",     "65536",      "-1",   "127.0.0.1",
                                         "host:1", "::1:1", "[::1]",      "[]:1", "127.1:1",
-                                        "[:1",    "1 ",    "[1.2.3.4]:1"};
+                                        "[:1",    "1 2",   "[1.2.3.4]:1"};
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
         assert_fails(address_parse(wrong[i], &address), ERR_USAGE);
 }
