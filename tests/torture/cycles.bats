@@ -12,7 +12,7 @@ has_no_children() {
 # The program's own anonymous memory comes and goes; this counts the rest, and the gate's data.
 count_mappings() {
     awk '$6 != "" && $6 != "[uprobes]" { named++ } END { print named }' "/proc/$target/maps"
-    grep -c '^VmFlags:.* wf' "/proc/$target/smaps"
+    grep -c '^VmFlags:.* wf' "/proc/$target/smaps" || true
 }
 
 torture() { # COMMAND...
