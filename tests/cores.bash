@@ -19,6 +19,11 @@ gdb_gcore() { # FILE
     (ulimit -f 1000000 && gdb -q -nx -batch -p "$target" -ex "gcore $1" >gdb.out 2>&1)
 }
 
+# Whether it could not read some mapping. Nothing can read the vsyscall page, which holds no data.
+gdb_missed_memory() {
+    grep 'Memory read failed' gdb.out | grep -qv ' at 0xffffffffff600000'
+}
+
 # Has the target abort, and leaves the kernel's core in FILE. Where cores go to a handler or to
 # another folder, that setting is changed for the moment.
 kernel_core() { # FILE

@@ -60,10 +60,10 @@ SESSIONS='.types[] | select(.name == "app::Session") | [.blocks, .bytes]'
     start_target texts
     ask_target add 100
     ask_target freed 100
-    ask_target repeated 1
+    usable=$(ask_target repeated)
     "$HEAPSNAP" strings -p "$target" --top 0 -o all.json
     "$HEAPSNAP" strings -p "$target" --top 0 --live -o live.json
     assert_equal "$(count_of strings 'in freed memory' <all.json) $(count_of strings 'in freed memory' <live.json)" "100 0"
     assert_equal "$(jq -c '.strings[1] | [.string, .count, .block_bytes]' live.json)" '["in a large block",100,400800]'
-    assert_equal "$(jq -c '.strings[0] | [.string, .count, .block_bytes]' live.json)" '["again and again",65536,1052656]'
+    assert_equal "$(jq -c '.strings[0] | [.string, .count, .block_bytes]' live.json)" "[\"again and again\",65536,$usable]"
 }

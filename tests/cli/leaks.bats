@@ -24,7 +24,7 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     kernel_core by-kernel
     for file in own by-gdb by-kernel; do
         find_leaks $file
-        if [[ $file == by-gdb ]] && grep -q 'Memory read failed' gdb.out; then
+        if [[ $file == by-gdb ]] && gdb_missed_memory; then
             assert_match "$(leaks_value .lost.blocks) $(<heapsnap.err)" '^0 .*only zeros for the stack'
         else
             assert_equal "$file $(leaks_value "$CLASSES")" "$file $expected"

@@ -1,5 +1,8 @@
 // "add N" leaks N sets of strings, each at the start of a block of its own. "distinct N" leaks N
-// strings that all differ, "freed N" frees N, and "repeated" fills one block with a string.
+// strings that all differ, "freed N" frees N, and "repeated" fills one block with a string and
+// answers with that block's usable size.
+#include <malloc.h>
+
 #include "target.h"
 
 static __attribute__((format(printf, 2, 3))) void leak(size_t bytes, const char *format, ...)
@@ -35,23 +38,26 @@ static void add_freed(long count)
     free(keep(block));
 }
 
-static void add_repeated(void)
+static size_t add_repeated(void)
 {
     char *block = keep(malloc(1 << 20));
     for (long at = 0; at < 1 << 20; at += 16)
         snprintf(block + at, 16, "again %s again", "and");
+    return malloc_usable_size(block);
 }
 
 int main(void)
 {
-    for (unsigned added = 0;; reply("%u", added)) {
+    unsigned added = 0;
+    for (size_t usable;; reply("%zu", usable ?: added)) {
         long count;
         const char *command = next_command(&count);
         bool distinct = IS(command, "distinct");
-        if (IS(command, "freed") || IS(command, "repeated")) {
-            IS(command, "freed") ? add_freed(count) : add_repeated();
+        usable = IS(command, "repeated") ? add_repeated() : 0;
+        if (IS(command, "freed"))
+            add_freed(count);
+        if (usable || IS(command, "freed"))
             continue;
-        }
         for (; count > 0; count--, added++) {
             char word[8] = "";
             for (unsigned left = added, i = 0; i < 7; i++, left /= 16)
