@@ -6,7 +6,6 @@ noinst_LIBRARIES = libheapsnap.a
 
 heapsnap_LDADD = libheapsnap.a $(DEPS_LIBS)
 include src/sources.am
-include src/serve/serve.am
 nodist_libheapsnap_a_SOURCES = generated/pprof.pb-c.c
 
 if HAVE_CAIRO
@@ -16,7 +15,12 @@ if HAVE_XLSXWRITER
 libheapsnap_a_SOURCES += src/format/xlsx.c
 endif
 if HAVE_NCURSES
-heapsnap_SOURCES += src/cli/top_screen.c src/cli/top_table.c
+heapsnap_SOURCES += src/cli/recording/top_screen.c src/cli/recording/top_table.c
+endif
+if HAVE_CURL
+libheapsnap_a_SOURCES += src/serve/push/post_curl.c
+else
+libheapsnap_a_SOURCES += src/serve/push/post_none.c
 endif
 if STATIC_BINARY
 heapsnap_SOURCES += src/cli/static_libc.c
@@ -42,15 +46,15 @@ generated/record.bpf.o: bpf/record.bpf.c $(bpf_includes)
 # The gate runs inside other programs, so CFLAGS do not apply: it must need no library, no
 # relocation and no vector register.
 gate_inputs = \
-	src/gate/target/stubs_x86_64.S \
-	src/gate/target/runtime_x86_64.c \
-	src/gate/target/table.c
+	src/record/engine/gate/target/stubs_x86_64.S \
+	src/record/engine/gate/target/runtime_x86_64.c \
+	src/record/engine/gate/target/table.c
 gate_flags = -O2 -std=gnu11 $(WARNINGS) -I$(srcdir)/src -I$(srcdir) -fpie -ffreestanding \
 	-mgeneral-regs-only -fno-omit-frame-pointer -fno-stack-protector -fno-jump-tables \
 	-fno-asynchronous-unwind-tables -fcf-protection=none -nostdlib -static -Wl,--build-id=none
 
-generated/gate.bin: src/gate/target/gate.lds $(gate_inputs) src/gate/target/table.h \
-		src/gate/layout.h $(bpf_includes)
+generated/gate.bin: src/record/engine/gate/target/gate.lds $(gate_inputs) src/record/engine/gate/target/table.h \
+		src/record/engine/gate/layout.h $(bpf_includes)
 	@$(MKDIR_P) generated
 	$(AM_V_GEN)$(CC) $(gate_flags) -Wl,-T,$< $(filter %.S %.c,$^) -o generated/gate.elf
 	$(AM_V_at)$(OBJCOPY) -O binary -j .text generated/gate.elf $@
@@ -76,8 +80,8 @@ generated/completion.bash: contrib/completion.bash
 src/cli/help_manual.$(OBJEXT): generated/heapsnap.1.in
 src/cli/help_shells.$(OBJEXT): generated/completion.bash
 src/format/html.$(OBJEXT): generated/page.html
-src/gate/code.$(OBJEXT): generated/gate.bin
-src/record/collector.$(OBJEXT): generated/record.bpf.o
+src/record/engine/gate/code.$(OBJEXT): generated/gate.bin
+src/record/engine/collector.$(OBJEXT): generated/record.bpf.o
 
 # What the program writes from its command table.
 

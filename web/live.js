@@ -1,5 +1,5 @@
 // What `heapsnap serve` adds to the page: the choice of what to load, and newer data as it comes.
-// The choice lives in the URL's query, and src/serve/page.c answers it.
+// The choice lives in the URL's query, and src/serve/http/page.c answers it.
 import { dateText } from './amounts.js';
 import { readReport } from './data.js';
 import { byId } from './dom.js';

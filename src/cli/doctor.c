@@ -12,12 +12,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/message.h"
-#include "cli/record_options.h"
-#include "gate/region.h"
-#include "golang/runtime.h"
+#include "cli/recording/record_options.h"
 #include "image/live.h"
-#include "process/twin.h"
-#include "record/hazards.h"
+#include "process/cow_clone.h"
+#include "record/engine/gate/region.h"
+#include "record/engine/uretprobe_bugs.h"
+#include "runtime/go/runtime.h"
 
 enum grade {
     GRADE_GOOD,
@@ -164,7 +164,7 @@ static bool check_allocator(const struct process *process, const struct loader *
 
     judge("Gate", check_gate(process, status, &allocator), GRADE_NOTE,
           "its entry points can be patched");
-    judge("Probes", hazards_check_process(process), GRADE_NOTE, "are safe");
+    judge("Probes", uretprobe_bugs_check_process(process), GRADE_NOTE, "are safe");
     return true;
 }
 
@@ -186,14 +186,14 @@ static void check_symbols(const struct modules *modules, const struct binary *pr
     }
 }
 
-static struct error *check_twin(const struct process *process)
+static struct error *check_clone(const struct process *process)
 {
     AUTO(maps_free) struct maps details = {0};
-    AUTO(room_close) struct room room;
-    room_open(process->pid, &room);
+    AUTO(headroom_close) struct headroom room;
+    headroom_open(process->pid, &room);
     TRY(maps_read_details(process, &details));
     uint64_t reserve_bytes;
-    return error_wrap(twin_check(process, &details, &room, &reserve_bytes),
+    return error_wrap(cow_clone_check(process, &details, &room, &reserve_bytes),
                       "a snapshot must freeze it, and is refused past --max-pause");
 }
 
@@ -210,7 +210,7 @@ static struct error *check_process(pid_t pid, bool *works)
     TRY(loader_read(modules, &loader));
 
     *works &= check_allocator(process, &loader, &status);
-    judge("Twin", check_twin(process), GRADE_NOTE, "there is room for one");
+    judge("Clone", check_clone(process), GRADE_NOTE, "there is room for one");
     check_symbols(modules, loader.program.binary);
     if (process_has_children(process))
         say(GRADE_NOTE, "Children", "it has some; --children records them too");

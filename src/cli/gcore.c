@@ -92,11 +92,12 @@ static void report(const struct image *image, const struct outfile *file, uint64
     bool to_stdout = outfile_is_stdout(file);
     AUTO(freep) char *name = text_sanitize(to_stdout ? "standard output" : outfile_path(file));
     message_clear_progress();
-    fprintf(
-        to_stdout ? stderr : stdout, "Wrote %s (%s, %s) in %s; %s was %s for %s.\n", name,
-        units_size((double)bytes).text, units_count_of((double)image->threads.count, "thread").text,
-        units_time(clock_now_ns() - started_ns).text, image->title,
-        image->hold->twin ? "paused" : "frozen", units_time(image->hold->longest_pause_ns).text);
+    fprintf(to_stdout ? stderr : stdout, "Wrote %s (%s, %s) in %s; %s was %s for %s.\n", name,
+            units_size((double)bytes).text,
+            units_count_of((double)image->threads.count, "thread").text,
+            units_time(clock_now_ns() - started_ns).text, image->title,
+            image->snapshot->clone ? "paused" : "frozen",
+            units_time(image->snapshot->longest_pause_ns).text);
 }
 
 static struct error *write_core(const struct gcore_settings *settings)

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/infile.h"
 #include "cli/input.h"
-#include "golang/coreheap.h"
+#include "runtime/go/coreheap.h"
 
 static bool is_core(const char *path)
 {

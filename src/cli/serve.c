@@ -5,10 +5,10 @@
 #include "cli/input.h"
 #include "cli/labels.h"
 #include "cli/message.h"
-#include "cli/record_options.h"
+#include "cli/recording/record_options.h"
 #include "cli/signals.h"
-#include "serve/pusher.h"
-#include "serve/service.h"
+#include "serve/push/pusher.h"
+#include "serve/push/service.h"
 #include "serve/supervisor.h"
 #include "serve/token.h"
 

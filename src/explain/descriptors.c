@@ -16,9 +16,9 @@
 #include "base/file.h"
 #include <string.h>
 
+#include "analysis/strings/fold.h"
 #include "base/text.h"
 #include "process/maps.h"
-#include "strings/fold.h"
 
 #define BLOCK_BYTES 512
 

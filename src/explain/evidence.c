@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "base/units.h"
-#include "process/room.h"
+#include "process/headroom.h"
 
 #define CHOOSING_SHARE 6 // of the time, that goes to finding which of a family grows
 #define LEAST_STEP_BYTES (64 * (int64_t)KIB)
@@ -100,7 +100,7 @@ static void list_samples(void *context, bool is_last, ledger_blocks *blocks)
         recorder_settle(recorder);
     else
         recorder_catch_up(recorder);
-    ledger_list_blocks(&recorder->intake.ledger, blocks);
+    ledger_list_blocks(&recorder->events.ledger, blocks);
 }
 
 // @recorder may be NULL.
@@ -254,9 +254,9 @@ void evidence_gather(const struct evidence_request *request, struct evidence *ev
         return;
     }
     take_reading(&watch, &readings[READING_LAST]);
-    AUTO(room_close) struct room room;
-    room_open(evidence->subject->live_tid, &room);
-    evidence->free_bytes = room_free_bytes(&room);
+    AUTO(headroom_close) struct headroom room;
+    headroom_open(evidence->subject->live_tid, &room);
+    evidence->free_bytes = headroom_free_bytes(&room);
 }
 
 struct error *evidence_of_core(struct image *image, struct evidence *evidence)

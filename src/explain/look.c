@@ -2,11 +2,11 @@
 
 #include <xxhash.h>
 
+#include "analysis/leaks.h"
+#include "analysis/strings/fold.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "heap/leaks.h"
-#include "record/embedded.h"
-#include "strings/fold.h"
+#include "heap/walk/walk.h"
 
 #define LEAST_NAMED_BYTES 1024
 #define LEAST_LINKED_BLOCKS 16
@@ -126,11 +126,8 @@ static struct error *examine(struct image *image, struct leaks *leaks, struct lo
     regions_find(&leaks->heap, &look->regions);
     add_mappings(image, look);
 
-    const struct module *program = modules_find(image->modules, image_auxv(image, AT_ENTRY));
     look->runtime = runtimes_detect(image->modules);
-    look->other_allocator = leaks->heap.other
-                                ?: program ? embedded_allocator(program->binary)
-                                           : NULL;
+    look->other_allocator = leaks->heap.other;
     look->is_walked = leaks->heap.is_walked;
     look->arena_count = leaks->heap.arena_count;
     if (!look->is_walked)
@@ -210,7 +207,7 @@ struct error *look_take(const struct look_request *request, string_list *warning
     if (ret->is_walked)
         add_samples(&leaks, &samples, ret);
     TRY(image_finish(image));
-    ret->pause_ns = image->hold->longest_pause_ns;
+    ret->pause_ns = image->snapshot->longest_pause_ns;
     ret->is_taken = true;
 
     // What was in the middle of a change is no damage.

@@ -1,11 +1,11 @@
 // What one snapshot shows, kept small enough to outlive it. Bytes are those that are resident.
 #pragma once
 
+#include "analysis/regions.h"
 #include "explain/piles.h"
 #include "explain/runtimes.h"
-#include "heap/regions.h"
 #include "image/live.h"
-#include "record/ledger.h"
+#include "record/ledger/ledger.h"
 
 #define LOOK_NOWHERE UINT32_MAX
 

@@ -1,5 +1,5 @@
 // Which block points at which. The memory is read once, in order and on all cores, so that no
-// search has to read it again: a twin's can be read only by system calls.
+// search has to read it again: a clone's can be read only by system calls.
 #pragma once
 
 #include "heap/kinds.h"

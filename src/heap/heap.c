@@ -1,57 +1,12 @@
 #include "heap/heap.h"
 
-#include <string.h>
-
-#include "base/file.h"
-#include "heap/glibc.h"
-#include "heap/jemalloc.h"
-
 #define CLUSTER_GAP_BYTES (4 * MIB)
 #define BLOCKS_PER_SLOT 4
 
-static const char *find_other_allocator(const struct image *image)
+void heap_leave_out(struct heap *heap, char *what)
 {
-    static const char *const names[] = {"jemalloc", "tcmalloc", "mimalloc", "musl"};
-    VEC_FOREACH (mapping, &image->maps.list) {
-        const char *file = file_base_name(mapping->path);
-        for (size_t i = 0; strstr(file, ".so") && i < ARRAY_SIZE(names); i++) {
-            if (strstr(file, names[i]))
-                return names[i];
-        }
-    }
-    return NULL;
-}
-
-struct error *heap_walk(struct image *image, struct heap *ret)
-{
-    *ret = (struct heap){.image = image, .other = find_other_allocator(image)};
-    size_t warning_count = image->warnings.count;
-    AUTO(glibc_arenas_free) struct glibc_arenas arenas = {0};
-    glibc_find_arenas(image, &arenas);
-    ret->arena_count = arenas.list.count;
-    if (arenas.list.count)
-        TRY(glibc_walk(&arenas, ret));
-
-    AUTO(vec_freep) range_list metadata = {0};
-    jemalloc_find_base(image, &metadata);
-    if (metadata.count && !ret->other)
-        ret->other = "jemalloc";
-    if (ret->is_walked && ret->other)
-        VEC_PUSH(&image->warnings,
-                 image_fill_advice(image, xasprintf("it also uses %s, whose blocks are not counted "
-                                                    "here; `heapsnap -p PID --leaks` records them",
-                                                    ret->other)));
-    ret->is_partial = image->warnings.count > warning_count;
-    return NULL;
-}
-
-void heap_of_blocks(struct image *image, range_list *blocks, struct heap *ret)
-{
-    *ret = (struct heap){.image = image, .blocks = TAKE_LEAVING(*blocks, (range_list){0})};
-    VEC_APPEND(&ret->owned, ret->blocks.items, ret->blocks.count);
-    jemalloc_find_base(image, &ret->owned);
-    jemalloc_find_caches(image, &ret->owned);
-    heap_index(ret);
+    heap->is_partial = true;
+    VEC_PUSH(&heap->omissions, what);
 }
 
 void heap_free(struct heap *heap)
@@ -59,23 +14,9 @@ void heap_free(struct heap *heap)
     free(heap->blocks.items);
     free(heap->owned.items);
     free(heap->trimmable.items);
+    string_list_free(&heap->omissions);
     free(heap->clusters.items);
     free(heap->slots.items);
-}
-
-char *heap_explain_unwalked(const struct heap *heap)
-{
-    AUTO(freep)
-    char *remedy = image_fill_advice(
-        heap->image, xstrdup("`heapsnap -p PID --leaks` finds what it loses while it is recorded"));
-    if (heap->other)
-        return xasprintf("%s uses %s, whose heap cannot be walked; %s", heap->image->title,
-                         heap->other, remedy);
-    if (heap->image->is_damaged)
-        return xasprintf("no glibc heap was found in what is left of %s", heap->image->title);
-    return xasprintf(
-        "no glibc heap was found in %s: it has another allocator, or has not called malloc; %s",
-        heap->image->title, remedy);
 }
 
 static void add_cluster(struct heap *heap, size_t first, size_t end)

@@ -24,25 +24,19 @@ struct heap {
     range_list trimmable; // in order: the free pages that malloc_trim() would return
     struct heap_total in_use, free;
     size_t arena_count;
-    bool is_partial;   // some of it could not be walked, or is another allocator's
-    bool is_walked;    // if not, the blocks are only those that the caller knew of
-    const char *other; // an allocator whose heap cannot be walked, or NULL
+    bool is_partial;       // some of it could not be walked, or is another allocator's
+    string_list omissions; // why, for the user
+    bool is_walked;        // if not, the blocks are only those that the caller knew of
+    const char *other;     // an allocator whose heap cannot be walked, or NULL
 
     VEC(struct heap_cluster) clusters;
     index_list slots; // for each, the first block that ends after its start
 };
 
-/** Walks glibc's heap. What is damaged is left out, and added to the image's warnings. If there is
- *  no such heap, is_walked stays false. The caller frees @ret even after a failure. */
-MUST_CHECK struct error *heap_walk(struct image *image, struct heap *ret);
-
-/** For another allocator: a heap of just @blocks, which it takes over. They may be in any order. */
-void heap_of_blocks(struct image *image, range_list *blocks, struct heap *ret);
-
 void heap_free(struct heap *heap);
 
-/** Why the heap was not walked, and what to do instead. The caller frees it. */
-char *heap_explain_unwalked(const struct heap *heap);
+/** Notes that part of the heap is missing from it. Takes over @what, which says which and why. */
+void heap_leave_out(struct heap *heap, char *what);
 
 /** Sorts the blocks and the owned ranges, adds the blocks up, and builds the index. */
 void heap_index(struct heap *heap);

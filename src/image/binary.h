@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "arch/x86_64/decode.h"
 #include "base/vec.h"
-#include "x86/decode.h"
 
 #define BINARY_MAX_BUILD_ID_BYTES 64
 

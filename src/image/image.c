@@ -12,7 +12,7 @@ void image_close(struct image *image)
 {
     if (!image)
         return;
-    hold_free(image->hold);
+    snapshot_free(image->snapshot);
     modules_close(image->modules);
     VEC_FOREACH (fd, &image->fds)
         closep(fd);
@@ -44,7 +44,7 @@ static void read_extent(struct image *image, int fd, uint64_t offset, uint8_t *o
             continue;
         if (got <= 0) {
             // Of the sources, only /proc/PID/mem has no end to seek. It ends when its process does.
-            bool one_page = image->hold && (got < 0 || lseek(fd, 0, SEEK_END) >= 0);
+            bool one_page = image->snapshot && (got < 0 || lseek(fd, 0, SEEK_END) >= 0);
             if (!one_page)
                 image->read_errno = got < 0 ? errno : ENODATA;
             const struct mapping *mapping = maps_find(&image->maps, offset);
@@ -136,34 +136,34 @@ char *image_fill_advice(const struct image *image, char *text)
 {
     static const char blank[] = "`heapsnap -p PID";
     const char *at = strstr(text, blank);
-    if (!at || (!image->hold && !*image->name))
+    if (!at || (!image->snapshot && !*image->name))
         return text;
     AUTO(freep) char *old = text;
     AUTO(freep)
-    char *value = image->hold ? xasprintf("%d", image->pid) : text_quote_for_shell(image->name);
-    return xasprintf("%.*s`heapsnap -%c %s%s", (int)(at - old), old, image->hold ? 'p' : 'n', value,
-                     at + strlen(blank));
+    char *value = image->snapshot ? xasprintf("%d", image->pid) : text_quote_for_shell(image->name);
+    return xasprintf("%.*s`heapsnap -%c %s%s", (int)(at - old), old, image->snapshot ? 'p' : 'n',
+                     value, at + strlen(blank));
 }
 
 struct error *image_check(const struct image *image)
 {
-    if (image->hold)
-        TRY(error_wrap(hold_check(image->hold), "cannot read %s%s%s", image->title,
+    if (image->snapshot)
+        TRY(error_wrap(snapshot_check(image->snapshot), "cannot read %s%s%s", image->title,
                        image->why_frozen ? ": " : "", image->why_frozen ?: ""));
     if (image->read_errno == ENODATA)
         return error_new(ERR_GONE, "%s %s while it was being read", image->title,
-                         image->hold ? "was killed" : "was cut short");
+                         image->snapshot ? "was killed" : "was cut short");
     return image->read_errno ? error_os(image->read_errno, "cannot read %s", image->title) : NULL;
 }
 
 struct error *image_finish(struct image *image)
 {
     struct error *err = image_check(image);
-    if (image->hold)
-        hold_release(image->hold);
-    if (image->hold && image->why_frozen && !err)
+    if (image->snapshot)
+        snapshot_release(image->snapshot);
+    if (image->snapshot && image->why_frozen && !err)
         string_list_add(&image->warnings, "%s was frozen for %s while it was read, because %s",
-                        image->title, units_time(image->hold->longest_pause_ns).text,
+                        image->title, units_time(image->snapshot->longest_pause_ns).text,
                         image->why_frozen);
     if (image->unreadable_bytes)
         string_list_add(&image->warnings, "%s could not be read, and was taken for zeros",

@@ -9,7 +9,7 @@
 #include "base/range.h"
 #include "image/modules.h"
 #include "process/epoll.h"
-#include "process/hold.h"
+#include "process/snapshot.h"
 
 struct image_extent {
     uint64_t start, end;
@@ -48,10 +48,10 @@ struct image {
     struct modules *modules; // of a core, NULL until core_find_modules()
     int root_fd;             // borrowed; under which the modules' debug files are
 
-    VEC(int) fds;          // owned
-    struct hold *hold;     // NULL for a core
-    char *why_frozen;      // if that was not asked for; else NULL
-    atomic_int read_errno; // of the first read that found its source gone or broken
+    VEC(int) fds;              // owned
+    struct snapshot *snapshot; // NULL for a core
+    char *why_frozen;          // if that was not asked for; else NULL
+    atomic_int read_errno;     // of the first read that found its source gone or broken
     atomic_ullong unreadable_bytes;
     atomic_bool has_unreadable_data; // and not just pages past the end of a file
 };

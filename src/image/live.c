@@ -33,8 +33,8 @@ struct builder {
     const struct process *process;
     const struct live_options *options;
     unsigned filter;
-    struct maps before;       // with details, from just before the pause
-    struct maps twin_details; // empty without a twin
+    struct maps before;        // with details, from just before the pause
+    struct maps clone_details; // empty without a clone
     struct source running, still;
     uint64_t shared_file_bytes;
     uint64_t late_bytes; // that are read from the running process
@@ -92,17 +92,17 @@ struct error *live_estimate_core(const struct process *process, uint64_t *ret_by
     return NULL;
 }
 
-// The twin's details are those of the very instant, but it maps a file's pages only as it uses
+// The clone's details are those of the very instant, but it maps a file's pages only as it uses
 // them.
 static void fill_details(const struct builder *builder, struct mapping *mapping)
 {
     const struct mapping *before = maps_find(&builder->before, mapping->start);
-    const struct mapping *twin = maps_find(&builder->twin_details, mapping->start);
-    bool forked = twin && !(twin->flags & MAPPING_WIPE_ON_FORK);
-    const struct mapping *best = forked ? twin : before;
+    const struct mapping *clone = maps_find(&builder->clone_details, mapping->start);
+    bool forked = clone && !(clone->flags & MAPPING_WIPE_ON_FORK);
+    const struct mapping *best = forked ? clone : before;
 
-    mapping->flags = twin ? twin->flags : best ? best->flags : 0;
-    if (builder->image->hold->twin && !twin)
+    mapping->flags = clone ? clone->flags : best ? best->flags : 0;
+    if (builder->image->snapshot->clone && !clone)
         mapping->flags |= MAPPING_DONT_FORK;
     if (!best)
         return;
@@ -114,12 +114,12 @@ static void fill_details(const struct builder *builder, struct mapping *mapping)
 
 static void add_copies(struct image *image, struct range range)
 {
-    const struct instant *instant = &image->hold->instant;
-    for (size_t i = RANGE_SEARCH(&instant->copies, range.start);
-         i < instant->copies.count && instant->copies.items[i].start < range.end; i++) {
-        const struct instant_copy *copy = &instant->copies.items[i];
+    const struct paused_state *state = &image->snapshot->state;
+    for (size_t i = RANGE_SEARCH(&state->copies, range.start);
+         i < state->copies.count && state->copies.items[i].start < range.end; i++) {
+        const struct paused_state_copy *copy = &state->copies.items[i];
         struct range part = {MAX(copy->start, range.start), MIN(copy->end, range.end)};
-        image_add_extent(image, part, image->hold->copies_fd,
+        image_add_extent(image, part, image->snapshot->copies_fd,
                          copy->offset + (part.start - copy->start));
     }
 }
@@ -135,12 +135,12 @@ static void add_touched(struct image *image, struct range range, struct source s
 // What was not copied in the pause, the process was not using then. Tells whether anything was.
 static bool add_file_and_copies(struct image *image, const struct mapping *mapping, int fd)
 {
-    const struct instant *instant = &image->hold->instant;
+    const struct paused_state *state = &image->snapshot->state;
     uint64_t at = mapping->start, skew = mapping->file_offset - mapping->start;
-    for (size_t i = RANGE_SEARCH(&instant->copies, at);
-         i < instant->copies.count && instant->copies.items[i].start < mapping->end; i++) {
-        struct range part = {MAX(instant->copies.items[i].start, at),
-                             MIN(instant->copies.items[i].end, mapping->end)};
+    for (size_t i = RANGE_SEARCH(&state->copies, at);
+         i < state->copies.count && state->copies.items[i].start < mapping->end; i++) {
+        struct range part = {MAX(state->copies.items[i].start, at),
+                             MIN(state->copies.items[i].end, mapping->end)};
         image_add_file_extents(image, (struct range){at, part.start}, fd, at + skew);
         add_copies(image, part);
         at = part.end;
@@ -162,14 +162,14 @@ static bool add_shared(struct builder *builder, const struct mapping *mapping)
     int fd = is_too_large ? -1 : maps_open_file(builder->process, mapping);
     if (fd >= 0) {
         VEC_PUSH(&image->fds, fd);
-        return add_file_and_copies(image, mapping, fd) || !image->hold->twin;
+        return add_file_and_copies(image, mapping, fd) || !image->snapshot->clone;
     }
-    add_touched(image, range, image->hold->twin ? builder->running : builder->still);
+    add_touched(image, range, image->snapshot->clone ? builder->running : builder->still);
     if (*mapping->path == '/' && !is_too_large) // not the kernel's own, as io_uring's rings are
         string_list_add(&image->warnings,
                         "cannot open %s, so only what the process has used of it is read",
                         mapping->path);
-    return !image->hold->twin && !is_too_large;
+    return !image->snapshot->clone && !is_too_large;
 }
 
 static uint64_t extent_bytes_from(const struct image *image, uint64_t addr)
@@ -205,8 +205,9 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
 
     mapping->known_bytes = mapping->end - mapping->start;
     bool dont_dump_too = builder->options->contents == LIVE_ALL_DATA;
-    bool unforked = image->hold->twin && instant_is_unforked(mapping, dont_dump_too);
-    if (unforked && instant_is_unforked(maps_find(&builder->before, range.start), dont_dump_too)) {
+    bool unforked = image->snapshot->clone && paused_state_is_unforked(mapping, dont_dump_too);
+    if (unforked &&
+        paused_state_is_unforked(maps_find(&builder->before, range.start), dont_dump_too)) {
         add_copies(image, range);
         return;
     }
@@ -222,7 +223,7 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
         image_add_extent(image, range, source.mem_fd, range.start);
     if (is_late)
         VEC_PUSH(&image->unsure, range);
-    if (is_late && image->hold->twin)
+    if (is_late && image->snapshot->clone)
         builder->late_bytes += extent_bytes_from(image, range.start);
 }
 
@@ -238,19 +239,19 @@ static struct error *open_source(struct image *image, const struct process *proc
 static struct error *add_memory(struct builder *builder)
 {
     struct image *image = builder->image;
-    const struct process *twin = image->hold->twin;
-    TRY(maps_parse(xstrdup(image->hold->instant.maps_text.items), &image->maps));
+    const struct process *clone = image->snapshot->clone;
+    TRY(maps_parse(xstrdup(image->snapshot->state.maps_text.items), &image->maps));
     if (builder->options->contents == LIVE_STACKS) {
         VEC_FOREACH (mapping, &image->maps.list)
             add_copies(image, (struct range){mapping->start, mapping->end});
         return NULL;
     }
 
-    TRY(open_source(image, twin ? twin : builder->process, &builder->still));
-    if (twin && error_failed(open_source(image, builder->process, &builder->running)))
+    TRY(open_source(image, clone ? clone : builder->process, &builder->still));
+    if (clone && error_failed(open_source(image, builder->process, &builder->running)))
         builder->running = builder->still; // it has exited since
-    TRY(twin ? maps_read_details(twin, &builder->twin_details)
-             : maps_read_details(builder->process, &builder->before));
+    TRY(clone ? maps_read_details(clone, &builder->clone_details)
+              : maps_read_details(builder->process, &builder->before));
     image->has_details = true;
     VEC_FOREACH (mapping, &image->maps.list) {
         fill_details(builder, mapping);
@@ -266,17 +267,17 @@ static struct error *add_memory(struct builder *builder)
 
 static void add_threads(struct image *image, const struct process *process)
 {
-    const struct instant *instant = &image->hold->instant;
-    VEC_FOREACH (thread, &instant->threads) {
+    const struct paused_state *state = &image->snapshot->state;
+    VEC_FOREACH (thread, &state->threads) {
         VEC_PUSH(&image->threads, {thread->tid, process_thread_name(process, thread->tid),
                                    thread->regs, thread->vector_offset, thread->vector_bytes});
         if (thread->regs.cs == USER32_CS)
             image->foreign = "a 32-bit program";
     }
-    image->has_all_threads = instant->has_all_threads;
-    VEC_RESERVE(&image->vectors, instant->vectors.count + 1);
-    memcpy(image->vectors.items, instant->vectors.items, instant->vectors.count);
-    image->vectors.count = instant->vectors.count;
+    image->has_all_threads = state->has_all_threads;
+    VEC_RESERVE(&image->vectors, state->vectors.count + 1);
+    memcpy(image->vectors.items, state->vectors.items, state->vectors.count);
+    image->vectors.count = state->vectors.count;
 }
 
 static void add_identity(struct image *image, const struct process *process)
@@ -303,33 +304,33 @@ uint64_t live_max_pause_ns(struct live_pausing pausing)
     return pausing.max_ns ?: pausing.freeze ? PAUSE_UNLIMITED_NS : PAUSE_DEFAULT_MAX_NS;
 }
 
-static struct error *take_twin(struct builder *builder, struct hold_request request)
+static struct error *take_clone(struct builder *builder, struct snapshot_request request)
 {
     AUTO(vec_freep) inject_slots slots = {0};
-    request.method = HOLD_TWIN;
+    request.method = SNAPSHOT_CLONE;
     request.slots = &slots;
     request.details = &builder->before;
     request.dont_dump_too = builder->options->contents == LIVE_ALL_DATA;
     TRY(stub_find_room(builder->image->modules, &slots));
     TRY(maps_read_details(builder->process, &builder->before));
-    return hold_take(builder->process, &request, &builder->image->hold);
+    return snapshot_take(builder->process, &request, &builder->image->snapshot);
 }
 
-static struct error *take_running(struct builder *builder, struct hold_request request)
+static struct error *take_running(struct builder *builder, struct snapshot_request request)
 {
-    request.method = HOLD_STACKS;
+    request.method = SNAPSHOT_STACKS;
     request.cleared = NULL;
     builder->image->is_running = true;
-    return hold_take(builder->process, &request, &builder->image->hold);
+    return snapshot_take(builder->process, &request, &builder->image->snapshot);
 }
 
-// Where a twin is not safe, a process that is small enough is read within one pause.
+// Where a clone is not safe, a process that is small enough is read within one pause.
 static struct error *take_snapshot(struct builder *builder)
 {
     const struct live_options *options = builder->options;
     struct image *image = builder->image;
-    struct hold_request request = {
-        .method = options->contents == LIVE_STACKS ? HOLD_STACKS : HOLD_FREEZE,
+    struct snapshot_request request = {
+        .method = options->contents == LIVE_STACKS ? SNAPSHOT_STACKS : SNAPSHOT_FREEZE,
         .max_pause_ns = live_max_pause_ns(options->pausing),
         .cleared = options->cleared,
         .watch = options->watch,
@@ -338,18 +339,19 @@ static struct error *take_snapshot(struct builder *builder)
         return NULL;
     if (options->must_run)
         return take_running(builder, request);
-    if (request.method == HOLD_STACKS || options->pausing.freeze)
-        return hold_take(builder->process, &request, &image->hold);
+    if (request.method == SNAPSHOT_STACKS || options->pausing.freeze)
+        return snapshot_take(builder->process, &request, &image->snapshot);
 
-    AUTO(error_freep) struct error *err = take_twin(builder, request);
+    AUTO(error_freep) struct error *err = take_clone(builder, request);
     if (!err || err->code != ERR_UNSAFE || (options->cleared && !*options->cleared))
         return TAKE(err);
     if (options->may_run)
         return take_running(builder, request);
-    if (options->needs_twin)
-        return error_wrap(TAKE(err), "a copy-on-write twin is not safe here");
-    image->why_frozen = xasprintf("a copy-on-write twin is not safe here (%s)", err->message);
-    return error_wrap(hold_take(builder->process, &request, &image->hold), "%s", image->why_frozen);
+    if (options->needs_clone)
+        return error_wrap(TAKE(err), "a copy-on-write clone is not safe here");
+    image->why_frozen = xasprintf("a copy-on-write clone is not safe here (%s)", err->message);
+    return error_wrap(snapshot_take(builder->process, &request, &image->snapshot), "%s",
+                      image->why_frozen);
 }
 
 // What heapsnap has read may be a secret that the process keeps out of its own cores.
@@ -362,7 +364,7 @@ static void keep_out_of_own_core(void)
 static void builder_free(struct builder *builder)
 {
     maps_free(&builder->before);
-    maps_free(&builder->twin_details);
+    maps_free(&builder->clone_details);
     image_close(builder->image);
 }
 
@@ -378,9 +380,9 @@ struct error *live_open(const struct process *process, const struct live_options
         .filter = options->contents == LIVE_AS_CORE ? read_filter(process) : FILTER_DEFAULT,
     };
     keep_out_of_own_core();
-    image->hold = options->held;
+    image->snapshot = options->held;
     if (options->held)
-        TRY(process_look_through(process, options->held->instant.threads.items[0].tid));
+        TRY(process_look_through(process, options->held->state.threads.items[0].tid));
     add_identity(image, process);
     TRY(modules_open(process, &image->modules));
 

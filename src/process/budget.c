@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "process/room.h"
+#include "process/headroom.h"
 
 #define LEAST_RESERVE_BYTES (4 * MIB)
 #define GRACE_BYTES MIB // in which to end in good order, when others have taken the rest
@@ -41,10 +41,10 @@ static void set_score(const char *score)
 
 static uint64_t look(void)
 {
-    AUTO(room_close) struct room room;
-    room_open(getpid(), &room);
+    AUTO(headroom_close) struct headroom room;
+    headroom_open(getpid(), &room);
     struct process_status status = own_status();
-    uint64_t free_bytes = room_free_bytes(&room), kernel_bytes = budget.kernel_bytes;
+    uint64_t free_bytes = headroom_free_bytes(&room), kernel_bytes = budget.kernel_bytes;
     uint64_t whole = MIN(free_bytes, INT64_MAX) + status.anonymous_bytes + kernel_bytes;
     uint64_t allowed = whole - MIN(whole, MAX(whole / 4, LEAST_RESERVE_BYTES));
     budget.room_bytes = whole;

@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/x86_64/syscall.h"
 #include "base/file.h"
 #include "process/tracer.h"
-#include "x86/syscall.h"
 
 #define LOOK_EVERY_MS 20
 #define OTHERS_PATIENCE_MS 200

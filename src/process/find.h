@@ -9,11 +9,11 @@
 MUST_CHECK struct error *find_by_name(const char *name, bool takes_parent, pid_t *ret);
 
 /** Adds the children of @parent that are processes in their own right: alive, with memory of their
- *  own, and no twin. */
+ *  own, and no clone. */
 void find_children(const struct process *parent, tid_list *pids);
 
 /** Adds the children of heapsnap's main thread, dead ones too. */
 void find_own_children(tid_list *pids);
 
-/** Whether @pid is a helper of heapsnap's, or a twin. */
+/** Whether @pid is a helper of heapsnap's, or a clone. */
 bool find_is_ours(pid_t pid);

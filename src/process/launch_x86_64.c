@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/x86_64/decode.h"
 #include "base/file.h"
 #include "process/budget.h"
-#include "x86/decode.h"
 
 #define STOP_PATIENCE_MS 1000
 

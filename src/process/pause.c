@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/x86_64/syscall.h"
 #include "base/intmap.h"
 #include "process/tracer.h"
-#include "x86/syscall.h"
 
 // The threads that have stopped wait this long, at worst, for one that cannot.
 #define STOP_PATIENCE_NS (500 * NS_PER_MS)

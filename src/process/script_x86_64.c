@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "x86/syscall.h"
+#include "arch/x86_64/syscall.h"
 
 // As instructions number them.
 enum reg {

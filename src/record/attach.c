@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "gate/gate.h"
-#include "process/room.h"
+#include "process/headroom.h"
+#include "record/engine/gate/gate.h"
 
 #define LOADER_PATIENCE_NS NS_PER_S
 #define LOADER_RETRY_MS 5
@@ -53,7 +53,7 @@ static struct error *start_engine(struct recorder *recorder, const struct engine
         .allocator = &recorder->allocator,
         .collector = recorder->collector,
         .seed = recorder->options.seed,
-        .tick_ns = recorder->intake.tick_ns,
+        .tick_ns = recorder->events.tick_ns,
         .pauses = &recorder->pauses,
         .warnings = &recorder->warnings,
     };
@@ -100,8 +100,8 @@ static struct error *choose_engine(struct recorder *recorder)
 // The kernel maps a page for uprobes into the process, and that stays. So does the gate's code.
 static struct error *check_space(const struct process *process)
 {
-    struct room_space space;
-    TRY(room_find_space(process, &space));
+    struct headroom_space space;
+    TRY(headroom_find_space(process, &space));
     if (space.mappings < SPARE_MAPPINGS)
         return error_new(ERR_UNSAFE,
                          "%s (PID %d) has only %s left under vm.max_map_count, and a recording "
@@ -186,7 +186,7 @@ static struct error *attach_engine(struct recorder *recorder,
         TRY(await_turn(recorder));
         TRY(check_space(recorder->process));
     }
-    TRY(collector_open(recorder->process, collector_options, intake_event, &recorder->intake,
+    TRY(collector_open(recorder->process, collector_options, events_handle, &recorder->events,
                        &recorder->collector));
     TRY(fixed ? start_engine(recorder, fixed) : choose_engine(recorder));
     follow_goroutines(recorder);
@@ -194,9 +194,9 @@ static struct error *attach_engine(struct recorder *recorder,
         binary_drop_code(*binary);
 
     // What was loaded since the first scan is in this one, or will come as an event.
-    recorder->intake.follows_loader = follow_loader(recorder) || !recorder->loader.debug_addr;
+    recorder->events.follows_loader = follow_loader(recorder) || !recorder->loader.debug_addr;
     TRY(modules_scan(recorder->modules, true));
-    if (!recorder->intake.follows_loader)
+    if (!recorder->events.follows_loader)
         string_list_add(&recorder->warnings, "cannot watch its loader, so frames in a library that "
                                              "is loaded only briefly may be misnamed");
     warn_of_unread_files(recorder);
@@ -220,7 +220,7 @@ static struct error *attach_go(struct recorder *recorder, struct module program,
     struct goheap_options go_options = {options->interval == RECORD_SAMPLE_AUTO ? GO_INTERVAL
                                                                                 : options->interval,
                                         options->at_once};
-    TRY(error_wrap(goheap_start(&recorder->intake, &program, &go_options, &recorder->go),
+    TRY(error_wrap(goheap_start(&recorder->events, &program, &go_options, &recorder->go),
                    "cannot read the Go heap of %s (PID %d)", recorder->process->name,
                    recorder->process->pid));
     if (options->interval != RECORD_SAMPLE_AUTO && !recorder->go->sampler)
@@ -228,7 +228,7 @@ static struct error *attach_go(struct recorder *recorder, struct module program,
                                              "program already samples its own heap");
 
     if (!options->at_once && golang_has_cgo(&recorder->go->go)) {
-        recorder->intake.alloc_label = intake_label(&recorder->intake, "native");
+        recorder->events.alloc_label = events_label(&recorder->events, "native");
         AUTO(error_freep) struct error *err = attach_engine(recorder, collector_options);
         if (!err || err->code == ERR_GONE)
             return TAKE(err);
@@ -238,7 +238,7 @@ static struct error *attach_go(struct recorder *recorder, struct module program,
         string_list_add(&recorder->warnings, "its C heap is not recorded: %s", err->message);
     }
     recorder->loader.program = program;
-    recorder->intake.follows_loader = true;
+    recorder->events.follows_loader = true;
     return NULL;
 }
 

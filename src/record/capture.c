@@ -15,25 +15,25 @@ struct builder {
 static uint64_t period_of(const struct recorder *recorder)
 {
     if (recorder->options.type == RECORD_CPU)
-        return recorder->intake.tick_ns;
-    return recorder->go ? recorder->go->rate : intake_usual_interval(&recorder->intake);
+        return recorder->events.tick_ns;
+    return recorder->go ? recorder->go->rate : events_usual_interval(&recorder->events);
 }
 
 void capture_take(struct capture *capture, const struct recorder *recorder)
 {
-    const struct intake *intake = &recorder->intake;
+    const struct events *events = &recorder->events;
     capture->program = recorder->loader.program.binary;
     capture->process = recorder->process;
-    locations_copy_frames(&capture->known, intake->unwinder);
+    locations_copy_frames(&capture->known, events->unwinder);
     capture->type = recorder->options.type;
     capture->service_labels = &recorder->options.labels;
     if (!capture->perf_map_path)
         capture->perf_map_path = perfmap_path(recorder->process);
-    while (capture->labels.count < intern_count(&intake->labels))
+    while (capture->labels.count < intern_count(&events->labels))
         VEC_PUSH(&capture->labels,
-                 xstrdup(intern_get(&intake->labels, (uint32_t)capture->labels.count, NULL)));
+                 xstrdup(intern_get(&events->labels, (uint32_t)capture->labels.count, NULL)));
 
-    const struct ledger *ledger = &intake->ledger;
+    const struct ledger *ledger = &events->ledger;
     if (TAKE_LEAVING(capture->evicted_stacks, ledger->evicted_stacks) != ledger->evicted_stacks)
         capture->words.count = capture->accounts.count = 0;
     for (size_t id = capture->accounts.count; id < ledger->stacks.count; id++) {
@@ -97,8 +97,8 @@ static void add_sample(struct builder *builder, const struct ledger_account *acc
         return;
     }
     size_t count = word_count - 1, first = 0;
-    uint32_t label = words[count] >> INTAKE_LABEL_SHIFT;
-    if (label != INTAKE_NO_LABEL)
+    uint32_t label = words[count] >> EVENTS_LABEL_SHIFT;
+    if (label != EVENTS_NO_LABEL)
         profile_add_label(profile,
                           (struct profile_label){
                               .key = profile_intern(profile, record_types[capture->type].label),
@@ -109,7 +109,7 @@ static void add_sample(struct builder *builder, const struct ledger_account *acc
         first++;
     for (size_t i = first; i < count; i++)
         profile_add_frame(profile, locations[words[i]]);
-    if (words[count] != (UNWIND_COMPLETE | label << INTAKE_LABEL_SHIFT))
+    if (words[count] != (UNWIND_COMPLETE | label << EVENTS_LABEL_SHIFT))
         add_marker(profile, &builder->cut_location, "[cut short]");
 }
 

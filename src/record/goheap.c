@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "record/estimate.h"
+#include "record/ledger/estimate.h"
 
 #define POLL_REST_FACTOR 200
 
@@ -50,15 +50,15 @@ static uint32_t ledger_stack_of(struct goheap *heap, uint32_t stack)
     if (*id == LEDGER_NO_STACK) {
         size_t bytes;
         const uint32_t *words = intern_get(&heap->buckets.stacks, stack, &bytes);
-        *id = intake_stack(heap->intake, words, bytes / sizeof(*words) - 1, UNWIND_COMPLETE,
-                           intake_label(heap->intake, "go"));
+        *id = events_stack(heap->events, words, bytes / sizeof(*words) - 1, UNWIND_COMPLETE,
+                           events_label(heap->events, "go"));
     }
     return *id;
 }
 
 static void book(struct goheap *heap)
 {
-    struct ledger *ledger = &heap->intake->ledger;
+    struct ledger *ledger = &heap->events->ledger;
     bool all_pending = buckets_all_pending(&heap->buckets);
     ledger_clear_copied(ledger);
     heap->samples = 0;
@@ -98,9 +98,9 @@ static struct error *turn_on(struct goheap *heap)
                                  &heap->sampler),
                    "cannot turn its heap sampling on"));
     heap->buckets.rate = golang_word(&heap->go, heap->buckets.rate_addr);
-    VEC_FOREACH (stack, &heap->intake->ledger.stacks)
+    VEC_FOREACH (stack, &heap->events->ledger.stacks)
         stack->base_bytes = 0;
-    heap->intake->ledger.base_bytes = 0;
+    heap->events->ledger.base_bytes = 0;
     return NULL;
 }
 
@@ -108,7 +108,7 @@ static struct error *turn_on(struct goheap *heap)
 static struct error *take_reading(struct goheap *heap)
 {
     struct buckets *buckets = &heap->buckets;
-    TRY(buckets_read(buckets, heap->intake->unwinder));
+    TRY(buckets_read(buckets, heap->events->unwinder));
     if (!heap->sees_only_new && (!buckets->rate || sampler_is_ours(buckets->rate)))
         TRY(turn_on(heap));
     heap->rate = buckets->rate ? buckets->rate : heap->rate;
@@ -119,17 +119,17 @@ static struct error *take_reading(struct goheap *heap)
     return NULL;
 }
 
-struct error *goheap_start(struct intake *intake, const struct module *program,
+struct error *goheap_start(struct events *events, const struct module *program,
                            const struct goheap_options *options, struct goheap **ret)
 {
     AUTO(goheap_freep) struct goheap *heap = xzalloc(sizeof(*heap));
-    heap->intake = intake;
+    heap->events = events;
     heap->options = *options;
-    TRY(golang_open_process(intake->modules->process, program, &heap->go));
+    TRY(golang_open_process(events->modules->process, program, &heap->go));
     TRY(buckets_open(&heap->go, &heap->buckets));
     TRY(take_reading(heap));
     heap->first_collections = heap->buckets.collections;
-    ledger_mark_base(&intake->ledger);
+    ledger_mark_base(&events->ledger);
     *ret = TAKE(heap);
     return NULL;
 }

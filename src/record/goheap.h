@@ -1,9 +1,9 @@
 // The Go heap of a recording: copies the runtime's own profile into the ledger as time goes by.
 #pragma once
 
-#include "golang/buckets.h"
-#include "golang/sampler.h"
-#include "record/intake.h"
+#include "record/ledger/events.h"
+#include "runtime/go/buckets.h"
+#include "runtime/go/sampler.h"
 
 struct goheap_options {
     uint64_t interval; // to set, if sampling is off
@@ -14,7 +14,7 @@ struct goheap_options {
 struct goheap {
     struct golang go;
     struct buckets buckets;
-    struct intake *intake;
+    struct events *events;
     struct goheap_options options;
     index_list ledger_stacks; // by the buckets' stack
 
@@ -30,8 +30,8 @@ struct goheap {
     uint64_t next_poll_ns;
 };
 
-/** Takes the first reading, from which growth is counted. @intake is borrowed. */
-MUST_CHECK struct error *goheap_start(struct intake *intake, const struct module *program,
+/** Takes the first reading, from which growth is counted. @events is borrowed. */
+MUST_CHECK struct error *goheap_start(struct events *events, const struct module *program,
                                       const struct goheap_options *options, struct goheap **ret);
 
 /** Reads the profile again. Unless @now, that gets only a small share of the time. The process's

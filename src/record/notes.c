@@ -22,7 +22,7 @@ static struct units_text samples_text(uint64_t count)
 static void add_memory(const struct recorder *recorder, notes *list)
 {
     double first = (double)recorder->first_rss_bytes, last = (double)recorder->last_rss_bytes;
-    const struct ledger *ledger = &recorder->intake.ledger;
+    const struct ledger *ledger = &recorder->events.ledger;
     double recorded = ledger->total.live_bytes - ledger->base_bytes;
     if (recorder->options.at_once) {
         notes_add(list, "RSS", "%s", units_size(last).text);
@@ -36,29 +36,29 @@ static void add_memory(const struct recorder *recorder, notes *list)
 
 static void add_sampling(const struct recorder *recorder, notes *list)
 {
-    const struct intake *intake = &recorder->intake;
+    const struct events *events = &recorder->events;
     const char *mode = recorder->options.interval == RECORD_SAMPLE_AUTO ? " (auto)" : "";
     const char *event = record_types[recorder->options.type].event;
-    struct units_text samples = samples_text(intake->samples);
-    uint64_t usual = intake_usual_interval(intake);
-    if (!intake->samples && !*mode)
+    struct units_text samples = samples_text(events->samples);
+    uint64_t usual = events_usual_interval(events);
+    if (!events->samples && !*mode)
         usual = recorder->options.interval;
 
     if (usual)
         notes_add(list, "Sampling", "one sample in %s%s; %s; error bars are at 99 %%",
                   units_size((double)usual).text, mode, samples.text);
-    else if (intake->widest_interval && *mode)
+    else if (events->widest_interval && *mode)
         notes_add(list, "Sampling",
                   "every %s%s, but one sample in up to %s when busy; %s; error bars "
                   "are at 99 %%",
-                  event, mode, units_size((double)intake->widest_interval).text, samples.text);
+                  event, mode, units_size((double)events->widest_interval).text, samples.text);
     else
         notes_add(list, "Sampling", "every %s%s; %s", event, mode, samples.text);
 
-    if (intake->ledger.floor_rank)
+    if (events->ledger.floor_rank)
         notes_add(list, "Thinned", "more than %s were live, so live figures rest on one in %s",
-                  samples_text(intake->max_live).text,
-                  units_size(ldexp(1, (int)intake->ledger.floor_rank)).text);
+                  samples_text(events->max_live).text,
+                  units_size(ldexp(1, (int)events->ledger.floor_rank)).text);
 }
 
 static void add_pool(const struct recorder *recorder, notes *list)
@@ -87,7 +87,7 @@ static void add_cost(const struct recorder *recorder, notes *list)
 static void add_losses(const struct recorder *recorder, notes *list)
 {
     const struct collector_counters *counters = &recorder->counters;
-    const uint64_t *ends = recorder->intake.samples_by_end;
+    const uint64_t *ends = recorder->events.samples_by_end;
     uint64_t lost = counters->lost_allocs + recorder->status.lost_samples;
     uint64_t unknown_code = ends[UNWIND_OUTSIDE] + ends[UNWIND_NO_RULE];
     size_t before = list->count;
@@ -101,20 +101,20 @@ static void add_losses(const struct recorder *recorder, notes *list)
             list, "Lost",
             "%s (%s or more) that came too fast, so the figures are too low; use a wider --sample",
             samples_text(lost).text, units_size((double)counters->lost_alloc_bytes).text);
-    if (recorder->intake.spans.unfollowed)
+    if (recorder->events.mmaps.unfollowed)
         notes_add(list, "Lost", "%s past the first million that were held at once",
-                  units_count_of((double)recorder->intake.spans.unfollowed, "mapping").text);
+                  units_count_of((double)recorder->events.mmaps.unfollowed, "mapping").text);
     if (counters->lost_frees && type == RECORD_MMAP)
         notes_add(list, "Lost", "%s that came too fast; only what is still mapped is counted",
                   units_count_of((double)counters->lost_frees, "unmapping").text);
     else if (counters->lost_frees)
         notes_add(list, "Lost", "%s that came too fast; their blocks are still counted as freed",
                   units_count_of((double)counters->lost_frees, "free").text);
-    if (recorder->intake.unread_events)
+    if (recorder->events.unread_events)
         notes_add(list, "Lost",
                   "the last %s, which would have held up the end, so the figures "
                   "may be too low",
-                  units_count_of((double)recorder->intake.unread_events, "event").text);
+                  units_count_of((double)recorder->events.unread_events, "event").text);
     if (counters->lost_loads)
         notes_add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
                   units_count_of((double)counters->lost_loads, "report").text);
@@ -130,12 +130,12 @@ static void add_losses(const struct recorder *recorder, notes *list)
     if (ends[UNWIND_TOO_DEEP])
         notes_add(list, "Lost", "the outer frames of %s more than %d frames deep",
                   samples_text(ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
-    if (recorder->intake.ledger.stacks.count > LEDGER_MAX_STACKS)
+    if (recorder->events.ledger.stacks.count > LEDGER_MAX_STACKS)
         notes_add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
                   units_count(LEDGER_MAX_STACKS).text);
-    if (recorder->intake.ledger.evicted_stacks)
+    if (recorder->events.ledger.evicted_stacks)
         notes_add(list, "Lost", "the past of %s, which held nothing and made room for new ones",
-                  units_count_of(recorder->intake.ledger.evicted_stacks, "idle stack").text);
+                  units_count_of(recorder->events.ledger.evicted_stacks, "idle stack").text);
     if (list->count == before)
         notes_add(list, "Lost", "nothing");
 }

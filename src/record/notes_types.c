@@ -57,22 +57,22 @@ void notes_add_go(const struct recorder *recorder, notes *list)
 
 void notes_add_cpu(const struct recorder *recorder, notes *list)
 {
-    const struct intake *intake = &recorder->intake;
-    uint64_t sampled_ns = intake->samples * intake->tick_ns;
+    const struct events *events = &recorder->events;
+    uint64_t sampled_ns = events->samples * events->tick_ns;
     notes_add(list, "Sampling", "%llu Hz of each thread's CPU time; %s stand for %s of the %s used",
               (unsigned long long)recorder->options.frequency,
-              units_count_of((double)intake->samples, "sample").text, units_time(sampled_ns).text,
+              units_count_of((double)events->samples, "sample").text, units_time(sampled_ns).text,
               units_time(recorder->cpu_ns).text);
-    if (recorder->cpu_ns / 5 * 4 > sampled_ns + NOTABLE_CPU_SAMPLES * intake->tick_ns)
+    if (recorder->cpu_ns / 5 * 4 > sampled_ns + NOTABLE_CPU_SAMPLES * events->tick_ns)
         notes_add(list, "Hint",
                   "threads that run for less than %s in all are missed; raise "
                   "--frequency",
-                  units_time(intake->tick_ns).text);
+                  units_time(events->tick_ns).text);
 }
 
 void notes_add_growth_hint(const struct recorder *recorder, notes *list)
 {
-    const struct ledger *ledger = &recorder->intake.ledger;
+    const struct ledger *ledger = &recorder->events.ledger;
     double resident = (double)recorder->last_rss_bytes - (double)recorder->first_rss_bytes;
     double mapped = (double)recorder->last_data_bytes - (double)recorder->first_data_bytes;
     double recorded = ledger->total.live_bytes - ledger->base_bytes;

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "record/estimate.h"
+#include "record/ledger/estimate.h"
 
 #define TARGET_SHARE 0.008 // the promise is 1 %
 #define OWN_SHARE 0.02     // of a core, for heapsnap itself

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "process/budget.h"
 #include "record/attach.h"
-#include "record/limits.h"
-#include "record/traces.h"
+#include "record/ledger/kernel_events.h"
+#include "record/ledger/limits.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 #define DRAIN_SLICE_NS (20 * NS_PER_MS)
@@ -27,17 +27,17 @@
 
 static struct error *switch_on(struct recorder *recorder)
 {
-    struct intake *intake = &recorder->intake;
-    intake->allocator = &recorder->allocator;
-    intake->collector = recorder->collector;
+    struct events *events = &recorder->events;
+    events->allocator = &recorder->allocator;
+    events->collector = recorder->collector;
     if (recorder->options.type == RECORD_MMAP)
-        TRY(traces_find_heap_end(intake));
+        TRY(kernel_events_find_heap_end(events));
 
     // A fault's stack comes in whole pages, and a goroutine's comes as well as its thread's.
-    if (intake->pacer && recorder->options.type == RECORD_FAULTS)
-        pacer_expect_larger(intake->pacer, 3 * PAGE_BYTES, &recorder->plan);
-    if (intake->pacer && collector_state(recorder->collector)->go_thread_slot)
-        pacer_expect_larger(intake->pacer, GOROUTINE_BYTES, &recorder->plan);
+    if (events->pacer && recorder->options.type == RECORD_FAULTS)
+        pacer_expect_larger(events->pacer, 3 * PAGE_BYTES, &recorder->plan);
+    if (events->pacer && collector_state(recorder->collector)->go_thread_slot)
+        pacer_expect_larger(events->pacer, GOROUTINE_BYTES, &recorder->plan);
     collector_state(recorder->collector)->enabled = 1;
     return recorder->engine_ops->steer(recorder->engine, &recorder->plan);
 }
@@ -57,14 +57,14 @@ struct error *recorder_start(const struct process *process, const struct record_
         &limits));
 
     TRY(modules_open(process, &recorder->modules));
-    struct intake *intake = &recorder->intake;
-    intake_init(intake, recorder->modules, limits.ledger_samples);
+    struct events *events = &recorder->events;
+    events_init(events, recorder->modules, limits.ledger_samples);
     recorder->plan =
         (struct sampling_plan){.interval = options->interval, .budget_end = UINT64_MAX};
-    intake->tick_ns = NS_PER_S / MAX(options->frequency, 1);
+    events->tick_ns = NS_PER_S / MAX(options->frequency, 1);
     if (options->interval == RECORD_SAMPLE_AUTO && is_sampled) {
-        intake->pacer = &recorder->pacer;
-        pacer_init(intake->pacer, limits.collector.ring_bytes, &recorder->plan);
+        events->pacer = &recorder->pacer;
+        pacer_init(events->pacer, limits.collector.ring_bytes, &recorder->plan);
     }
 
     const struct engine_ops *fixed = record_types[options->type].engine;
@@ -126,30 +126,30 @@ static void account(struct recorder *recorder)
     recorder->counters = collector_counters(recorder->collector);
     double added_ns = trap_ns(recorder) + (double)recorder->counters.busy_ns + cold_ns(recorder);
     recorder->overhead.untrapped_ns =
-        recorder->intake.ledger.total.alloc_blocks * recorder->engine_ops->untrapped_ns;
+        recorder->events.ledger.total.alloc_blocks * recorder->engine_ops->untrapped_ns;
     overhead_add(&recorder->overhead,
                  (struct overhead_point){recorder->elapsed_ns, recorder->cpu_ns, added_ns});
 }
 
 static struct error *steer(struct recorder *recorder)
 {
-    struct intake *intake = &recorder->intake;
+    struct events *events = &recorder->events;
     uint64_t lost_before = recorder->status.lost_samples;
     TRY(recorder->engine_ops->poll(recorder->engine, &recorder->status));
     if (recorder->status.lost_samples > lost_before)
-        intake_thin(intake);
-    recorder->plan.floor_rank = intake->ledger.floor_rank;
+        events_thin(events);
+    recorder->plan.floor_rank = events->ledger.floor_rank;
 
-    if (intake->pacer) {
+    if (events->pacer) {
         struct pacer_reading reading = {
             .elapsed_ns = recorder->elapsed_ns,
             .target_cpu_ns = recorder->cpu_ns,
             .samples = recorder->status.samples,
             .sampling_ns = sampling_ns(recorder),
             .own_cpu_ns = recorder->own_cpu_ns,
-            .ring_bytes = intake->event_bytes,
+            .ring_bytes = events->event_bytes,
         };
-        pacer_update(intake->pacer, &reading, &recorder->plan);
+        pacer_update(events->pacer, &reading, &recorder->plan);
     }
     return recorder->engine_ops->steer(recorder->engine, &recorder->plan);
 }
@@ -196,20 +196,20 @@ static void tick(struct recorder *recorder)
     if (recorder->counters.lost_frees > recorder->reconciled_frees &&
         now_ns >= recorder->next_reconcile_ns) {
         recorder->reconciled_frees = recorder->counters.lost_frees;
-        intake_reconcile(&recorder->intake);
+        events_reconcile(&recorder->events);
         recorder->next_reconcile_ns = now_ns + (clock_now_ns() - now_ns) * RECONCILE_REST_FACTOR;
     }
     if (recorder->counters.lost_loads)
-        recorder->intake.follows_loader = false;
-    if (!recorder->intake.follows_loader)
-        intake_scan_modules(&recorder->intake);
+        recorder->events.follows_loader = false;
+    if (!recorder->events.follows_loader)
+        events_scan_modules(&recorder->events);
 
     read_rss(recorder);
     check_budget(recorder);
     poll_go(recorder, false);
     if (recorder->options.is_continuous && !recorder->go && recorder->options.type != RECORD_MMAP)
-        ledger_evict(&recorder->intake.ledger);
-    ledger_note_time(&recorder->intake.ledger, recorder->elapsed_ns);
+        ledger_evict(&recorder->events.ledger);
+    ledger_note_time(&recorder->events.ledger, recorder->elapsed_ns);
     recorder->next_tick_ns = ALIGN_DOWN(recorder->elapsed_ns, TICK_NS) + TICK_NS;
 }
 
@@ -241,7 +241,7 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
         until_ns = MIN(until_ns, recorder->wake_ns);
     if (recorder->has_fallen_back)
         until_ns = MIN(until_ns, elapsed_ns + FALLBACK_STEP_NS);
-    if (recorder->intake.dropped.count)
+    if (recorder->events.dropped.count)
         until_ns = 0;
     struct pollfd fds[] = {
         {.fd = interrupt_fd, .events = POLLIN},
@@ -255,7 +255,7 @@ void recorder_step(struct recorder *recorder, int interrupt_fd)
     uint64_t own_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     drain(recorder, clock_now_ns() + DRAIN_SLICE_NS);
     recorder->own_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_before_ns;
-    intake_forget(&recorder->intake, clock_now_ns() + DRAIN_SLICE_NS);
+    events_forget(&recorder->events, clock_now_ns() + DRAIN_SLICE_NS);
 
     read_clocks(recorder);
     account(recorder);
@@ -280,13 +280,13 @@ void recorder_catch_up(struct recorder *recorder)
     read_rss(recorder);
     if (recorder->counters.lost_frees > recorder->reconciled_frees) {
         recorder->reconciled_frees = recorder->counters.lost_frees;
-        intake_reconcile(&recorder->intake);
+        events_reconcile(&recorder->events);
     }
 }
 
 bool recorder_has_samples(const struct recorder *recorder)
 {
-    return recorder->intake.samples || (recorder->go && recorder->go->samples);
+    return recorder->events.samples || (recorder->go && recorder->go->samples);
 }
 
 static void stop_go(struct recorder *recorder)
@@ -326,14 +326,14 @@ void recorder_settle(struct recorder *recorder)
     if (recorder->collector)
         collector_detach(recorder->collector);
     drain(recorder, clock_now_ns() + LAST_DRAIN_NS);
-    recorder->intake.is_out_of_time = true;
+    recorder->events.is_out_of_time = true;
     drain(recorder, clock_now_ns() + LAST_DRAIN_NS);
     account(recorder);
     if (recorder->allocator.entries.count && !recorder->options.pool.count)
         allocator_warn_of_later(&recorder->loader, recorder->modules, &recorder->warnings);
-    struct ledger *ledger = &recorder->intake.ledger;
-    if (recorder->counters.lost_frees || ledger->floor_rank || recorder->intake.unread_events)
-        intake_reconcile(&recorder->intake);
+    struct ledger *ledger = &recorder->events.ledger;
+    if (recorder->counters.lost_frees || ledger->floor_rank || recorder->events.unread_events)
+        events_reconcile(&recorder->events);
     else
         ledger_settle(ledger, NULL, NULL);
 }
@@ -354,7 +354,7 @@ void recorder_free(struct recorder *recorder)
     collector_close(recorder->collector);
     goheap_free(recorder->go);
     free(recorder->method);
-    intake_free(&recorder->intake);
+    events_free(&recorder->events);
     allocator_free(&recorder->allocator);
     loader_free(&recorder->loader);
     modules_close(recorder->modules);

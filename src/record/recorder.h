@@ -9,9 +9,9 @@
 
 #include "image/live.h"
 #include "profile/labels.h"
+#include "record/allocator/pool.h"
 #include "record/goheap.h"
 #include "record/overhead.h"
-#include "record/pool.h"
 #include "record/type.h"
 
 #define RECORD_SAMPLE_AUTO UINT64_MAX
@@ -55,7 +55,7 @@ struct recorder {
     struct collector *collector; // NULL if that is all
     const struct engine_ops *engine_ops;
     struct engine *engine; // NULL once stopped
-    struct intake intake;
+    struct events events;
     struct pacer pacer;
     struct sampling_plan plan;
 

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-#include "record/estimate.h"
+#include "record/ledger/estimate.h"
 
-static double margin_of(const struct intake *intake, const struct ledger_account *account,
+static double margin_of(const struct events *events, const struct ledger_account *account,
                         uint64_t interval)
 {
-    uint32_t floor_rank = intake->ledger.floor_rank;
+    uint32_t floor_rank = events->ledger.floor_rank;
     uint64_t widest = MAX(interval, floor_rank ? 1ULL << floor_rank : 0);
     return estimate_margin(account->live_bytes, account->live_blocks, account->live_variance,
                            widest);
@@ -15,20 +15,20 @@ static double margin_of(const struct intake *intake, const struct ledger_account
 
 double result_total_margin(const struct recorder *recorder)
 {
-    const struct intake *intake = &recorder->intake;
-    return margin_of(intake, &intake->ledger.total,
-                     MAX(intake->widest_interval, recorder->go ? recorder->go->rate : 0));
+    const struct events *events = &recorder->events;
+    return margin_of(events, &events->ledger.total,
+                     MAX(events->widest_interval, recorder->go ? recorder->go->rate : 0));
 }
 
-static struct result_stack describe_stack(const struct intake *intake,
+static struct result_stack describe_stack(const struct events *events,
                                           const struct ledger_stack *stack)
 {
     struct result_stack facts = {
         .margin_bytes =
-            margin_of(intake, &stack->account,
-                      stack->copied_interval ? stack->copied_interval : intake->widest_interval),
+            margin_of(events, &stack->account,
+                      stack->copied_interval ? stack->copied_interval : events->widest_interval),
         .base_bytes = stack->base_bytes,
-        .history_count = intake->ledger.history_count + 1,
+        .history_count = events->ledger.history_count + 1,
     };
     if (stack->any_freed)
         facts.freed_share = 1 - stack->account.live_bytes / fmax(stack->account.alloc_bytes, 1);
@@ -43,13 +43,13 @@ static struct result_stack describe_stack(const struct intake *intake,
 
 void result_build(const struct recorder *recorder, struct profile *profile, struct result *ret)
 {
-    const struct intake *intake = &recorder->intake;
+    const struct events *events = &recorder->events;
     *ret = (struct result){
         .profile = profile,
         .margin_bytes = result_total_margin(recorder),
     };
-    VEC_FOREACH (stack, &intake->ledger.stacks)
-        VEC_PUSH(&ret->stacks, describe_stack(intake, stack));
+    VEC_FOREACH (stack, &events->ledger.stacks)
+        VEC_PUSH(&ret->stacks, describe_stack(events, stack));
 }
 
 void result_free(struct result *result)

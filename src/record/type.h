@@ -1,7 +1,7 @@
 // What can be recorded, and the words for each.
 #pragma once
 
-#include "record/engine.h"
+#include "record/engine/engine.h"
 
 enum record_type {
     RECORD_HEAP,

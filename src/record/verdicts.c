@@ -5,7 +5,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "heap/leaks.h"
+#include "analysis/leaks.h"
+#include "heap/walk/walk.h"
 #include "image/live.h"
 #include "record/capture.h"
 
@@ -22,14 +23,15 @@ void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, b
 {
     struct live_pausing pausing = recorder->options.pausing;
     pausing.freeze |= is_own_command;
-    struct hold_request request = {.method = HOLD_AT_EXIT,
-                                   .max_pause_ns = live_max_pause_ns(pausing),
-                                   .holds_killed = pausing.freeze,
-                                   .birth_fd = birth_fd,
-                                   .cleared = verdicts_switch_of(recorder)};
+    struct snapshot_request request = {.method = SNAPSHOT_AT_EXIT,
+                                       .max_pause_ns = live_max_pause_ns(pausing),
+                                       .holds_killed = pausing.freeze,
+                                       .birth_fd = birth_fd,
+                                       .cleared = verdicts_switch_of(recorder)};
     verdicts->is_own_command = is_own_command;
     verdicts->is_followed = birth_fd != 0;
-    AUTO(error_freep) struct error *err = hold_take(recorder->process, &request, &verdicts->watch);
+    AUTO(error_freep)
+    struct error *err = snapshot_take(recorder->process, &request, &verdicts->watch);
     if (err)
         string_list_add(&recorder->warnings, "if it exits, its leaks cannot be told: %s",
                         err->message);
@@ -42,10 +44,10 @@ int verdicts_watch_fd(const struct verdicts *verdicts)
 
 bool verdicts_has_caught(struct verdicts *verdicts)
 {
-    struct error *err = hold_await_exit(verdicts->watch);
+    struct error *err = snapshot_await_exit(verdicts->watch);
     if (!err)
         return true;
-    hold_free(TAKE(verdicts->watch));
+    snapshot_free(TAKE(verdicts->watch));
     error_free(verdicts->why_missed);
     verdicts->why_missed = err;
     return false;
@@ -122,18 +124,17 @@ static void tally(struct verdicts *verdicts, const struct leaks *leaks,
 // The walk serves if it has met the samples. Otherwise they are the only blocks that are known.
 static struct error *find_heap(struct image *image, const ledger_blocks *samples, struct heap *heap)
 {
-    size_t warning_count = image->warnings.count, met = 0;
-    TRY(heap_walk(image, heap));
+    size_t met = 0;
+    TRY(heap_walk_quietly(image, heap));
     AUTO(vec_freep) range_list blocks = {0};
     VEC_FOREACH (sample, samples) {
         met += heap_find(heap, sample->address) != HEAP_NO_BLOCK;
         VEC_PUSH(&blocks, {sample->address, sample->address + MAX(sample->size, 1)});
     }
-    if (heap->is_walked && !heap->other && met * 2 >= samples->count)
+    if (heap->is_walked && !heap->other && met * 2 >= samples->count) {
+        heap_warn_of_omissions(heap);
         return NULL;
-
-    while (image->warnings.count > warning_count)
-        free(image->warnings.items[--image->warnings.count]);
+    }
     heap_free(heap);
     heap_of_blocks(image, &blocks, heap);
     return NULL;
@@ -142,7 +143,7 @@ static struct error *find_heap(struct image *image, const ledger_blocks *samples
 static struct error *judge(struct verdicts *verdicts, struct recorder *recorder,
                            struct image *image)
 {
-    const struct ledger *ledger = &recorder->intake.ledger;
+    const struct ledger *ledger = &recorder->events.ledger;
     AUTO(vec_freep) ledger_blocks samples = {0};
     AUTO(leaks_free) struct leaks leaks = {0};
     ledger_list_blocks(ledger, &samples);
@@ -166,17 +167,17 @@ static struct error *take_snapshot(struct verdicts *verdicts, struct recorder *r
     struct live_options options = {.contents = LIVE_ALL_DATA,
                                    .pausing = recorder->options.pausing,
                                    .cleared = verdicts_switch_of(recorder)};
-    if (verdicts->watch && verdicts->watch->instant.threads.count)
+    if (verdicts->watch && verdicts->watch->state.threads.count)
         options.held = TAKE(verdicts->watch);
     if (verdicts->is_followed)
-        hold_free(TAKE(verdicts->watch));
+        snapshot_free(TAKE(verdicts->watch));
     options.watch = verdicts->watch;
     AUTO(error_freep) struct error *err = live_open(recorder->process, &options, ret);
     if (err && verdicts->watch &&
         poll(&(struct pollfd){verdicts->watch->guard_fd, POLLIN, 0}, 1, WATCH_PATIENCE_MS) > 0 &&
         verdicts_has_caught(verdicts))
         return take_snapshot(verdicts, recorder, ret);
-    hold_free(TAKE(verdicts->watch));
+    snapshot_free(TAKE(verdicts->watch));
     return TAKE(err);
 }
 
@@ -198,16 +199,16 @@ void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
     AUTO(error_freep) struct error *err = take_snapshot(verdicts, recorder, &image);
     if (is_stopped)
         kill(recorder->process->pid, SIGCONT);
-    if (!err && image->hold->twin)
+    if (!err && image->snapshot->clone)
         recorder_stop(recorder);
     else
         recorder_settle(recorder);
     if (!err)
         err = judge(verdicts, recorder, image);
     if (image) {
-        hold_release(image->hold);
+        snapshot_release(image->snapshot);
         recorder->pauses.longest_ns =
-            MAX(recorder->pauses.longest_ns, image->hold->longest_pause_ns);
+            MAX(recorder->pauses.longest_ns, image->snapshot->longest_pause_ns);
     }
     recorder_stop(recorder);
     if (err)
@@ -217,7 +218,7 @@ void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
 
 void verdicts_free(struct verdicts *verdicts)
 {
-    hold_free(verdicts->watch);
+    snapshot_free(verdicts->watch);
     error_free(verdicts->why_missed);
     free(verdicts->stacks.items);
 }

@@ -20,7 +20,7 @@ struct verdicts_stack {
 
 /** Starts as all zeros. */
 struct verdicts {
-    struct hold *watch;       // for the exit
+    struct snapshot *watch;   // for the exit
     struct error *why_missed; // if that has let the process go
     bool is_own_command, is_followed, are_known, is_heap_walked;
     bool saw_all;                      // of the roots, and of the heap if that was walked
@@ -34,7 +34,7 @@ volatile uint64_t *verdicts_switch_of(struct recorder *recorder);
 
 /** Has the process caught if it exits. If that is not possible, the recorder gets a warning.
  *  Nothing waits for the end of a command that heapsnap has started, so that may be held up.
- *  @birth_fd is as in struct hold_request. */
+ *  @birth_fd is as in struct snapshot_request. */
 void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command,
                          int birth_fd);
 

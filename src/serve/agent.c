@@ -3,15 +3,15 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "analysis/threads/threads.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "golang/runtime.h"
 #include "image/live.h"
-#include "process/hold.h"
+#include "process/snapshot.h"
+#include "record/checkpoint.h"
 #include "record/result.h"
-#include "record/snapshot.h"
+#include "runtime/go/runtime.h"
 #include "serve/reshape.h"
-#include "threads/threads.h"
 
 #define FIGURES_EVERY_NS (500 * NS_PER_MS)
 #define BUILD_ID_DIGITS 8
@@ -65,8 +65,8 @@ static struct error *send_profile(void *context, struct profile *profile)
 
 static struct recording_figures figures_of(const struct recorder *recorder)
 {
-    const struct intake *intake = &recorder->intake;
-    const struct ledger_account *total = &intake->ledger.total;
+    const struct events *events = &recorder->events;
+    const struct ledger_account *total = &events->ledger.total;
     return (struct recording_figures){
         .live_bytes = MAX(total->live_bytes, 0),
         .live_blocks = MAX(total->live_blocks, 0),
@@ -75,29 +75,29 @@ static struct recording_figures figures_of(const struct recorder *recorder)
         .alloc_blocks = total->alloc_blocks,
         .interval_bytes = (double)(recorder->go ? recorder->go->rate : recorder->plan.interval),
         .overhead = overhead_overall(&recorder->overhead),
-        .stacks = (double)intake->ledger.stacks.count,
-        .samples = (double)intake->samples,
+        .stacks = (double)events->ledger.stacks.count,
+        .samples = (double)events->samples,
         .lost_samples = (double)(recorder->counters.lost_allocs + recorder->status.lost_samples),
         .lost_frees = (double)recorder->counters.lost_frees,
     };
 }
 
-static struct error *collect(struct snapshot *snapshot, bool wait)
+static struct error *collect(struct checkpoint *checkpoint, bool wait)
 {
     AUTO(profile_freep) struct profile *profile = NULL;
     struct error *err = NULL;
-    snapshot_collect(snapshot, wait, &profile, &err);
+    checkpoint_collect(checkpoint, wait, &profile, &err);
     return err;
 }
 
 // The supervisor asks again only when it has the last one, so that thread is all but done.
 static struct error *begin_snapshot(struct agent *agent, struct recorder *recorder,
-                                    struct snapshot *snapshot)
+                                    struct checkpoint *checkpoint)
 {
-    TRY(collect(snapshot, true));
+    TRY(collect(checkpoint, true));
     recorder_catch_up(recorder);
     agent->message.recording = figures_of(recorder);
-    snapshot_begin(snapshot, recorder, send_profile, agent);
+    checkpoint_begin(checkpoint, recorder, send_profile, agent);
     return NULL;
 }
 
@@ -110,23 +110,23 @@ static void show_warnings(const struct agent *agent, const struct recorder *reco
 static struct error *record(struct agent *agent)
 {
     AUTO(recorder_freep) struct recorder *recorder = NULL;
-    AUTO(snapshot_free) struct snapshot snapshot = {0};
+    AUTO(checkpoint_free) struct checkpoint checkpoint = {0};
     TRY(recorder_start(agent->process, &agent->config->record[agent->kind], &recorder));
     recorder->wake_fd = agent->fd;
     wire_set_text(&agent->message, "%s", recorder->method);
-    TRY(begin_snapshot(agent, recorder, &snapshot));
+    TRY(begin_snapshot(agent, recorder, &checkpoint));
 
     size_t warnings_shown = 0;
     for (uint64_t figures_ns = 0; recorder->end == RECORD_RUNNING; recorder_step(recorder, -1)) {
         show_warnings(agent, recorder, &warnings_shown);
-        TRY(collect(&snapshot, false));
+        TRY(collect(&checkpoint, false));
         struct wire_message message = {.type = WIRE_FIGURES};
         struct pollfd line = {agent->fd, POLLIN | POLLOUT, 0};
         poll(&line, 1, 0);
         if (line.revents & ~POLLOUT) {
             if (!wire_receive(agent->fd, &message, NULL))
                 break;
-            TRY(begin_snapshot(agent, recorder, &snapshot));
+            TRY(begin_snapshot(agent, recorder, &checkpoint));
         } else if (line.revents && recorder->elapsed_ns >= figures_ns) {
             message.recording = figures_of(recorder);
             wire_send(agent->fd, &message, -1);
@@ -134,11 +134,11 @@ static struct error *record(struct agent *agent)
         }
     }
 
-    TRY(collect(&snapshot, true));
+    TRY(collect(&checkpoint, true));
     recorder_stop(recorder);
     show_warnings(agent, recorder, &warnings_shown);
-    capture_take(&snapshot.capture, recorder);
-    AUTO(profile_freep) struct profile *last = capture_name(&snapshot.capture, NULL);
+    capture_take(&checkpoint.capture, recorder);
+    AUTO(profile_freep) struct profile *last = capture_name(&checkpoint.capture, NULL);
     agent->message.recording = figures_of(recorder);
     agent->message.is_last = true;
     TRY(send_profile(agent, last));
@@ -164,11 +164,11 @@ static struct error *look_at_threads(struct agent *agent)
     TRY(live_open(process,
                   &(struct live_options){.contents = is_go ? LIVE_DUMPABLE : LIVE_STACKS,
                                          .pausing = agent->config->record[RECORD_HEAP].pausing,
-                                         .needs_twin = true},
+                                         .needs_clone = true},
                   &image));
     TRY(is_go ? threads_find_goroutines(image, &threads) : threads_find(image, &threads));
     TRY(image_finish(image));
-    agent->message.pause_ns = image->hold->longest_pause_ns;
+    agent->message.pause_ns = image->snapshot->longest_pause_ns;
 
     struct profile *profile = threads.profile;
     profile->time_ns = time_ns;

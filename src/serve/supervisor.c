@@ -10,11 +10,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "serve/archive.h"
-#include "serve/front.h"
-#include "serve/keeper.h"
-#include "serve/metrics.h"
-#include "serve/pusher.h"
+#include "serve/http/front.h"
+#include "serve/http/metrics.h"
+#include "serve/push/pusher.h"
+#include "serve/store/archive.h"
+#include "serve/store/keeper.h"
 
 #define RESTART_REST_NS NS_PER_S
 #define PUSHER_FAREWELL_NS (5 * NS_PER_S)

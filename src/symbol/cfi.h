@@ -3,8 +3,8 @@
 
 #include <elfutils/libdw.h>
 
+#include "arch/x86_64/registers.h"
 #include "base/vec.h"
-#include "x86/registers.h"
 
 /** A copy of part of a stack. */
 struct stack_window {

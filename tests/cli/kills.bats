@@ -53,7 +53,7 @@ has_no_live_children() {
     done
 }
 
-@test "SIGKILLs of gcore at random instants harm no target, and leave no twin running" {
+@test "SIGKILLs of gcore at random instants harm no target, and leave no clone running" {
     for activity in epoll signals registers; do
         start_target checker "$activity"
         descriptors=$(ls "/proc/$target/fd")

@@ -47,7 +47,7 @@ load ../limits
     assert_equal "$(count_oom_kills) $(gate_data_kib)" "0 "
 }
 
-@test "the limit is seen from a sidecar's cgroup namespace, and one that is hidden means no twin" {
+@test "the limit is seen from a sidecar's cgroup namespace, and one that is hidden means no clone" {
     start_at_limit 100
     mkdir "$cgroup.sidecar"
     cleanups+=("rmdir $cgroup.sidecar")
@@ -66,7 +66,7 @@ load ../limits
     start_at_limit 100
     for command in gcore leaks census strings; do
         run -1 "$HEAPSNAP" $command -p "$target" -o /dev/null --max-pause 50ms
-        assert_match "$output" 'twin is not safe .*would stop it for about [0-9.]+ ms, past --max-pause 50 ms.*--freeze'
+        assert_match "$output" 'clone is not safe .*would stop it for about [0-9.]+ ms, past --max-pause 50 ms.*--freeze'
     done
     run -1 "$HEAPSNAP" -p "$target" -o /dev/null --leaks --duration 10ms --max-pause 50ms
     assert_match "$output" 'cannot tell what is lost: .*past --max-pause'
@@ -131,7 +131,7 @@ load ../limits
     ((mappings > 60000))
 }
 
-@test "a twin does not take one of the last processes that a user may have" {
+@test "a clone does not take one of the last processes that a user may have" {
     cp "$(target_path leak)" /tmp/leak-$$
     cleanups+=("rm /tmp/leak-$$")
     start_target /usr/bin/setpriv --reuid=54321 --regid=54321 --clear-groups prlimit --nproc=3 /tmp/leak-$$

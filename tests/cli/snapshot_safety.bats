@@ -22,12 +22,12 @@ has_no_children() {
     done
 }
 
-@test "the twin sends no SIGCHLD, hides from waitpid, holds no descriptor and is the first to be killed" {
+@test "the clone sends no SIGCHLD, hides from waitpid, holds no descriptor and is the first to be killed" {
     start_target regions
     hold_gcore
-    twin=$(children_of_target | tr -d ' ')
-    assert_equal "$(<"/proc/$twin/comm") $(<"/proc/$twin/oom_score_adj")" "heapsnap-twin 1000"
-    assert_equal "$(ls "/proc/$twin/fd")" ""
+    clone=$(children_of_target | tr -d ' ')
+    assert_equal "$(<"/proc/$clone/comm") $(<"/proc/$clone/oom_score_adj")" "heapsnap-twin 1000"
+    assert_equal "$(ls "/proc/$clone/fd")" ""
     assert_equal "$(ask_target children)" 0
     finish_gcore
     assert_equal "$(ask_target children)" 0
@@ -54,7 +54,7 @@ has_no_children() {
     assert_equal "$(ask_target children)" 0
 }
 
-@test "PID 1 of a namespace gets its twin reaped" {
+@test "PID 1 of a namespace gets its clone reaped" {
     start_target /usr/bin/unshare --pid --fork --kill-child "$(target_path regions)"
     target=$(children_of_target | tr -d ' ')
     run -0 gcore
@@ -81,19 +81,19 @@ has_no_children() {
     assert_match "$(<heapsnap.err)" 'heapsnap was stopped, so the frozen process was let go'
 }
 
-@test "when the guard is killed too, the twin exits, and the next run reaps it" {
+@test "when the guard is killed too, the clone exits, and the next run reaps it" {
     start_target regions
     hold_gcore
-    twin=$(children_of_target | tr -d ' ')
-    kill -KILL "$(awk '$1 == "TracerPid:" { print $2 }' "/proc/$twin/status")"
-    wait_for grep -q '^State:.Z' "/proc/$twin/status"
+    clone=$(children_of_target | tr -d ' ')
+    kill -KILL "$(awk '$1 == "TracerPid:" { print $2 }' "/proc/$clone/status")"
+    wait_for grep -q '^State:.Z' "/proc/$clone/status"
     finish_gcore 1
     assert_equal "$(ask_target children)" 0
     gcore
     has_no_children
 }
 
-@test "a seccomp filter that forbids one of the twin's calls means freezing, and heapsnap says so" {
+@test "a seccomp filter that forbids one of the clone's calls means freezing, and heapsnap says so" {
     for call in clone:$SYS_CLONE wait4:$SYS_WAIT4 close_range:$SYS_CLOSE_RANGE; do
         start_target leak
         ask_target forbid "${call#*:}"
@@ -111,7 +111,7 @@ has_no_children() {
     assert_match "$output" 'was frozen.*it has room for .* more memory.*Wrote core'
 }
 
-@test "the twin is given up before memory runs out" {
+@test "the clone is given up before memory runs out" {
     start_target regions
     cores=$(getconf _NPROCESSORS_ONLN) # each of its five threads may be writing
     limit_memory $((1000 + 128 * (cores < 5 ? cores : 5)))

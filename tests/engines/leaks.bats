@@ -41,7 +41,7 @@ labelled() { # LABEL FUNCTION
     done
 }
 
-@test "under jemalloc, a twin that is refused within the pause makes nothing look lost" {
+@test "under jemalloc, a clone that is refused within the pause makes nothing look lost" {
     LD_PRELOAD=$JEMALLOC background "$(target_path leak)" 56 "$(target_path grower)" drift 10 100000 >said
     target=$!
     wait_for test -s said

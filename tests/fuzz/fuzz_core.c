@@ -1,12 +1,12 @@
 // A core, perhaps compressed, and each analysis of what is read from it.
+#include "analysis/strings/strings.h"
+#include "analysis/threads/threads.h"
 #include "base/file.h"
 #include "base/gzip.h"
 #include "image/core.h"
 #include "image/core_write.h"
 #include "sample_elf.h"
 #include "sample_heap.h"
-#include "strings/strings.h"
-#include "threads/threads.h"
 
 #define VDSO_ADDR PAGE_ADDR(PAGE_COUNT)
 
@@ -24,7 +24,7 @@ static void count_strings(struct image *image)
         struct strings_row row = strings_read_row(&result, &result.strings, i, 100);
         strings_row_free(&row);
     }
-    free(source.spans.items);
+    free(source.mmaps.items);
 }
 
 struct error *fuzz_parse(const uint8_t *data, size_t bytes)

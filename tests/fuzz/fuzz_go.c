@@ -1,10 +1,10 @@
 // Go's pclntab, goroutines and heap buckets. The input is a program, and also its memory.
 #include <fcntl.h>
 
+#include "analysis/threads/threads.h"
 #include "base/file.h"
-#include "golang/coreheap.h"
+#include "runtime/go/coreheap.h"
 #include "sample_elf.h"
-#include "threads/threads.h"
 
 #define FUNCTION_BYTES 32
 #define ENTRY(index) (ELF_CODE + FUNCTION_BYTES * (index))

@@ -1,5 +1,5 @@
 // The walk of glibc's heap, the census and the search for leaks. The input is a struct sample_heap.
-#include "heap/jemalloc.h"
+#include "heap/walk/jemalloc/jemalloc.h"
 #include "sample_heap.h"
 
 const bool fuzz_keeps_offsets = true;

@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "fuzz.h"
+#include "process/headroom.h"
 #include "process/maps.h"
-#include "process/room.h"
 #include "symbol/perfmap.h"
 
 const bool fuzz_keeps_offsets = false;
@@ -40,10 +40,10 @@ static void read_room(const uint8_t *data, size_t bytes)
         fd = make_tree();
     REQUIRE(ftruncate(fd, 0) == 0 && file_write_at(fd, 0, data, bytes));
 
-    AUTO(room_close) struct room room;
-    room_open_at(".", 1, &room);
-    room_free_bytes(&room);
-    room_uncommitted_bytes(&room);
+    AUTO(headroom_close) struct headroom room;
+    headroom_open_at(".", 1, &room);
+    headroom_free_bytes(&room);
+    headroom_uncommitted_bytes(&room);
     REQUIRE(fchdir(before_fd) == 0);
 }
 

@@ -3,10 +3,10 @@
 
 #include <elf.h>
 
+#include "analysis/census.h"
+#include "analysis/leaks.h"
 #include "fuzz.h"
-#include "heap/census.h"
-#include "heap/glibc.h"
-#include "heap/leaks.h"
+#include "heap/walk/glibc/glibc.h"
 
 enum sample_page {
     PAGE_BRK,

@@ -1,7 +1,8 @@
 #include "sample_core.h"
 
-#include "heap/census.h"
-#include "heap/leaks.h"
+#include "analysis/census.h"
+#include "analysis/leaks.h"
+#include "heap/walk/walk.h"
 
 #define BLOCKS 3000
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "gate/place.h"
-#include "record/hazards.h"
+#include "record/engine/gate/place.h"
+#include "record/engine/uretprobe_bugs.h"
 
 static const char sample_maps[] =
     "555500000000-555500001000 r-xp 00001000 fe:01 77    /opt/a b (deleted)\n"
@@ -62,11 +62,12 @@ TEST(probes_are_refused_where_a_return_probe_would_kill)
 {
     struct process_status shadowed = process_parse_status("\nx86_Thread_features:\tshstk wrss\n");
     struct process_status filtered = process_parse_status("\nSeccomp:\t2\n");
-    struct hazards old_kernel = {.trips_shadow_stack = true}, linux_6_11 = {.trips_seccomp = true};
-    assert_fails(hazards_check(old_kernel, &shadowed), ERR_UNSAFE);
-    assert_fails(hazards_check(linux_6_11, &filtered), ERR_UNSAFE);
-    assert_ok(hazards_check(old_kernel, &filtered));
-    assert_ok(hazards_check(linux_6_11, &shadowed));
+    struct uretprobe_bugs old_kernel = {.trips_shadow_stack = true},
+                          linux_6_11 = {.trips_seccomp = true};
+    assert_fails(uretprobe_bugs_check(old_kernel, &shadowed), ERR_UNSAFE);
+    assert_fails(uretprobe_bugs_check(linux_6_11, &filtered), ERR_UNSAFE);
+    assert_ok(uretprobe_bugs_check(old_kernel, &filtered));
+    assert_ok(uretprobe_bugs_check(linux_6_11, &shadowed));
 }
 
 TEST(the_gate_stays_in_reach_and_out_of_the_way_of_heap_and_stack)

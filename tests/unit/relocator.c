@@ -5,12 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "arch/x86_64/patch.h"
 #include "base/file.h"
 #include "base/intmap.h"
 #include "base/text.h"
 #include "image/binary.h"
-#include "record/entrypoints.h"
-#include "x86/patch.h"
+#include "record/allocator/entrypoints.h"
 
 #define COPY_ADDR 0x10000000
 #define SLOT_BYTES 112 // the 96 that a gate allows, and enough for objdump to fall into step again

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "profile/trend.h"
-#include "record/estimate.h"
-#include "record/ledger.h"
+#include "record/ledger/estimate.h"
+#include "record/ledger/ledger.h"
 #include "record/overhead.h"
 #include "record/pacer.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "serve/route.h"
+#include "serve/http/route.h"
 #include "serve/token.h"
 #include "unit.h"
 

@@ -1,7 +1,7 @@
 // What `serve` keeps: the snapshots of its series, and the profiles that wait to be pushed.
 #include "base/clock.h"
-#include "serve/outbox.h"
-#include "serve/retention.h"
+#include "serve/push/outbox.h"
+#include "serve/store/retention.h"
 #include "unit.h"
 
 #define SECOND ((int64_t)NS_PER_S)

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 
 #include "image/stub.h"
+#include "process/cow_clone.h"
 #include "process/pagemap.h"
-#include "process/twin.h"
 
 static int opened;
 
@@ -99,11 +99,11 @@ TEST(a_cgroup_that_dies_together_needs_room_for_a_whole_copy)
         "rm cg/pod/memory.oom.group; echo 2 >sys/vm/overcommit_memory"};
     for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
         shell(folder, changes[i]);
-        AUTO(room_close) struct room room;
+        AUTO(headroom_close) struct headroom room;
         uint64_t reserve;
-        room_open_at(folder, 7, &room);
-        assert_int_equal(room_free_bytes(&room), 200 * MIB);
-        assert_int_equal(error_failed(twin_check(&self, &(struct maps){0}, &room, &reserve)),
+        headroom_open_at(folder, 7, &room);
+        assert_int_equal(headroom_free_bytes(&room), 200 * MIB);
+        assert_int_equal(error_failed(cow_clone_check(&self, &(struct maps){0}, &room, &reserve)),
                          i > 0);
     }
     shell(folder, "rm -r \"$PWD\"");
@@ -129,9 +129,9 @@ TEST(a_cgroup_is_found_from_any_namespace_or_known_to_be_hidden)
             "echo 0::%s >7/cgroup; echo \"1 1 0:1 %s $PWD/cg rw - cgroup2 c rw\" >self/mountinfo",
             cases[i].path, cases[i].root);
         shell(folder, setup);
-        AUTO(room_close) struct room room;
-        room_open_at(folder, 7, &room);
-        assert_int_equal(room.cgroups.is_hidden ? 0 : room_free_bytes(&room),
+        AUTO(headroom_close) struct headroom room;
+        headroom_open_at(folder, 7, &room);
+        assert_int_equal(room.cgroups.is_hidden ? 0 : headroom_free_bytes(&room),
                          cases[i].free_mib * MIB);
     }
     shell(folder, "rm -r \"$PWD\"");

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "record/spans.h"
+#include "record/ledger/mmaps.h"
 #include "symbol/perfmap.h"
 
 #define PAGES 64
@@ -15,20 +15,20 @@
 
 struct books {
     struct ledger ledger;
-    struct spans spans;
+    struct mmaps mmaps;
 };
 
 static void books_init(struct books *books)
 {
     ledger_init(&books->ledger);
-    spans_init(&books->spans, &books->ledger);
+    mmaps_init(&books->mmaps, &books->ledger);
     for (uint32_t stack = 0; stack < STACKS; stack++)
         ledger_stack(&books->ledger, &stack, 1);
 }
 
 static void books_free(struct books *books)
 {
-    spans_free(&books->spans);
+    mmaps_free(&books->mmaps);
     ledger_free(&books->ledger);
 }
 
@@ -56,12 +56,12 @@ TEST(random_calls_match_the_model)
         uint64_t from = random_below(PAGES), old_pages = 1 + random_below(PAGES / 4);
         uint64_t new_pages = number == SYS_mremap ? 1 + random_below(PAGES / 4) : old_pages;
         uint32_t stack = (uint32_t)random_below(STACKS);
-        struct spans_call call = {
+        struct mmaps_call call = {
             1,
             number,
             {from * PAGE_BYTES, old_pages * PAGE_BYTES - random_below(100), new_pages * PAGE_BYTES},
             number == SYS_munmap ? 0 : to * PAGE_BYTES};
-        spans_apply(&books.spans, &call, stack);
+        mmaps_apply(&books.mmaps, &call, stack);
         if (number != SYS_mmap)
             paint(owners, from, old_pages, NOBODY);
         if (number != SYS_munmap)
@@ -78,10 +78,10 @@ TEST(an_unmapping_spares_what_was_mapped_after_it_began)
 {
     AUTO(books_free) struct books books;
     books_init(&books);
-    spans_apply(&books.spans, &(struct spans_call){1, SYS_mmap, {0, 8 * PAGE_BYTES}, MIB}, 0);
-    spans_begin(&books.spans, 1);
-    spans_apply(&books.spans, &(struct spans_call){2, SYS_mmap, {0, 3 * PAGE_BYTES}, MIB}, 1);
-    spans_apply(&books.spans, &(struct spans_call){1, SYS_munmap, {MIB, 8 * PAGE_BYTES}, 0}, 0);
+    mmaps_apply(&books.mmaps, &(struct mmaps_call){1, SYS_mmap, {0, 8 * PAGE_BYTES}, MIB}, 0);
+    mmaps_begin(&books.mmaps, 1);
+    mmaps_apply(&books.mmaps, &(struct mmaps_call){2, SYS_mmap, {0, 3 * PAGE_BYTES}, MIB}, 1);
+    mmaps_apply(&books.mmaps, &(struct mmaps_call){1, SYS_munmap, {MIB, 8 * PAGE_BYTES}, 0}, 0);
     assert_near(pages_of(&books, 0), 0, 0);
     assert_near(pages_of(&books, 1), 3, 0);
 }

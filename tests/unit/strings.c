@@ -1,9 +1,9 @@
 #include "unit.h"
 
+#include "analysis/strings/classify.h"
+#include "analysis/strings/counter.h"
+#include "analysis/strings/fold.h"
 #include "base/intern.h"
-#include "strings/classify.h"
-#include "strings/counter.h"
-#include "strings/fold.h"
 
 #define WORDS 16
 

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "x86/patch.h"
+#include "arch/x86_64/patch.h"
 
 typedef long function(long);
 

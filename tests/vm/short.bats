@@ -2,7 +2,7 @@
 
 load ../lib
 
-@test "the gate records, and a twin tells what is lost" {
+@test "the gate records, and a clone tells what is lost" {
     start_target arenas
     start_exact_recording --engine gate --leaks
     ask_target lose 100

@@ -1,0 +1,160 @@
+#include "analysis/regions.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "heap/stacks.h"
+#include "image/reader.h"
+
+#define LEAST_HOLLOW_SHARE 4
+#define SIZE_FIELD_BYTES 8 // before each block, which goes with it
+
+// The parts of a mapping, by what the allocator has there.
+enum {
+    BLOCKS,
+    REST_OF_HEAP,
+    TRIMMABLE,
+    STACKS,
+    OUTSIDE,
+    PARTS,
+};
+
+static void measure(const struct heap *heap, const range_list *stacks, struct range range,
+                    double parts[PARTS])
+{
+    uint64_t blocks = range_list_overlap(&heap->blocks, range, SIZE_FIELD_BYTES);
+    uint64_t owned = range_list_overlap(&heap->owned, range, 0);
+    uint64_t trimmable = range_list_overlap(&heap->trimmable, range, 0);
+    owned = MAX(owned, blocks + trimmable);
+    uint64_t outside = range.end - range.start - MIN(owned, range.end - range.start);
+    uint64_t in_stacks = range_list_overlap(stacks, range, 0);
+    in_stacks = MIN(in_stacks, outside);
+    parts[BLOCKS] += (double)blocks;
+    parts[TRIMMABLE] += (double)trimmable;
+    parts[REST_OF_HEAP] += (double)(owned - blocks - trimmable);
+    parts[STACKS] += (double)in_stacks;
+    parts[OUTSIDE] += (double)(outside - in_stacks);
+}
+
+static void find_nonzero(struct reader *reader, struct range range, range_list *data)
+{
+    AUTO(vec_freep) range_list stored = {0};
+    image_find_data(reader->image, range, &stored);
+    VEC_FOREACH (part, &stored) {
+        for (uint64_t addr = part->start, run; addr < part->end; addr += run) {
+            bool zero;
+            size_t bytes = MIN(part->end - addr, PAGE_BYTES);
+            run = file_page_run(reader_at(reader, addr, bytes), bytes, &zero);
+            if (!zero)
+                range_list_add(data, addr, addr + run);
+        }
+    }
+}
+
+// A core keeps no pages of zeros. The kernel's count tells how many were resident, and they are
+// shared out among the parts by the size of their holes.
+static void split_mapping(const struct heap *heap, const range_list *stacks, struct reader *reader,
+                          const struct mapping *mapping, double parts[PARTS])
+{
+    struct range range = {mapping->start, mapping->end};
+    AUTO(vec_freep) range_list data = {0};
+    if (heap->image->has_details)
+        image_find_data(heap->image, range, &data);
+    else
+        find_nonzero(reader, range, &data);
+    VEC_FOREACH (part, &data)
+        measure(heap, stacks, *part, parts);
+    if (!heap->image->has_details)
+        return;
+
+    double whole[PARTS] = {0}, stored = 0;
+    for (size_t i = 0; i < PARTS; i++)
+        stored += parts[i];
+    double resident = (double)(mapping->rss_bytes + mapping->swap_bytes);
+    double holes = (double)(range.end - range.start) - stored;
+    measure(heap, stacks, range, whole);
+    for (size_t i = 0; i < PARTS; i++) {
+        if (resident < stored)
+            parts[i] *= resident / stored;
+        else if (holes > 0)
+            parts[i] += (resident - stored) * (whole[i] - parts[i]) / holes;
+    }
+}
+
+static int64_t hollow_bytes(struct reader *reader, const struct mapping *mapping)
+{
+    struct range range = {mapping->start, mapping->end};
+    AUTO(vec_freep) range_list used = {0};
+    if (!mapping->huge_bytes || !mapping->known_bytes)
+        return 0;
+    find_nonzero(reader, range, &used);
+    return MAX((int64_t)mapping->huge_bytes - (int64_t)range_list_overlap(&used, range, 0), 0);
+}
+
+static enum region region_of(const struct mapping *mapping)
+{
+    bool is_memory = text_ends_with(mapping->path, MAPS_DELETED) || *mapping->path != '/' ||
+                     text_starts_with(mapping->path, "/dev/shm/");
+    if (mapping->shared || mapping->inode)
+        return mapping->shared && is_memory ? REGION_SHARED : REGION_FILES;
+    return REGION_ANONYMOUS;
+}
+
+void regions_find(const struct heap *heap, struct regions *ret)
+{
+    struct image *image = heap->image;
+    AUTO(freep) struct reader *reader = reader_new(image);
+    *ret = (struct regions){.is_estimate = !image->has_details};
+    AUTO(vec_freep) stack_list found = {0};
+    AUTO(vec_freep) range_list stacks = {0};
+    stacks_find(image, &found);
+    VEC_FOREACH (stack, &found) {
+        VEC_PUSH(&stacks, {stack->start, stack->end});
+        ret->ended_stacks += !stack->thread && image->has_all_threads;
+    }
+    ret->stacks = (int64_t)found.count;
+
+    VEC_FOREACH (mapping, &image->maps.list) {
+        double parts[PARTS] = {0};
+        if (image_is_gate_data(image, mapping))
+            continue;
+        split_mapping(heap, &stacks, reader, mapping, parts);
+        enum region rest = region_of(mapping);
+        ret->bytes[REGION_IN_USE] += (int64_t)parts[BLOCKS];
+        ret->bytes[mapping->inode ? rest : REGION_FREE] +=
+            (int64_t)(parts[REST_OF_HEAP] + parts[TRIMMABLE]);
+        ret->trimmable_bytes += (int64_t)parts[TRIMMABLE];
+        ret->bytes[REGION_STACKS] += (int64_t)parts[STACKS];
+        ret->mappings[rest]++;
+        ret->hollow_bytes += hollow_bytes(reader, mapping);
+        ret->bytes[rest] += (int64_t)parts[OUTSIDE];
+        ret->swap_bytes += (int64_t)mapping->swap_bytes;
+    }
+    for (size_t i = 0; i < REGION_COUNT; i++)
+        ret->total_bytes += ret->bytes[i];
+}
+
+char *regions_describe_hollow(const struct regions *regions)
+{
+    if (regions->hollow_bytes <= MAX(regions->total_bytes / LEAST_HOLLOW_SHARE, 0))
+        return xstrdup("");
+    return xasprintf(" %s is in huge pages and holds only zeros; MADV_NOHUGEPAGE keeps memory that "
+                     "is touched sparsely small.",
+                     units_size((double)regions->hollow_bytes).text);
+}
+
+const char *regions_key(enum region region)
+{
+    static const char *const keys[] = {"in_use", "free", "stacks", "anonymous", "files", "shared"};
+    return keys[region];
+}
+
+const char *regions_describe(enum region region, const struct heap *heap)
+{
+    static const char *const names[] = {
+        "heap blocks in use",     "freed, but kept by the allocator", "stacks",
+        "other anonymous memory", "files: code and mapped data",      "shared memory",
+    };
+    return region == REGION_ANONYMOUS && !heap->is_walked ? "anonymous memory, the heap included"
+                                                          : names[region];
+}

@@ -1,0 +1,144 @@
+#include "analysis/strings/strings.h"
+
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+#include "analysis/strings/fold.h"
+#include "base/clock.h"
+#include "base/parallel.h"
+#include "process/budget.h"
+
+#define LATER_BYTES (4 * MIB) // for the code and the buffers that print the answer
+
+void strings_find_data(struct scan_source *source)
+{
+    struct image *image = source->image;
+    VEC_FOREACH (mapping, &image->maps.list) {
+        bool is_data =
+            mapping->writable || mapping->shared || (!mapping->executable && !mapping->inode);
+        if (is_data && !image_is_gate_data(image, mapping))
+            image_find_data(image, (struct range){mapping->start, mapping->end}, &source->mmaps);
+    }
+    source->skips_pointers = !image->foreign;
+}
+
+uint64_t strings_default_memory_bytes(void)
+{
+    uint64_t share = budget_left_bytes() / 3;
+    return MAX(share, STRINGS_LEAST_MEMORY_BYTES);
+}
+
+static void finish_table(struct strings_table *table, uint64_t top)
+{
+    table->doubt = counter_doubt(table->counter);
+    table->entries = counter_rank(table->counter, top, &table->count, &table->total_count);
+}
+
+// What heapsnap holds before it counts is mostly libraries, and so depends on the build.
+static uint64_t bytes_for_counting(uint64_t max_memory_bytes)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    uint64_t own_bytes = (uint64_t)usage.ru_maxrss * KIB + LATER_BYTES;
+    uint64_t asked = max_memory_bytes - MIN(own_bytes, STRINGS_LEAST_MEMORY_BYTES / 4 * 3);
+    uint64_t spared = budget_left_bytes() / 4 * 3;
+    if (spared < 2 * SCAN_THREAD_BYTES)
+        alloc_fail();
+    return MIN(asked, spared);
+}
+
+void strings_count(const struct scan_source *source, const struct scan_source *base,
+                   const struct strings_options *options, struct strings_result *ret)
+{
+    uint64_t memory_bytes = bytes_for_counting(options->max_memory_bytes);
+    size_t cores = parallel_core_count(),
+           threads = MIN(cores, memory_bytes / 4 / SCAN_THREAD_BYTES);
+    memory_bytes = counter_share(memory_bytes - threads * SCAN_THREAD_BYTES, threads, options->top);
+    struct scan_request request = {
+        .source = source,
+        .encoding = options->encoding,
+        .min_length = options->min_length,
+        .threads = threads,
+        .sign = 1,
+        .strings = counter_new(memory_bytes / 4 * 3, options->rank),
+        .patterns = counter_new(memory_bytes / 4, options->rank),
+    };
+    if (getrandom(&request.seed, sizeof(request.seed), GRND_NONBLOCK) < 0)
+        request.seed = clock_now_ns();
+
+    scan_run(&request);
+    if (counter_doubt(request.strings) || counter_doubt(request.patterns)) {
+        counter_clear_values(request.strings);
+        counter_clear_values(request.patterns);
+        scan_run(&request);
+    }
+    if (base) {
+        request.source = base;
+        request.sign = -1;
+        scan_run(&request);
+    }
+
+    *ret = (struct strings_result){
+        .source = source,
+        .options = *options,
+        .strings = {.counter = request.strings},
+        .patterns = {.counter = request.patterns, .is_patterns = true},
+        .scratch = xzalloc(sizeof(*ret->scratch)),
+    };
+    finish_table(&ret->strings, options->top);
+    finish_table(&ret->patterns, options->top);
+    VEC_FOREACH (span, &source->mmaps)
+        ret->scanned_bytes += span->end - span->start;
+}
+
+void strings_result_free(struct strings_result *result)
+{
+    counter_free(result->strings.counter);
+    counter_free(result->patterns.counter);
+    free(result->scratch);
+}
+
+static uint64_t first_length(const struct strings_result *result, const struct strings_table *table,
+                             const struct counter_entry *entry)
+{
+    if (!table->is_patterns && entry->values[COUNTER_COUNT])
+        return (uint64_t)(entry->values[COUNTER_BYTES] / entry->values[COUNTER_COUNT]);
+    return scan_string_end(result->source, result->options.encoding, entry->addr,
+                           entry->addr + FOLD_MAX_BYTES + 2, result->scratch) -
+           entry->addr;
+}
+
+struct strings_row strings_read_row(const struct strings_result *result,
+                                    const struct strings_table *table, size_t index,
+                                    size_t max_bytes)
+{
+    const struct counter_entry *entry = &table->entries[index];
+    uint64_t whole = first_length(result, table, entry);
+    size_t length = MIN(whole, table->is_patterns ? FOLD_MAX_BYTES : max_bytes);
+    struct strings_row row = {entry->values, entry->addr, xzalloc(length + 2), NULL,
+                              length < whole};
+
+    // One byte more shows whether a character is split.
+    uint8_t *text = (uint8_t *)row.text;
+    image_read(result->source->image, entry->addr, text, length + row.is_cut);
+    if (result->options.encoding == ENCODING_UTF16) {
+        length = fold_from_utf16(text, length, text);
+        text[length] = '\0';
+    }
+    while (length && text[length] >> 6 == 2)
+        length--;
+    text[length] = '\0';
+
+    if (table->is_patterns) {
+        row.example = row.text;
+        row.text = fold_name(row.example);
+    }
+    return row;
+}
+
+void strings_row_free(struct strings_row *row)
+{
+    free(row->text);
+    free(row->example);
+}

@@ -1,0 +1,126 @@
+#include "analysis/threads/threads.h"
+
+#include <string.h>
+
+#include "symbol/perfmap.h"
+
+static bool read_stack(void *context, uint64_t addr, uint64_t *ret)
+{
+    return image_read(context, addr, ret, sizeof(*ret));
+}
+
+struct stack_window threads_window(struct image *image)
+{
+    return (struct stack_window){.read_rest = read_stack, .context = image};
+}
+
+// A stack is its frames, and then how it ended.
+static uint32_t unwind(struct image *image, const struct image_thread *thread,
+                       struct unwinder *unwinder, struct intern *stacks)
+{
+    struct backtrace trace;
+    struct stack_window window = threads_window(image);
+    unwinder_walk(unwinder, registers_of_thread(&thread->regs), &window, &trace);
+    uint32_t words[UNWIND_MAX_FRAMES + 1];
+    memcpy(words, trace.frames, trace.count * sizeof(*words));
+    words[trace.count] = trace.end;
+    return intern_add(stacks, words, (trace.count + 1) * sizeof(*words));
+}
+
+void threads_add_sample(struct threads *threads, int64_t count, const uint32_t *words,
+                        size_t frame_count, const uint32_t *locations)
+{
+    struct profile *profile = threads->profile;
+    profile_add_sample(profile, (int64_t[]){count});
+    for (size_t i = 0; i < frame_count; i++)
+        profile_add_frame(profile, locations[words[i]]);
+    if (words[frame_count] != UNWIND_COMPLETE) {
+        profile_add_frame(profile, locations_add_marker(profile, "[cut short]"));
+        *(words[frame_count] == UNWIND_TOO_DEEP ? &threads->deep_count : &threads->cut_count) +=
+            (size_t)count;
+    }
+}
+
+static void add_samples(struct threads *threads, struct threads_group *group, const uint32_t *words,
+                        size_t frame_count, const uint32_t *locations)
+{
+    struct profile *profile = threads->profile;
+    group->sample = profile->samples.count;
+    VEC_FOREACH (member, &group->members) {
+        threads_add_sample(threads, 1, words, frame_count, locations);
+        profile_add_label(profile, (struct profile_label){.key = profile_intern(profile, "tid"),
+                                                          .number = member->id});
+        if (*member->name)
+            profile_add_label(
+                profile, (struct profile_label){.key = profile_intern(profile, "thread"),
+                                                .text = profile_intern(profile, member->name)});
+    }
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct threads_group *a = left, *b = right;
+    int order = COMPARE(b->members.count, a->members.count);
+    return order ? order : COMPARE(a->sample, b->sample);
+}
+
+void threads_sort(struct threads *threads)
+{
+    VEC_SORT(&threads->groups, compare_groups);
+}
+
+void threads_init(struct threads *threads, const char *type)
+{
+    struct profile *profile = profile_new();
+    *threads = (struct threads){.profile = profile};
+    VEC_PUSH(&profile->types, profile_type_of(profile, type, "count"));
+    profile->period_type = profile->types.items[0];
+    profile->period = 1;
+}
+
+uint32_t *threads_name_frames(struct threads *threads, const struct image *image,
+                              const struct unwinder *unwinder)
+{
+    const struct module *program = modules_find(image->modules, image_auxv(image, AT_ENTRY));
+    const struct process *process = image->modules->process;
+    AUTO(freep) char *map_path = process ? perfmap_path(process) : NULL;
+    return locations_add(threads->profile,
+                         &(struct locations_request){unwinder, program ? program->binary : NULL,
+                                                     image->root_fd, NULL, map_path});
+}
+
+struct error *threads_find(struct image *image, struct threads *ret)
+{
+    threads_init(ret, "threads");
+    ret->count = image->threads.count;
+    TRY(image_require_native(image, "threads"));
+    if (!image->threads.count)
+        return error_new(ERR_FORMAT, "%s has no threads' registers%s", image->title,
+                         image->is_damaged ? ": they were in the part that is missing" : "");
+
+    AUTO(unwinder_freep) struct unwinder *unwinder = unwinder_new(image->modules);
+    AUTO(intern_free) struct intern stacks = {0};
+    VEC_FOREACH (thread, &image->threads) {
+        uint32_t id = unwind(image, thread, unwinder, &stacks);
+        if (id == ret->groups.count)
+            VEC_PUSH(&ret->groups, {0});
+        VEC_PUSH(&ret->groups.items[id].members, {thread->tid, thread->name});
+    }
+
+    AUTO(freep) uint32_t *locations = threads_name_frames(ret, image, unwinder);
+    for (uint32_t id = 0; id < ret->groups.count; id++) {
+        size_t bytes;
+        const uint32_t *words = intern_get(&stacks, id, &bytes);
+        add_samples(ret, &ret->groups.items[id], words, bytes / sizeof(*words) - 1, locations);
+    }
+    threads_sort(ret);
+    return NULL;
+}
+
+void threads_free(struct threads *threads)
+{
+    profile_free(threads->profile);
+    VEC_FOREACH (group, &threads->groups)
+        free(group->members.items);
+    free(threads->groups.items);
+}

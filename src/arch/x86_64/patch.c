@@ -1,0 +1,233 @@
+#include "arch/x86_64/patch.h"
+
+#include <string.h>
+
+#include "arch/x86_64/undo.h"
+
+static bool can_move(const struct x86_instruction *insn, bool last)
+{
+    switch (insn->kind) {
+    case X86_PLAIN:
+    case X86_PUSH:
+    case X86_LANDING:
+    case X86_BRANCH:
+        return true;
+    case X86_JUMP:
+    case X86_JUMP_INDIRECT:
+    case X86_CALL:
+        return last;
+    default:
+        return false;
+    }
+}
+
+/** Which instructions the jump replaces. */
+enum way {
+    ONE_LONG,
+    ONE_SHORT,
+    SEVERAL,
+};
+
+struct planner {
+    const struct x86_function *function;
+    uint64_t limit;
+    x86_addresses islands; // that are free
+};
+
+static bool take_next(const struct planner *planner, struct x86_patch *patch)
+{
+    uint64_t offset = patch->end - planner->function->addr;
+    struct x86_instruction *insn = &patch->insns[patch->insn_count];
+    if (patch->insn_count == X86_MAX_DISPLACED ||
+        !x86_decode(planner->function->code, patch->end, insn) ||
+        offset + insn->length > sizeof(patch->original))
+        return false;
+    memcpy(patch->original + offset, insn->bytes, insn->length);
+    patch->insn_count++;
+    patch->end += insn->length;
+    return patch->end <= planner->limit;
+}
+
+// The island's own bytes stay in the function, so it may not be among those that are moved.
+static bool choose_island(const struct planner *planner, struct x86_patch *patch)
+{
+    const struct x86_function *function = planner->function;
+    uint8_t jump[X86_SHORT_JUMP_BYTES];
+    VEC_FOREACH (island, &planner->islands) {
+        if ((*island < function->addr || *island >= patch->end) &&
+            x86_encode_short_jump(patch->site, *island, jump)) {
+            patch->island = *island;
+            memcpy(patch->island_original, function->code->bytes + (*island - function->code->addr),
+                   X86_ISLAND_BYTES);
+            return true;
+        }
+    }
+    return false;
+}
+
+// Tries the jump behind the instructions that @patch has so far.
+static bool plan_here(const struct planner *planner, enum way way, struct x86_patch *patch)
+{
+    size_t jump_bytes = way == ONE_SHORT ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES;
+    patch->site = patch->end;
+
+    // A write across two pages could be cut in two by heapsnap's death.
+    if (patch->site % PAGE_BYTES > PAGE_BYTES - jump_bytes)
+        return false;
+    for (bool is_last = false; !is_last;) {
+        if (!take_next(planner, patch))
+            return false;
+        const struct x86_instruction *insn = &patch->insns[patch->insn_count - 1];
+        is_last = patch->end >= patch->site + jump_bytes;
+
+        // A crash on a bad pointer should happen where the program's unwinder knows the code.
+        if (!can_move(insn, is_last) || (way != SEVERAL && (!is_last || insn->may_fault)))
+            return false;
+    }
+    return way != ONE_SHORT || choose_island(planner, patch);
+}
+
+static bool plan_at_entry(const struct planner *planner, enum way way, struct x86_patch *ret)
+{
+    *ret = (struct x86_patch){.end = planner->function->addr};
+    return plan_here(planner, way, ret);
+}
+
+static bool plan_past_entry(const struct planner *planner, enum way way, struct x86_patch *ret)
+{
+    struct x86_patch before = {.end = planner->function->addr};
+    struct x86_undo undo = {.needed = X86_ARGS(planner->function->arg_count)};
+    while (take_next(planner, &before) &&
+           x86_undo_add(&undo, &before.insns[before.insn_count - 1])) {
+        *ret = before;
+        ret->undo_bytes = x86_undo_encode(&undo, ret->undo);
+        if (plan_here(planner, way, ret))
+            return true;
+    }
+    return false;
+}
+
+struct error *x86_patch_plan(const struct x86_function *function, uint64_t limit,
+                             const x86_addresses *taken, struct x86_patch *ret)
+{
+    AUTO(vec_freep) x86_addresses islands = {0};
+    struct planner planner = {.function = function, .limit = limit};
+    if (plan_past_entry(&planner, ONE_LONG, ret))
+        return NULL;
+
+    x86_find_islands(function, &islands);
+    planner.islands = (x86_addresses){.items = islands.items};
+    VEC_FOREACH (island, &islands) {
+        if (x86_island_is_free(*island, taken))
+            planner.islands.items[planner.islands.count++] = *island;
+    }
+    if (plan_past_entry(&planner, ONE_SHORT, ret) || plan_at_entry(&planner, ONE_LONG, ret) ||
+        plan_at_entry(&planner, ONE_SHORT, ret) || plan_past_entry(&planner, SEVERAL, ret) ||
+        plan_at_entry(&planner, SEVERAL, ret))
+        return NULL;
+    return error_new(ERR_UNSAFE, "its first instructions cannot be moved");
+}
+
+static bool encode_distance(uint64_t next_addr, uint64_t to, uint8_t *out)
+{
+    int64_t distance = (int64_t)(to - next_addr);
+    int32_t narrow = (int32_t)distance;
+    memcpy(out, &narrow, sizeof(narrow));
+    return narrow == distance;
+}
+
+bool x86_encode_jump(uint64_t from, uint64_t to, uint8_t out[X86_JUMP_BYTES])
+{
+    out[0] = 0xe9;
+    return encode_distance(from + X86_JUMP_BYTES, to, out + 1);
+}
+
+bool x86_encode_short_jump(uint64_t from, uint64_t to, uint8_t out[X86_SHORT_JUMP_BYTES])
+{
+    int64_t distance = (int64_t)(to - (from + X86_SHORT_JUMP_BYTES));
+    out[0] = 0xeb;
+    out[1] = (uint8_t)distance;
+    return distance >= INT8_MIN && distance <= INT8_MAX;
+}
+
+// The displacement comes last but for an immediate. Each place is tried and the result decoded.
+static bool move_operand(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+{
+    static const unsigned immediate_sizes[] = {0, 1, 2, 4};
+    uint8_t old_distance[4];
+    if (!encode_distance(insn->addr + insn->length, insn->memory_addr, old_distance))
+        return false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(immediate_sizes); i++) {
+        if (insn->length < immediate_sizes[i] + 4 + 2)
+            break;
+        size_t at = insn->length - immediate_sizes[i] - 4;
+        struct x86_instruction moved;
+        memcpy(out, insn->bytes, insn->length);
+        if (memcmp(out + at, old_distance, 4) == 0 &&
+            encode_distance(addr + insn->length, insn->memory_addr, out + at) &&
+            x86_decode(&(struct x86_code){out, insn->length, addr}, addr, &moved) &&
+            moved.length == insn->length && moved.memory_addr == insn->memory_addr)
+            return true;
+    }
+    return false;
+}
+
+// The callee must return into the function, since no unwinder knows the copy. So the return address
+// is pushed, from behind a jump.
+static size_t move_call(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+{
+    static const uint8_t push[] = {0xff, 0x35, X86_JUMP_BYTES, 0, 0, 0};
+    uint64_t return_addr = insn->addr + insn->length;
+    memcpy(out, push, sizeof(push));
+    memcpy(out + sizeof(push) + X86_JUMP_BYTES, &return_addr, sizeof(return_addr));
+    return x86_encode_jump(addr + sizeof(push), insn->target, out + sizeof(push))
+               ? sizeof(push) + X86_JUMP_BYTES + sizeof(return_addr)
+               : 0;
+}
+
+// Returns the length of the new instruction, or 0.
+static size_t move(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+{
+    if (insn->kind == X86_JUMP)
+        return x86_encode_jump(addr, insn->target, out) ? X86_JUMP_BYTES : 0;
+    if (insn->kind == X86_CALL)
+        return move_call(insn, addr, out);
+    if (insn->kind == X86_BRANCH) {
+        out[0] = 0x0f;
+        out[1] = 0x80 | (insn->bytes[insn->length == 2 ? 0 : 1] & 0x0f);
+        return encode_distance(addr + 6, insn->target, out + 2) ? 6 : 0;
+    }
+    memcpy(out, insn->bytes, insn->length);
+    return !insn->memory_addr || move_operand(insn, addr, out) ? insn->length : 0;
+}
+
+struct error *x86_patch_relocate(struct x86_patch *patch, uint64_t addr, uint8_t *out,
+                                 size_t capacity)
+{
+    uint8_t code[X86_MAX_DISPLACED * X86_MAX_INSN_BYTES + X86_JUMP_BYTES];
+    size_t used = 0;
+    for (size_t i = 0; i < patch->insn_count; i++) {
+        patch->moved_to[i] = addr + used;
+        size_t length = move(&patch->insns[i], addr + used, code + used);
+        if (!length)
+            return error_new(ERR_UNSAFE, "its first instructions refer to something out of reach");
+        used += length;
+    }
+    if (!x86_encode_jump(addr + used, patch->end, code + used))
+        return error_new(ERR_UNSAFE, "it is out of reach");
+    used += X86_JUMP_BYTES;
+    if (used > capacity)
+        return error_new(ERR_UNSAFE, "its first instructions are too long");
+    memcpy(out, code, used);
+    return NULL;
+}
+
+uint64_t x86_patch_redirect(const struct x86_patch *patch, uint64_t pc)
+{
+    for (size_t i = 0; pc > patch->site && i < patch->insn_count; i++) {
+        if (patch->insns[i].addr == pc)
+            return patch->moved_to[i];
+    }
+    return 0;
+}

@@ -1,0 +1,148 @@
+// heapsnap census: what the heap holds, and where the resident memory goes.
+
+#include "analysis/strings/strings.h"
+#include "cli/analyses/census_print.h"
+#include "cli/message.h"
+#include "heap/walk/walk.h"
+
+struct census_settings {
+    struct input_settings input;
+    struct output_settings output;
+    const char *base_path;
+    uint64_t top;
+};
+
+#define FIELD(name) offsetof(struct census_settings, name)
+
+static const struct command_option options[] = {
+    INPUT_PID_OPTION,
+    {"base", 0, "CORE", "show what was added since this core", command_set_text, FIELD(base_path)},
+    {"top", 0, "N", "rows in each table, 0 for all; default: 10", command_set_count, FIELD(top)},
+    OUTPUT_OPTIONS(struct census_settings),
+    INPUT_FREEZE_OPTION,
+    INPUT_BINARY_OPTIONS,
+    {0},
+};
+
+struct side {
+    struct input input;
+    struct census census;
+};
+
+static struct scan_source blocks_of(const struct side *side)
+{
+    return (struct scan_source){side->input.image, side->census.heap.blocks, true, true};
+}
+
+static int compare_texts(const void *left, const void *right)
+{
+    const struct census_row *a = left, *b = right;
+    return a->total.bytes != b->total.bytes ? COMPARE(b->total.bytes, a->total.bytes)
+                                            : strcmp(a->name, b->name);
+}
+
+// A string with a number in it is shown as its pattern.
+static void count_texts(const struct side *side, const struct side *base,
+                        struct census_answer *answer)
+{
+    struct strings_options request = {ENCODING_UTF8, 7, COUNTER_BLOCK_BYTES, 4 * answer->top,
+                                      strings_default_memory_bytes()};
+    struct scan_source now = blocks_of(side), before = blocks_of(base);
+    AUTO(strings_result_free) struct strings_result result;
+    strings_count(&now, answer->base ? &before : NULL, &request, &result);
+
+    const struct strings_table *tables[] = {&result.patterns, &result.strings};
+    for (size_t t = 0; t < ARRAY_SIZE(tables); t++) {
+        for (size_t i = 0; i < tables[t]->count; i++) {
+            AUTO(strings_row_free)
+            struct strings_row row = strings_read_row(&result, tables[t], i, PAGE_BYTES);
+            if (row.values[COUNTER_COUNT] > 1 && (row.example || !strpbrk(row.text, "0123456789")))
+                VEC_PUSH(
+                    &answer->texts,
+                    {TAKE(row.text), {row.values[COUNTER_COUNT], row.values[COUNTER_BLOCK_BYTES]}});
+        }
+    }
+    VEC_SORT(&answer->texts, compare_texts);
+}
+
+static struct error *take_side(const struct input_settings *from, struct side *side)
+{
+    TRY(input_open(from, LIVE_ALL_DATA, true, &side->input));
+    TRY(image_require_native(side->input.image, "census"));
+    message_progress("walking the heap");
+    TRY(census_take(side->input.image, &side->census));
+    image_withhold(side->input.image);
+    if (side->census.heap.is_walked)
+        image_warn_of_withheld(side->input.image);
+    else
+        VEC_PUSH(&side->input.image->warnings, heap_explain_unwalked(&side->census.heap));
+    return NULL;
+}
+
+static void side_close(struct side *side)
+{
+    census_free(&side->census);
+    input_close(&side->input);
+}
+
+static void answer_free(struct census_answer *answer)
+{
+    census_rows_free(&answer->texts);
+    free(answer->verdict);
+}
+
+static struct error *take_census(struct census_settings *settings)
+{
+    TRY(input_check(&settings->input));
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    TRY(output_open(&settings->output, true, &file));
+
+    AUTO(side_close) struct side base = {.input = INPUT_INIT};
+    AUTO(side_close) struct side side = {.input = INPUT_INIT};
+    struct input_settings base_settings = {.core_path = settings->base_path,
+                                           .sysroot = settings->input.sysroot,
+                                           .exe = settings->input.exe};
+    if (settings->base_path)
+        TRY(take_side(&base_settings, &base));
+    TRY(take_side(&settings->input, &side));
+    if (settings->base_path)
+        input_compare(&side.input, &base.input);
+
+    AUTO(answer_free)
+    struct census_answer answer = {
+        .census = &side.census, .base = base.input.image, .top = settings->top};
+    count_texts(&side, &base, &answer);
+    message_clear_progress();
+    TRY(input_finish(&side.input));
+    if (settings->base_path) {
+        TRY(input_finish(&base.input));
+        census_subtract(&side.census, &base.census);
+    }
+    AUTO(freep) char *verdict = census_verdict(&side.census);
+    bool has_children = side.input.process && process_has_children(side.input.process);
+    answer.verdict = xasprintf(
+        "%s%s", verdict,
+        has_children ? " Its child processes are not counted, and may be what grows." : "");
+
+    TRY(census_print(file, settings->output.format, &answer));
+    return outfile_commit(file);
+}
+
+static int run_census(int argc, char **argv)
+{
+    struct census_settings settings = {.top = 10};
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_census, argc, argv, &settings, &status))
+        return status;
+    struct error *err = take_census(&settings);
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_census = {
+    .name = "census",
+    .synopsis = "census (CORE | -p PID) [OPTION...]",
+    .summary = "Show what the heap holds, and where the resident memory goes",
+    .options = options,
+    .add_argument = input_add_core,
+    .run = run_census,
+};

@@ -1,0 +1,297 @@
+#include "cli/analyses/leaks_print.h"
+
+#include <inttypes.h>
+
+#include "base/csv.h"
+#include "cli/analyses/heap_print.h"
+#include "cli/terminal.h"
+#include "format/pprof.h"
+#include "symbol/locations.h"
+
+#define SHOWN_BYTES 120
+#define LEAST_SHOWN_SHARE 50 // a holder is shown from this fraction of what is held
+#define LEAST_CHILD_SHARE 10 // and of its parent
+
+static const char *const class_keys[] = {"lost", "indirectly_lost", "possibly_lost", "reachable"};
+static const char *const class_titles[] = {"Lost", "Indirectly lost", "Possibly lost", "Reachable"};
+
+struct printer {
+    FILE *out;
+    const struct leaks *leaks;
+    const struct holders *holders;
+    size_t top;
+    index_list order; // of the holders: by parent, and then the largest first
+};
+
+static struct units_text amount(struct heap_total total)
+{
+    struct units_text text;
+    snprintf(text.text, sizeof(text.text), "%.16s in %.40s", units_size((double)total.bytes).text,
+             units_count_of((double)total.blocks, "block").text);
+    return text;
+}
+
+static int compare_holders(const void *left, const void *right, void *nodes)
+{
+    const struct holder *a = (struct holder *)nodes + *(const uint32_t *)left;
+    const struct holder *b = (struct holder *)nodes + *(const uint32_t *)right;
+    if (a->parent != b->parent)
+        return COMPARE(a->parent, b->parent);
+    return a->retained.bytes != b->retained.bytes ? COMPARE(b->retained.bytes, a->retained.bytes)
+                                                  : COMPARE(a, b);
+}
+
+// The children of @parent that are worth showing, as a range of printer->order.
+static struct range shown_children(const struct printer *printer, uint32_t parent)
+{
+    const struct holder *nodes = printer->holders->nodes.items;
+    size_t first =
+        SEARCH_FIRST(i, printer->order.count, nodes[printer->order.items[i]].parent >= parent);
+    struct range found = {first, first};
+    int64_t least = parent == HOLDERS_TOP || !printer->top
+                        ? 1
+                        : MAX(nodes[HOLDERS_TOP].retained.bytes / LEAST_SHOWN_SHARE,
+                              nodes[parent].retained.bytes / LEAST_CHILD_SHARE);
+    while (found.end < printer->order.count &&
+           (!printer->top || found.end - found.start < printer->top) &&
+           nodes[printer->order.items[found.end]].parent == parent &&
+           nodes[printer->order.items[found.end]].retained.bytes >= MAX(least, 1))
+        found.end++;
+    return found;
+}
+
+static void print_holders(const struct printer *printer, uint32_t parent)
+{
+    struct range children = shown_children(printer, parent);
+    for (size_t i = children.start; i < children.end; i++) {
+        uint32_t node = printer->order.items[i];
+        const struct holder *holder = &printer->holders->nodes.items[node];
+        AUTO(freep) char *name = holders_name(printer->holders, &printer->leaks->kinds, node);
+        int column = fprintf(printer->out, "%12s %12s  %*s%s",
+                             units_size((double)holder->retained.bytes).text,
+                             units_count((double)holder->retained.blocks).text,
+                             2 * ((int)holder->depth - 1), "", parent == HOLDERS_TOP ? "" : "-> ");
+        output_print_cell(printer->out, name, SHOWN_BYTES, (size_t)MAX(column, 0));
+        fputc('\n', printer->out);
+        print_holders(printer, node);
+    }
+}
+
+static void print_group(const struct printer *printer, const struct leaks_group *group,
+                        size_t number)
+{
+    FILE *out = printer->out;
+    AUTO(freep) char *name = leaks_group_name(printer->leaks, group);
+    AUTO(freep) char *preview = leaks_group_preview(group);
+    fprintf(out, "\n#%-2zu %s %s", number,
+            group->class == REACH_LOST ? "Lost:" : "Possibly lost:", amount(group->direct).text);
+    if (group->indirect.blocks)
+        fprintf(out, ", which hold %s", amount(group->indirect).text);
+    fputs("\n    ", out);
+    output_print_text(out, name, SHOWN_BYTES);
+    if (group->block_bytes && group->kind != KIND_UNKNOWN)
+        fprintf(out, ", %s bytes each", units_count((double)group->block_bytes).text);
+    fprintf(out, "\n    e.g. at 0x%" PRIx64 ": %s\n", group->example_addr, preview);
+}
+
+static size_t shown_groups(const struct printer *printer)
+{
+    size_t count = printer->leaks->order.count;
+    return printer->top ? MIN(printer->top, count) : count;
+}
+
+static const struct leaks_group *group_at(const struct printer *printer, size_t rank)
+{
+    return &printer->leaks->groups.items[printer->leaks->order.items[rank]];
+}
+
+static char *verdict_of(const struct leaks *leaks, const struct regions *regions)
+{
+    const struct heap *heap = &leaks->heap;
+    const struct heap_total *totals = leaks->reach.totals;
+    double lost = (double)(totals[REACH_LOST].bytes + totals[REACH_INDIRECTLY_LOST].bytes);
+    if (lost > 0)
+        return xasprintf("%s of what is in use is lost. `heapsnap -p PID --leaks` shows the code "
+                         "that loses more.",
+                         units_percent(lost / (double)heap->in_use.bytes).text);
+    if (leaks->reach.doubt)
+        return xasprintf("Whether anything is lost cannot be told: %s.", leaks->reach.doubt);
+    if (!leaks_saw_all(leaks))
+        return xstrdup("Nothing lost was found in the part that could be read; see the warnings.");
+    if (totals[REACH_POSSIBLY_LOST].bytes > heap->in_use.bytes / LEAST_CHILD_SHARE)
+        return xasprintf(
+            "%s of what is in use may be lost: it hangs on pointers into the middle of "
+            "blocks, which may be stale. `heapsnap -p PID` shows whether it grows.",
+            units_percent((double)totals[REACH_POSSIBLY_LOST].bytes / (double)heap->in_use.bytes)
+                .text);
+    if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
+        return xasprintf("No block of glibc's is lost. But %s of anonymous memory lies outside its "
+                         "heap, as in a pool or another allocator, and a leak there is not ruled "
+                         "out; see `heapsnap -p PID --type faults`.",
+                         units_size((double)regions->bytes[REGION_ANONYMOUS]).text);
+    return xstrdup(
+        "No block is lost. If it grows, see who holds the most above, or run `heapsnap census`.");
+}
+
+static void print_text(const struct printer *printer, const struct regions *regions)
+{
+    FILE *out = printer->out;
+    const struct leaks *leaks = printer->leaks;
+    output_print_text(out, leaks->heap.image->title, SIZE_MAX);
+    fprintf(out, ": %s in use\n\n", amount(leaks->heap.in_use).text);
+    for (enum reach_class class = 0; class < REACH_CLASSES; class ++)
+        fprintf(out, "%-17s%s\n", class_titles[class], amount(leaks->reach.totals[class]).text);
+
+    for (size_t i = 0; i < shown_groups(printer); i++)
+        print_group(printer, group_at(printer, i), i + 1);
+    if (leaks->order.count > shown_groups(printer))
+        fprintf(out, "\nAnd %s.\n",
+                units_count_of((double)(leaks->order.count - shown_groups(printer)), "more group")
+                    .text);
+
+    if (printer->order.count)
+        fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks", "Who holds the rest");
+    print_holders(printer, HOLDERS_TOP);
+
+    AUTO(freep) char *verdict = image_fill_advice(leaks->heap.image, verdict_of(leaks, regions));
+    fputc('\n', out);
+    terminal_wrap(out, 0, verdict);
+}
+
+static void print_json_group(struct json *json, const struct leaks *leaks,
+                             const struct leaks_group *group)
+{
+    AUTO(freep) char *name = leaks_group_name(leaks, group);
+    AUTO(freep) char *preview = leaks_group_preview(group);
+    json_begin_row(json, NULL);
+    json_string(json, "class", class_keys[group->class]);
+    json_string(json, "name", name);
+    json_integer(json, "size", (int64_t)group->block_bytes);
+    heap_json_amount(json, group->direct);
+    heap_json_total(json, "indirect", group->indirect, true);
+    json_address(json, "address", group->example_addr);
+    json_string(json, "preview", preview);
+    json_end(json, '}');
+}
+
+static void print_json_holders(struct json *json, const struct printer *printer, uint32_t parent)
+{
+    struct range children = shown_children(printer, parent);
+    json_begin(json, parent == HOLDERS_TOP ? "holders" : "holds", '[');
+    for (size_t i = children.start; i < children.end; i++) {
+        uint32_t node = printer->order.items[i];
+        AUTO(freep) char *name = holders_name(printer->holders, &printer->leaks->kinds, node);
+        json_begin(json, NULL, '{');
+        json_string(json, "name", name);
+        heap_json_amount(json, printer->holders->nodes.items[node].retained);
+        print_json_holders(json, printer, node);
+        json_end(json, '}');
+    }
+    json_end(json, ']');
+}
+
+static void print_json(const struct printer *printer, const struct regions *regions)
+{
+    const struct leaks *leaks = printer->leaks;
+    struct json json = {.out = printer->out};
+    json_begin(&json, NULL, '{');
+    heap_json_total(&json, "in_use", leaks->heap.in_use, leaks->heap.is_walked);
+    for (enum reach_class class = 0; class < REACH_CLASSES; class ++)
+        heap_json_total(&json, class_keys[class], leaks->reach.totals[class],
+                        leaks->heap.is_walked);
+    json_begin(&json, "groups", '[');
+    for (size_t i = 0; i < shown_groups(printer); i++)
+        print_json_group(&json, leaks, group_at(printer, i));
+    json_end(&json, ']');
+    if (leaks->heap.is_walked)
+        print_json_holders(&json, printer, HOLDERS_TOP);
+    else
+        heap_json_regions(&json, &leaks->heap, regions);
+    output_json_warnings(&json, leaks->heap.image, NULL);
+    json_end(&json, '}');
+}
+
+static void print_csv(const struct printer *printer)
+{
+    fputs("class,name,size,blocks,bytes,indirect_blocks,indirect_bytes,preview\n", printer->out);
+    for (size_t i = 0; i < shown_groups(printer); i++) {
+        const struct leaks_group *group = group_at(printer, i);
+        AUTO(freep) char *name = leaks_group_name(printer->leaks, group);
+        AUTO(freep) char *preview = leaks_group_preview(group);
+        fprintf(printer->out, "%s,", class_keys[group->class]);
+        csv_write_text(printer->out, name);
+        fprintf(printer->out, ",%" PRIu64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",",
+                group->block_bytes, group->direct.blocks, group->direct.bytes,
+                group->indirect.blocks, group->indirect.bytes);
+        csv_write_text(printer->out, preview);
+        fputc('\n', printer->out);
+    }
+}
+
+static void add_sample(struct profile *profile, struct heap_total total, const char *label)
+{
+    profile_add_sample(profile, (int64_t[]){total.blocks, total.bytes});
+    if (label)
+        profile_add_label(profile, (struct profile_label){.key = profile_intern(profile, "leak"),
+                                                          .text = profile_intern(profile, label)});
+}
+
+// A path is a stack, with the root as its outermost frame. No byte of the process's data is in it.
+static struct error *write_pprof(const struct leaks *leaks, struct outfile *file)
+{
+    AUTO(profile_freep) struct profile *profile = profile_new();
+    VEC_PUSH(&profile->types, profile_type_of(profile, "inuse_objects", "count"));
+    VEC_PUSH(&profile->types, profile_type_of(profile, "inuse_space", "bytes"));
+    VEC_FOREACH (warning, &leaks->heap.image->warnings)
+        VEC_PUSH(&profile->comments, profile_intern(profile, *warning));
+
+    // The locations are numbered as the nodes are.
+    const struct holders *holders = &leaks->reach.holders;
+    uint32_t lost = locations_add_marker(profile, "[lost]");
+    for (uint32_t node = 1; node < holders->nodes.count; node++) {
+        AUTO(freep) char *name = holders_name(holders, &leaks->kinds, node);
+        locations_add_marker(profile, name);
+        if (!holders->nodes.items[node].own.blocks)
+            continue;
+        add_sample(profile, holders->nodes.items[node].own, NULL);
+        for (uint32_t at = node; at != HOLDERS_TOP; at = holders->nodes.items[at].parent)
+            profile_add_frame(profile, at);
+    }
+
+    uint32_t indirectly = locations_add_marker(profile, "[indirectly lost]");
+    VEC_FOREACH (group, &leaks->groups) {
+        AUTO(freep) char *name = holders_describe(&leaks->kinds, group->kind, group->block_bytes);
+        uint32_t frames[] = {indirectly, locations_add_marker(profile, name), lost};
+        for (size_t first = !group->indirect.blocks; group->class == REACH_LOST && first < 2;
+             first++) {
+            add_sample(profile, first ? group->direct : group->indirect,
+                       reach_class_label(first ? REACH_LOST : REACH_INDIRECTLY_LOST));
+            for (size_t i = first; i < ARRAY_SIZE(frames); i++)
+                profile_add_frame(profile, frames[i]);
+        }
+    }
+    return pprof_write(profile, file);
+}
+
+struct error *leaks_print(struct outfile *file, enum output_format format,
+                          const struct leaks *leaks, const struct regions *regions, size_t top)
+{
+    if (format == OUTPUT_PPROF)
+        return write_pprof(leaks, file);
+
+    struct printer printer = {outfile_stream(file), leaks, &leaks->reach.holders, top, {0}};
+    for (uint32_t node = 1; node < printer.holders->nodes.count; node++)
+        VEC_PUSH(&printer.order, node);
+    VEC_SORT_WITH(&printer.order, compare_holders, printer.holders->nodes.items);
+
+    if (format == OUTPUT_JSON)
+        print_json(&printer, regions);
+    else if (format == OUTPUT_CSV)
+        print_csv(&printer);
+    else if (leaks->heap.is_walked)
+        print_text(&printer, regions);
+    else
+        heap_print_regions(printer.out, &leaks->heap, regions, false);
+    free(printer.order.items);
+    return NULL;
+}

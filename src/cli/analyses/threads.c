@@ -1,0 +1,85 @@
+// heapsnap threads: every thread's stack, or every goroutine's, with equal stacks grouped.
+
+#include "cli/analyses/threads_print.h"
+#include "cli/message.h"
+#include "runtime/go/runtime.h"
+
+struct threads_settings {
+    struct input_settings input;
+    struct output_settings output;
+    bool os_threads;
+};
+
+static const struct command_option options[] = {
+    INPUT_PID_OPTION,
+    OUTPUT_OPTIONS(struct threads_settings),
+    {"os-threads", 0, NULL, "of a Go program, show the threads and not the goroutines",
+     command_set_flag, offsetof(struct threads_settings, os_threads)},
+    INPUT_FREEZE_OPTION,
+    INPUT_BINARY_OPTIONS,
+    {0},
+};
+
+// Goroutines' stacks lie all over the heap, so they take a whole snapshot.
+static struct error *find(const struct threads_settings *settings, struct input *input,
+                          struct threads *ret)
+{
+    bool wants_go = !settings->os_threads;
+    if (wants_go && settings->input.pid) {
+        AUTO(process_closep) struct process *process = NULL;
+        TRY(process_open(settings->input.pid, &process));
+        wants_go = golang_runs_in(process);
+    }
+    TRY(input_open(&settings->input, wants_go ? LIVE_DUMPABLE : LIVE_STACKS, true, input));
+    if (!wants_go || !golang_is_in(input->image))
+        return threads_find(input->image, ret);
+
+    AUTO(error_freep) struct error *err = threads_find_goroutines(input->image, ret);
+    TRY(image_check(input->image));
+    return err ? error_new(err->code, "cannot read the goroutines of %s: %s; try --os-threads",
+                           input->image->title, err->message)
+               : NULL;
+}
+
+static struct error *show_threads(struct threads_settings *settings)
+{
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    AUTO(input_close) struct input input = INPUT_INIT;
+    AUTO(threads_free) struct threads threads = {0};
+    TRY(input_check(&settings->input));
+    TRY(output_open(&settings->output, false, &file));
+    TRY(find(settings, &input, &threads));
+    if (threads.cut_count)
+        string_list_add(&input.image->warnings,
+                        "the stacks of %s are cut short, in code without unwind tables or at "
+                        "memory that is missing",
+                        threads_count_text(&threads, threads.cut_count).text);
+    if (threads.deep_count)
+        string_list_add(
+            &input.image->warnings,
+            "the stacks of %s are more than %d frames deep, and only the innermost are shown",
+            threads_count_text(&threads, threads.deep_count).text, UNWIND_MAX_FRAMES);
+    TRY(input_finish(&input));
+
+    TRY(threads_print(file, settings->output.format, input.image, &threads));
+    return outfile_commit(file);
+}
+
+static int run_threads(int argc, char **argv)
+{
+    struct threads_settings settings = {0};
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_threads, argc, argv, &settings, &status))
+        return status;
+    struct error *err = show_threads(&settings);
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_threads = {
+    .name = "threads",
+    .synopsis = "threads (CORE | -p PID) [OPTION...]",
+    .summary = "Show every thread's or goroutine's stack, with equal stacks grouped",
+    .options = options,
+    .add_argument = input_add_core,
+    .run = run_threads,
+};

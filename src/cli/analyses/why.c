@@ -1,0 +1,160 @@
+// heapsnap why: names the causes of a process's memory, and of its growth.
+#include <string.h>
+
+#include "base/file.h"
+#include "cli/analyses/why_print.h"
+#include "cli/message.h"
+#include "cli/output.h"
+#include "cli/recording/record_options.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
+#include "process/find.h"
+#include "profile/filter.h"
+
+#define USUAL_DURATION_NS (30 * NS_PER_S)
+
+struct why_settings {
+    struct input_settings input;
+    const char *output, *format;
+    const char *name, *hide;
+    uint64_t duration_ns;
+    bool no_children, shows_libraries;
+};
+
+#define FIELD(name) offsetof(struct why_settings, name)
+
+static struct error *set_duration(void *field, const char *value)
+{
+    return units_parse_time(value, field);
+}
+
+static const struct command_option options[] = {
+    INPUT_PID_OPTION,
+    {"name", 'n', "NAME", "the process, by its whole name", command_set_text, FIELD(name)},
+    {"duration", 0, "TIME", "how long to watch; 0 only looks; default: 30s", set_duration,
+     FIELD(duration_ns)},
+    {"no-children", 0, NULL, "leave its descendants out", command_set_flag, FIELD(no_children)},
+    {"hide", 0, "RE", "blame no function, file or module that matches", command_set_text,
+     FIELD(hide)},
+    {"show-library-frames", 0, NULL, "blame the allocator's caller, whoever's it is",
+     command_set_flag, FIELD(shows_libraries)},
+    {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output)},
+    {"format", 0, "text|json|markdown", "default: by the extension of -o, else text",
+     command_set_text, FIELD(format)},
+    INPUT_FREEZE_OPTION,
+    INPUT_BINARY_OPTIONS,
+    {0},
+};
+
+static void tell(const char *doing)
+{
+    message_progress("%s", doing);
+}
+
+static struct error *gather(const struct why_settings *settings, struct evidence *evidence)
+{
+    AUTO(input_close) struct input input = INPUT_INIT;
+    if (!settings->input.pid) {
+        TRY(input_open(&settings->input, LIVE_ALL_DATA, true, &input));
+        tell("looking at its memory");
+        return evidence_of_core(input.image, evidence);
+    }
+
+    AUTO(signals_close) struct signals signals = SIGNALS_NONE;
+    struct record_settings recording = record_settings_default();
+    recording.pid = settings->input.pid;
+    TRY(record_settings_finish(&recording));
+    recording.record.pausing = settings->input.pausing;
+    TRY(process_open(settings->input.pid, &input.process));
+    TRY(output_check_spares(input.process));
+    TRY(signals_catch(&signals));
+    evidence_gather(&(struct evidence_request){input.process, !settings->no_children,
+                                               settings->duration_ns, recording.record,
+                                               signals.end_fd, tell},
+                    evidence);
+    return evidence->readings[READING_LAST].family.count
+               ? NULL
+               : error_new(ERR_GONE, "process %d has exited", settings->input.pid);
+}
+
+static struct error *check_settings(struct why_settings *settings)
+{
+    if (!!settings->name + !!settings->input.pid + !!settings->input.core_path != 1)
+        return error_new(ERR_USAGE, "name one core, or one process with -p PID or -n NAME");
+    if (settings->name)
+        TRY(find_by_name(settings->name, !settings->no_children, &settings->input.pid));
+    return input_check(&settings->input);
+}
+
+static const struct why_format {
+    const char *name, *extension;
+    void (*print)(FILE *out, const struct findings *findings);
+    bool shows_text; // from the process's memory
+} formats[] = {
+    {"text", ".txt", why_print_text, true},
+    {"json", ".json", why_print_json, true},
+    {"markdown", ".md", why_print_markdown, false},
+};
+
+static struct error *choose_format(const struct why_settings *settings,
+                                   const struct why_format **ret)
+{
+    const char *extension = strrchr(file_base_name(settings->output), '.');
+    for (*ret = formats; *ret < formats + ARRAY_SIZE(formats); ++*ret) {
+        if (settings->format ? strcmp(settings->format, (*ret)->name) == 0
+                             : !extension || strcasecmp(extension, (*ret)->extension) == 0)
+            return NULL;
+    }
+    return error_new(ERR_USAGE, "why writes text, json or markdown; choose one with --format");
+}
+
+static struct error *explain(struct why_settings *settings)
+{
+    AUTO(filter_freep) regex_t *hidden = NULL;
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    TRY(check_settings(settings));
+    TRY(error_wrap(filter_compile(settings->hide, &hidden), "--hide"));
+    const struct why_format *format;
+    TRY(choose_format(settings, &format));
+    TRY(outfile_open(settings->output, format->shows_text ? 0600 : 0666, &file));
+    if (outfile_is_stdout(file) && format == formats)
+        terminal_assume_stdout();
+
+    AUTO(evidence_free) struct evidence evidence = {0};
+    TRY(gather(settings, &evidence));
+    evidence_explain_gaps(&evidence);
+    AUTO(findings_free)
+    struct findings findings = {.evidence = &evidence,
+                                .blame = &(struct blame){hidden, settings->shows_libraries}};
+    findings.withholds_text = !format->shows_text;
+    findings_judge(&findings);
+
+    message_clear_progress();
+    VEC_FOREACH (warning, &evidence.warnings)
+        message("warning: %s", *warning);
+    format->print(outfile_stream(file), &findings);
+    TRY(outfile_commit(file));
+    return evidence.now.is_taken
+               ? NULL
+               : error_new(ERR_UNSUPPORTED,
+                           "its memory could not be looked into; see the warnings");
+}
+
+static int run_why(int argc, char **argv)
+{
+    struct why_settings settings = {.output = "-", .duration_ns = USUAL_DURATION_NS};
+    int status = EXIT_OK;
+    if (!command_parse(&cmd_why, argc, argv, &settings, &status))
+        return status;
+    struct error *err = explain(&settings);
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_why = {
+    .name = "why",
+    .synopsis = "why (-p PID | -n NAME | CORE) [OPTION...]",
+    .summary = "Name the causes of a process's memory and of its growth; start here",
+    .options = options,
+    .add_argument = input_add_core,
+    .run = run_why,
+};

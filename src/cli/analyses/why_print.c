@@ -1,0 +1,265 @@
+#include "cli/analyses/why_print.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/frames.h"
+#include "cli/terminal.h"
+
+#define INDENT 12
+#define MAX_SHOWN_FINDINGS 5
+#define FAR_SECONDS (365 * 86400.0)
+
+static double share_of(const struct findings *findings, int64_t bytes)
+{
+    return 100.0 * (double)MIN(bytes, findings->total_bytes) /
+           (double)MAX(findings->total_bytes, 1);
+}
+
+static struct units_text rough_time(double seconds)
+{
+    if (seconds >= 2 * 86400)
+        return units_count_of(seconds / 86400, "day");
+    return seconds >= 7200  ? units_count_of(seconds / 3600, "hour")
+           : seconds >= 120 ? units_count_of(seconds / 60, "minute")
+                            : units_count_of(seconds, "second");
+}
+
+static void say_growth(FILE *out, const struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    double rate = findings->growth_bytes_per_s;
+    if (rate > 0) {
+        fprintf(out, " and grows by %s a minute.", units_size(rate * 60).text);
+        if (evidence->free_bytes && (double)evidence->free_bytes / rate < FAR_SECONDS)
+            fprintf(out, " At that pace the %s that it has left will last %s.",
+                    units_size((double)evidence->free_bytes).text,
+                    rough_time((double)evidence->free_bytes / rate).text);
+    } else if (evidence->growth_count >= EVIDENCE_POINTS / 2 &&
+               evidence->readings[READING_FIRST].taken_ns) {
+        fprintf(out,
+                ". Nothing was seen to grow in %s; a leak of under %s a minute, or one that "
+                "comes in bursts, could have been missed.",
+                units_time(evidence->watched_ns).text,
+                units_size((double)evidence_least_growth(evidence) * 60.0 /
+                           clock_seconds(evidence->watched_ns))
+                    .text);
+    } else {
+        fputs(". Whether it grows was not measured.", out);
+    }
+}
+
+static void say_losses(FILE *out, const struct findings *findings)
+{
+    const struct look *look = &findings->evidence->now;
+    VEC_FOREACH (finding, &findings->list) {
+        if (finding->kind == FINDING_LOST)
+            return;
+    }
+    if (!look->is_walked || look->other_allocator || look->doubt)
+        return;
+    if (look->lost_bytes)
+        fprintf(out, " Only %s of its heap is lost.", units_size((double)look->lost_bytes).text);
+    else
+        fputs(" Nothing in its heap is lost.", out);
+}
+
+static void print_headline(FILE *out, const struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    const usage_list *family = &evidence->readings[READING_LAST].family;
+    const struct usage *subject = usage_find(family, evidence->pid);
+    AUTO(freep) char *text = NULL;
+    size_t bytes;
+    FILE *line = open_memstream(&text, &bytes);
+    fprintf(line, "%s (PID %d)", family->items->name, family->items->pid);
+    if (family->count > 1)
+        fprintf(line, ", with %s,", units_count_of((double)family->count - 1, "descendant").text);
+    fprintf(line, " uses %s", units_size((double)findings->total_bytes).text);
+    say_growth(line, findings);
+    if (subject && family->count > 1)
+        fprintf(line, " What follows is of %s (PID %d), which has %s.", subject->name, subject->pid,
+                units_size((double)subject->total_bytes).text);
+    AUTO(freep) char *hollow = regions_describe_hollow(&evidence->now.regions);
+    fputs(hollow, line);
+    say_losses(line, findings);
+    if (subject && subject->peak_bytes)
+        fprintf(line, " It has had %s at its peak.", units_size((double)subject->peak_bytes).text);
+    fclose(line);
+    terminal_wrap(out, 0, text);
+}
+
+static void print_line(FILE *out, const char *topic, const char *text)
+{
+    if (!text)
+        return;
+    AUTO(freep) char *clean = text_sanitize(text);
+    fprintf(out, "   %-*s", INDENT - 3, topic);
+    terminal_wrap(out, INDENT, clean);
+}
+
+// Returns the index of the user's own frame.
+static size_t expand_site(const struct findings *findings, struct finding_site site,
+                          stack_frames *frames)
+{
+    if (!site.profile)
+        return 0;
+    stack_expand(site.profile, site.sample, frames);
+    stack_cut_at_main(site.profile, frames);
+    return blame_find(findings->blame, site.profile, frames);
+}
+
+static void print_site(FILE *out, const struct findings *findings, struct finding_site site)
+{
+    AUTO(vec_freep) stack_frames frames = {0};
+    size_t own = expand_site(findings, site, &frames), bytes;
+    if (!frames.count)
+        return;
+    AUTO(freep) char *text = NULL;
+    FILE *line = open_memstream(&text, &bytes);
+    for (size_t i = own; i < MIN(frames.count, own + 2); i++) {
+        fputs(i > own ? ", called by " : site.is_inferred ? "probably " : "", line);
+        frames_print_one(line, site.profile, &frames.items[i], false);
+    }
+    fclose(line);
+    print_line(out, "Made by", text);
+}
+
+static void print_finding(FILE *out, const struct findings *findings, const struct finding *finding)
+{
+    static const char *const titles[] = {"Lost",
+                                         "Held, not lost",
+                                         "Free, but kept by the allocator",
+                                         "Threads' stacks",
+                                         "Mapped by the program",
+                                         "Behind descriptors",
+                                         "A runtime's heap",
+                                         "Charged to its cgroup"};
+    fprintf(out, "\n%td. %s: %s (%.0f %%)", finding - findings->list.items + 1,
+            titles[finding->kind], units_size((double)finding->bytes).text,
+            share_of(findings, finding->bytes));
+    if (finding->growth_bytes_per_s > 0)
+        fprintf(out, ", growing by %s a minute", units_size(finding->growth_bytes_per_s * 60).text);
+    fputc('\n', out);
+    print_line(out, "What", finding->what);
+    print_line(out, "Held by", finding->holder);
+    print_site(out, findings, finding->site);
+    print_line(out, "Next", finding->advice);
+}
+
+void why_print_text(FILE *out, const struct findings *findings)
+{
+    print_headline(out, findings);
+    int64_t small_bytes = findings->small_bytes;
+    VEC_FOREACH (finding, &findings->list) {
+        if (finding < findings->list.items + MAX_SHOWN_FINDINGS)
+            print_finding(out, findings, finding);
+        else
+            small_bytes += finding->bytes;
+    }
+    uint64_t pause_ns = findings->evidence->longest_pause_ns;
+    AUTO(freep)
+    char *rest = xasprintf(
+        "Smaller parts %s. Code %s. Unexplained %s (%.0f %%).%s%s%s",
+        units_size((double)small_bytes).text, units_size((double)findings->code_bytes).text,
+        units_size((double)findings->unexplained_bytes).text,
+        share_of(findings, findings->unexplained_bytes), pause_ns ? " Paused for " : "",
+        pause_ns ? units_time(pause_ns).text : "", pause_ns ? " at most." : "");
+    fputc('\n', out);
+    terminal_wrap(out, 0, rest);
+}
+
+// In an indented block, nothing from the process can be taken for markup.
+void why_print_markdown(FILE *out, const struct findings *findings)
+{
+    AUTO(freep) char *text = NULL;
+    size_t bytes;
+    FILE *plain = open_memstream(&text, &bytes);
+    why_print_text(plain, findings);
+    VEC_FOREACH (warning, &findings->evidence->warnings)
+        print_line(plain, "Warning", *warning);
+    fclose(plain);
+
+    fputs("### What `heapsnap why` found\n\n", out);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;) {
+        fprintf(out, "%s%s\n", *line ? "    " : "", line);
+    }
+}
+
+static void json_text(struct json *json, const char *key, const char *text)
+{
+    if (text && *text)
+        json_string(json, key, text);
+    else
+        json_null(json, key);
+}
+
+static void json_frame(struct json *json, const char *key, struct finding_site site,
+                       const struct stack_frame *frame)
+{
+    json_begin_row(json, key);
+    json_string(json, "function", profile_text(site.profile, frame->name));
+    json_text(json, "file", profile_text(site.profile, frame->file));
+    if (frame->line)
+        json_integer(json, "line", frame->line);
+    else
+        json_null(json, "line");
+    json_text(json, "module", profile_text(site.profile, frame->module));
+    json_bool(json, "inferred", site.is_inferred);
+    json_end(json, '}');
+}
+
+static void json_finding(struct json *json, const struct findings *findings,
+                         const struct finding *finding)
+{
+    AUTO(vec_freep) stack_frames frames = {0};
+    size_t own = expand_site(findings, finding->site, &frames);
+    json_begin(json, NULL, '{');
+    json_string(json, "kind", findings_kind_name(finding->kind));
+    json_integer(json, "pid", findings->evidence->pid);
+    json_integer(json, "bytes", finding->bytes);
+    json_real(json, "growth_bytes_per_s", finding->growth_bytes_per_s);
+    json_text(json, "what", finding->what);
+    json_text(json, "holder", finding->holder);
+    json_text(json, "advice", finding->advice);
+    if (frames.count)
+        json_frame(json, "site", finding->site, &frames.items[own]);
+    else
+        json_null(json, "site");
+    json_begin(json, "stack", '[');
+    VEC_FOREACH (frame, &frames)
+        json_frame(json, NULL, finding->site, frame);
+    json_end(json, ']');
+    json_text(json, "evidence", finding->evidence);
+    json_end(json, '}');
+}
+
+void why_print_json(FILE *out, const struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    struct json json = {.out = out};
+    json_begin(&json, NULL, '{');
+    json_begin(&json, "processes", '[');
+    VEC_FOREACH (usage, &evidence->readings[READING_LAST].family) {
+        json_begin_row(&json, NULL);
+        json_integer(&json, "pid", usage->pid);
+        json_string(&json, "name", usage->name);
+        json_integer(&json, "pss_bytes", usage->total_bytes);
+        json_real(&json, "growth_bytes_per_s",
+                  usage->pid == evidence->pid ? findings->growth_bytes_per_s
+                                              : evidence_rate_of_other(evidence, usage->pid));
+        json_end(&json, '}');
+    }
+    json_end(&json, ']');
+    json_begin(&json, "findings", '[');
+    VEC_FOREACH (finding, &findings->list)
+        json_finding(&json, findings, finding);
+    json_end(&json, ']');
+    json_integer(&json, "total_bytes", findings->total_bytes);
+    json_integer(&json, "unexplained_bytes", findings->unexplained_bytes);
+    json_begin(&json, "warnings", '[');
+    VEC_FOREACH (warning, &evidence->warnings)
+        json_string(&json, NULL, *warning);
+    json_end(&json, ']');
+    json_end(&json, '}');
+}

@@ -1,0 +1,171 @@
+#include "cli/recording/family.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/frames.h"
+#include "cli/recording/summary.h"
+#include "profile/amount.h"
+
+#define MAX_NOTES 12
+
+/** Members with one name, or samples with one stack under one name. */
+struct group {
+    const char *name;
+    const struct profile_sample *sample;
+    int64_t value, lost;
+    size_t count;
+};
+
+typedef VEC(struct group) group_list;
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    if (a->lost != b->lost)
+        return COMPARE(b->lost, a->lost);
+    return a->value != b->value ? COMPARE(b->value, a->value) : strcmp(a->name, b->name);
+}
+
+static struct group *find_group(group_list *groups, struct intern *keys, const void *key,
+                                size_t bytes)
+{
+    uint32_t id = intern_add(keys, key, bytes);
+    if (id == groups->count)
+        VEC_PUSH(groups, {.name = ""});
+    return &groups->items[id];
+}
+
+static const char *label_of(const struct profile *profile, const struct profile_sample *sample,
+                            const char *key)
+{
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct profile_label *label = &profile->labels.items[sample->first_label + i];
+        if (strcmp(profile_text(profile, label->key), key) == 0)
+            return profile_text(profile, label->text);
+    }
+    return "";
+}
+
+static struct units_text amount(const struct profile *profile, int64_t value)
+{
+    return amount_text((double)value,
+                       profile_text(profile, profile->types.items[profile->types.count - 1].unit));
+}
+
+static void print_commands(FILE *out, const member_list *members, const struct profile *sum)
+{
+    AUTO(vec_freep) group_list groups = {0};
+    AUTO(intern_free) struct intern keys = {0};
+    VEC_FOREACH (member, members) {
+        if (!member->profile)
+            continue;
+        struct group *group = find_group(&groups, &keys, member->name, strlen(member->name));
+        group->name = member->name;
+        group->value += profile_total(member->profile, member->profile->types.count - 1);
+        group->count++;
+    }
+    VEC_SORT(&groups, compare_groups);
+    fprintf(out, "%14s %10s  Command\n",
+            profile_text(sum, sum->types.items[sum->types.count - 1].name), "Processes");
+    VEC_FOREACH (group, &groups)
+        fprintf(out, "%14s %10zu  %s\n", amount(sum, group->value).text, group->count, group->name);
+}
+
+static void group_stacks(const struct profile *sum, group_list *groups)
+{
+    AUTO(intern_free) struct intern keys = {0};
+    VEC_FOREACH (sample, &sum->samples) {
+        int64_t value = sample->values[sum->types.count - 1];
+        if (value <= 0)
+            continue;
+        const char *name = label_of(sum, sample, "comm");
+        AUTO(vec_freep) byte_list key = {0};
+        VEC_APPEND(&key, name, strlen(name) + 1);
+        VEC_APPEND(&key, sum->frames.items + sample->first_frame,
+                   sample->frame_count * sizeof(uint32_t));
+
+        struct group *group = find_group(groups, &keys, key.items, key.count);
+        bool is_lost = stack_is_lost(sum, sample);
+        *group = (struct group){name, sample, group->value + value,
+                                group->lost + (is_lost ? value : 0), 0};
+    }
+    VEC_SORT(groups, compare_groups);
+}
+
+static void print_stacks(FILE *out, const struct profile *sum, size_t top)
+{
+    AUTO(vec_freep) group_list groups = {0};
+    group_stacks(sum, &groups);
+    size_t shown = top ? MIN(top, groups.count) : groups.count;
+    for (size_t i = 0; i < shown; i++) {
+        const struct group *group = &groups.items[i];
+        fprintf(out, "\n#%-2zu %s in %s", i + 1, amount(sum, group->value).text, group->name);
+        if (group->lost)
+            fprintf(out, ", of which %s LOST", amount(sum, group->lost).text);
+        fputc('\n', out);
+        frames_print(out, sum, group->sample, true);
+    }
+    if (groups.count > shown)
+        fprintf(out, "\nAnd %s.\n",
+                units_count_of((double)(groups.count - shown), "more stack").text);
+}
+
+static void note_member(const struct member *member, string_list *warnings, bool *is_sampled)
+{
+    if (member->failure)
+        string_list_add(warnings, "%s (PID %d) is not recorded: %s", member->name, member->pid,
+                        member->failure);
+    for (size_t i = 0; member->profile && i < member->profile->comments.count; i++) {
+        const char *comment = profile_text(member->profile, member->profile->comments.items[i]);
+        *is_sampled |= text_starts_with(comment, "Sampling: ") && strstr(comment, "one sample in");
+        if ((text_starts_with(comment, "Lost: ") && strcmp(comment, "Lost: nothing") != 0) ||
+            text_starts_with(comment, "Warning: ") ||
+            (text_starts_with(comment, "Ended: ") && !member->has_ended_early))
+            string_list_add(warnings, "%s (PID %d): %s", member->name, member->pid, comment);
+    }
+}
+
+void family_summary_print(FILE *out, const member_list *members, const struct profile *sum,
+                          size_t top, bool is_followed)
+{
+    AUTO(string_list_free) string_list warnings = {0};
+    size_t recorded = 0, missed = 0, outlived = 0;
+    bool is_sampled = false;
+    VEC_FOREACH (member, members) {
+        recorded += member->profile != NULL;
+        missed += !member->profile && !member->failure;
+        outlived += member->was_outlived;
+        note_member(member, &warnings, &is_sampled);
+    }
+
+    fprintf(out, "%s, recorded for %s\n\n", units_count_of((double)recorded, "program").text,
+            units_time((uint64_t)sum->duration_ns).text);
+    print_commands(out, members, sum);
+    print_stacks(out, sum, top);
+    fputc('\n', out);
+    if (!sum->samples.count)
+        summary_print_note(
+            out, "Empty",
+            "none of them did anything that is recorded; record for longer, under load");
+    if (is_sampled)
+        summary_print_note(out, "Sampling",
+                           "the figures are estimates; record one process to get error bars");
+    AUTO(freep)
+    char *late = xasprintf(
+        "what a new process or program did in its first tenth of a second or so%s%s",
+        missed ? "; all of " : "", missed ? units_count_of((double)missed, "short one").text : "");
+    summary_print_note(out, "Lost", is_followed ? "nothing" : late);
+    AUTO(freep)
+    char *ended =
+        xasprintf("%s before the rest; what they held counts as freed, unless it was lost",
+                  units_count_of((double)outlived, "program").text);
+    if (outlived)
+        summary_print_note(out, "Ended", ended);
+    for (size_t i = 0; i < MIN(warnings.count, MAX_NOTES); i++)
+        summary_print_note(out, "Warning", warnings.items[i]);
+    if (warnings.count > MAX_NOTES)
+        summary_print_note(
+            out, "Warning",
+            units_count_of((double)(warnings.count - MAX_NOTES), "more warning").text);
+}

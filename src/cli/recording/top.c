@@ -1,0 +1,176 @@
+// heapsnap top: a recording, shown as it goes.
+#include "base/clock.h"
+#include "cli/input.h"
+#include "cli/message.h"
+#include "cli/recording/destination.h"
+#include "cli/recording/record.h"
+#include "cli/recording/top_screen.h"
+#include "cli/signals.h"
+#include "config.h"
+#include "record/checkpoint.h"
+
+#ifdef HAVE_NCURSES
+
+#define REFRESH_NS NS_PER_S
+
+struct top {
+    struct recorder *recorder;
+    struct signals signals;
+    struct checkpoint checkpoint;
+    struct top_table table;
+    struct top_screen *screen;
+    struct store store;
+    bool wants_save, is_saving;
+    char *status;
+    string_list saved;
+};
+
+static void top_free(struct top *top)
+{
+    top_screen_close(top->screen);
+    checkpoint_free(&top->checkpoint);
+    recorder_free(top->recorder);
+    signals_close(&top->signals);
+    top_table_free(&top->table);
+    store_free(&top->store);
+    string_list_free(&top->saved);
+    free(top->status);
+}
+
+// A download would hold up the table, and no key could end it.
+static bool never(void)
+{
+    return false;
+}
+
+static struct error *save(void *store, struct profile *profile)
+{
+    return store_add(store, profile);
+}
+
+static bool collect(struct top *top, bool wait)
+{
+    struct profile *profile;
+    AUTO(error_freep) struct error *err = NULL;
+    if (!checkpoint_collect(&top->checkpoint, wait, &profile, &err))
+        return false;
+    top_table_update(&top->table, profile);
+    if (top->is_saving) {
+        free(top->status);
+        top->status = err ? xstrdup(err->message) : xasprintf("wrote %s", top->store.last_path);
+        string_list_add(&top->saved, "%s", top->status);
+    }
+    return true;
+}
+
+static void begin(struct top *top)
+{
+    top->is_saving = top->wants_save;
+    top->wants_save = false;
+    checkpoint_begin(&top->checkpoint, top->recorder, top->is_saving ? save : NULL, &top->store);
+}
+
+static void run_to_end(struct top *top)
+{
+    struct recorder *recorder = top->recorder;
+    for (uint64_t next_ns = 0; recorder->end == RECORD_RUNNING;
+         recorder_step(recorder, top->signals.end_fd)) {
+        bool changed = collect(top, false);
+        for (enum top_action action; (action = top_screen_read_key(top->screen, &top->table));) {
+            if (action == TOP_QUIT)
+                return;
+            top->wants_save |= action == TOP_SAVE;
+            changed = true;
+        }
+        top->wants_save |= signals_take_request(&top->signals);
+        if (!top->checkpoint.is_busy && (top->wants_save || recorder->elapsed_ns >= next_ns)) {
+            begin(top);
+            next_ns = recorder->elapsed_ns + REFRESH_NS;
+        }
+        if (changed)
+            top_screen_draw(top->screen, &top->table, recorder, top->status);
+    }
+}
+
+static struct error *watch(const struct record_settings *settings, int *ret_status)
+{
+    AUTO(process_closep) struct process *process = NULL;
+    TRY(process_open(settings->pid, &process));
+    AUTO(top_free) struct top top = {.signals = SIGNALS_NONE, .checkpoint.may_download = never};
+    AUTO(freep) char *prefix = destination_default_name(process, "");
+    store_init(&top.store, prefix);
+    TRY(signals_catch(&top.signals));
+    TRY(top_screen_open(&top.screen));
+    TRY(recorder_start(process, &settings->record, &top.recorder));
+    if (top.recorder->warnings.count)
+        top.status = xasprintf("warning: %s", top.recorder->warnings.items[0]);
+
+    run_to_end(&top);
+    top_screen_close(TAKE(top.screen));
+    recorder_stop(top.recorder);
+    collect(&top, true);
+
+    // The table is gone, so a recording that ended by itself is saved too.
+    AUTO(freep) char *early_end = notes_early_end(top.recorder);
+    if (early_end || top.wants_save) {
+        capture_take(&top.checkpoint.capture, top.recorder);
+        AUTO(profile_freep) struct profile *profile = capture_name(&top.checkpoint.capture, never);
+        AUTO(error_freep) struct error *err = store_add(&top.store, profile);
+        string_list_add(&top.saved, "%s%s", err ? "" : "wrote ",
+                        err ? err->message : top.store.last_path);
+    }
+    VEC_FOREACH (warning, &top.recorder->warnings)
+        message("warning: %s", *warning);
+    if (early_end)
+        message("stopped: %s", early_end);
+    VEC_FOREACH (line, &top.saved)
+        message("%s", *line);
+    *ret_status = record_status(top.recorder, EXIT_OK);
+    return NULL;
+}
+
+#else
+
+static struct error *watch(const struct record_settings *settings __attribute__((unused)),
+                           int *ret_status __attribute__((unused)))
+{
+    return error_new(ERR_UNSUPPORTED, "this heapsnap was built without ncurses, so it has no top; "
+                                      "record with --every, or build it again with the library");
+}
+
+#endif
+
+static const struct command_option options[] = {
+    {"pid", 'p', "PID", "the process to watch", command_set_pid,
+     offsetof(struct record_settings, pid)},
+    {"name", 'n', "NAME", "the process, by its whole name", command_set_text,
+     offsetof(struct record_settings, name)},
+    {"sample", 0, "auto|all|SIZE", "as for record", record_set_sample, 0},
+    {"engine", 0, "auto|gate|probe", "as for record", record_set_engine, 0},
+    {"max-overhead", 0, "PERCENT", "as for record", record_set_max_overhead, 0},
+    INPUT_DEBUG_DIR_OPTION,
+    {0},
+};
+
+static int run_top(int argc, char **argv)
+{
+    struct record_settings settings = record_settings_default();
+    int status = EXIT_FAILED;
+    if (!command_parse(&cmd_top, argc, argv, &settings, &status))
+        return status;
+
+    struct error *err = !settings.pid == !settings.name
+                            ? error_new(ERR_USAGE, "name one process, with -p PID or -n NAME")
+                            : record_settings_finish(&settings);
+    if (!err)
+        err = watch(&settings, &status);
+    return err ? message_failure(err) : status;
+}
+
+const struct command cmd_top = {
+    .name = "top",
+    .synopsis = "top (-p PID | -n NAME) [OPTION...]",
+    .summary = "Watch a process's stacks live, by bytes held, growth and allocation rate",
+    .options = options,
+    .run = run_top,
+};

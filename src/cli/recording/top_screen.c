@@ -1,0 +1,212 @@
+#include "cli/recording/top_screen.h"
+
+#include <curses.h>
+#include <locale.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "profile/amount.h"
+#include "profile/stack.h"
+#include "record/notes.h"
+
+#define FIRST_ROW 4
+#define FOOTER_ROWS 2
+#define TITLE_FRAMES 8
+#define NO_STACK UINT32_MAX
+#define CONTROL(letter) ((letter)&0x1f)
+#define ESCAPE_KEY 27
+
+struct top_screen {
+    SCREEN *terminal;
+    size_t cursor, scroll; // rows of the table
+    uint32_t chosen;       // the stack that the cursor follows, once it has been moved
+    uint32_t opened;
+    size_t frame_scroll;
+};
+
+struct error *top_screen_open(struct top_screen **ret)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return error_new(ERR_USAGE, "top needs a terminal; for a script, record with --every");
+    setlocale(LC_CTYPE, "");
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
+    if (!terminal)
+        return error_new(ERR_UNSUPPORTED, "this kind of terminal is unknown; try TERM=xterm");
+
+    // Without flow control and job control, no key can stall the recording.
+    raw();
+    noecho();
+    nodelay(stdscr, true);
+    keypad(stdscr, true);
+    set_escdelay(25);
+    curs_set(0);
+    *ret = xzalloc(sizeof(**ret));
+    **ret = (struct top_screen){.terminal = terminal, .chosen = NO_STACK, .opened = NO_STACK};
+    return NULL;
+}
+
+void top_screen_close(struct top_screen *screen)
+{
+    if (!screen)
+        return;
+    endwin();
+    delscreen(screen->terminal);
+    free(screen);
+}
+
+static PRINTF(3) void show(int row, attr_t style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO(freep) char *text = xvasprintf(format, args);
+    va_end(args);
+    AUTO(freep) char *clean = text_sanitize(text);
+    if (move(row, 0) == ERR)
+        return;
+    clrtoeol();
+    addnstr(clean, text_fit(clean, (size_t)COLS - 1));
+    mvchgat(row, 0, -1, style, 0, NULL);
+}
+
+static size_t visible_rows(void)
+{
+    return (size_t)MAX(LINES - FIRST_ROW - FOOTER_ROWS, 1);
+}
+
+static void show_row(int row, attr_t style, const struct top_row *values, const char *name)
+{
+    show(row, style, "%11s %12s %12s  %s", amount_text(values->values[TOP_LIVE], "bytes").text,
+         amount_change(values->values[TOP_GROWTH], "bytes").text,
+         amount_text(values->values[TOP_ALLOCATION], "bytes").text, name);
+}
+
+static void draw_table(struct top_screen *screen, const struct top_table *table)
+{
+    for (size_t i = 0; i < table->order.count; i++) {
+        if (table->order.items[i] == screen->chosen)
+            screen->cursor = i;
+    }
+    screen->scroll = MIN(screen->scroll, screen->cursor);
+    if (screen->cursor >= screen->scroll + visible_rows())
+        screen->scroll = screen->cursor + 1 - visible_rows();
+
+    show_row(FIRST_ROW - 1, A_BOLD, &table->total, "all stacks");
+    for (size_t i = screen->scroll; i < MIN(table->order.count, screen->scroll + visible_rows());
+         i++) {
+        uint32_t stack = table->order.items[i];
+        AUTO(freep)
+        char *title =
+            stack_title(table->profile, &table->profile->samples.items[stack], TITLE_FRAMES);
+        show_row(FIRST_ROW + (int)(i - screen->scroll), i == screen->cursor ? A_REVERSE : A_NORMAL,
+                 &table->rows.items[stack], title);
+    }
+}
+
+static void draw_stack(struct top_screen *screen, const struct top_table *table)
+{
+    const struct profile *profile = table->profile;
+    AUTO(vec_freep) stack_frames frames = {0};
+    stack_expand(profile, &profile->samples.items[screen->opened], &frames);
+    stack_cut_at_main(profile, &frames);
+    size_t shown = MIN(frames.count, visible_rows());
+    screen->frame_scroll = MIN(screen->frame_scroll, frames.count - shown);
+
+    show_row(FIRST_ROW - 1, A_BOLD, &table->rows.items[screen->opened], "this stack");
+    for (size_t i = 0; i < shown; i++) {
+        const struct stack_frame *frame = &frames.items[screen->frame_scroll + i];
+        AUTO(freep) char *place = stack_place(profile, frame);
+        show(FIRST_ROW + (int)i, A_NORMAL, "  %-44s  %s", profile_text(profile, frame->name),
+             place);
+    }
+}
+
+static const char *mark(const struct top_table *table, enum top_column column)
+{
+    return table->sort == column ? "*" : " ";
+}
+
+void top_screen_draw(struct top_screen *screen, const struct top_table *table,
+                     const struct recorder *recorder, const char *status)
+{
+    erase();
+    show(0, A_BOLD, "%s (PID %d)  RSS %s  recorded for %s  cost %s", recorder->process->name,
+         recorder->process->pid, units_size((double)recorder->last_rss_bytes).text,
+         units_time(recorder->elapsed_ns).text,
+         units_percent(overhead_overall(&recorder->overhead)).text);
+    AUTO(notes_free) notes list = {0};
+    notes_collect(recorder, &list);
+    VEC_FOREACH (note, &list) {
+        bool is_loss = strcmp(note->topic, "Lost") == 0 && strcmp(note->text, "nothing") != 0;
+        if (is_loss || strcmp(note->topic, "Sampling") == 0)
+            show(1, A_NORMAL, "%s: %s", note->topic, note->text);
+        if (is_loss)
+            break;
+    }
+    show(FIRST_ROW - 2, A_UNDERLINE, "%7sLIVE %4sGROWTH/s %5sALLOC/s  STACK", mark(table, TOP_LIVE),
+         mark(table, TOP_GROWTH), mark(table, TOP_ALLOCATION));
+
+    AUTO(freep) char *why_empty = notes_why_empty(recorder);
+    if (screen->opened != NO_STACK)
+        draw_stack(screen, table);
+    else if (table->order.count)
+        draw_table(screen, table);
+    else if (why_empty)
+        mvprintw(FIRST_ROW, 0, "Nothing yet: %s.", why_empty);
+
+    show(LINES - 2, A_BOLD, "%s", status ? status : "");
+    show(LINES - 1, A_REVERSE, "%s  s save  q quit",
+         screen->opened != NO_STACK ? "Up/Down scroll  Enter back"
+                                    : "sort: l live  g growth  a alloc | Up/Down  Enter open");
+    refresh();
+}
+
+static void move_by(struct top_screen *screen, const struct top_table *table, long rows)
+{
+    if (screen->opened != NO_STACK) {
+        screen->frame_scroll = (size_t)MAX((long)screen->frame_scroll + rows, 0);
+    } else if (table->order.count) {
+        screen->cursor = MIN((size_t)MAX((long)screen->cursor + rows, 0), table->order.count - 1);
+        screen->chosen = screen->cursor ? table->order.items[screen->cursor] : NO_STACK;
+    }
+}
+
+static void sort_by(struct top_screen *screen, struct top_table *table, enum top_column column)
+{
+    top_table_sort(table, column);
+    screen->cursor = 0;
+    screen->chosen = NO_STACK;
+}
+
+static void toggle_stack(struct top_screen *screen, const struct top_table *table)
+{
+    bool opens = screen->opened == NO_STACK && table->order.count;
+    screen->opened = opens ? table->order.items[screen->cursor] : NO_STACK;
+    screen->frame_scroll = 0;
+}
+
+enum top_action top_screen_read_key(struct top_screen *screen, struct top_table *table)
+{
+    int key = getch();
+    if (key == ERR)
+        return TOP_NOTHING;
+    if (key == 'q' || key == CONTROL('c'))
+        return TOP_QUIT;
+    if (key == 's')
+        return TOP_SAVE;
+
+    if (key == 'l' || key == 'g' || key == 'a')
+        sort_by(screen, table, key == 'l' ? TOP_LIVE : key == 'g' ? TOP_GROWTH : TOP_ALLOCATION);
+    else if (key == KEY_UP || key == 'k' || key == KEY_DOWN || key == 'j')
+        move_by(screen, table, key == KEY_UP || key == 'k' ? -1 : 1);
+    else if (key == KEY_PPAGE || key == KEY_NPAGE)
+        move_by(screen, table, (key == KEY_PPAGE ? -1 : 1) * (long)visible_rows());
+    else if (key == KEY_HOME || key == KEY_END)
+        move_by(screen, table, key == KEY_HOME ? -INT32_MAX : INT32_MAX);
+    else if (key == '\n' || key == '\r' || key == KEY_ENTER)
+        toggle_stack(screen, table);
+    else if (key == ESCAPE_KEY)
+        screen->opened = NO_STACK;
+    else if (key == CONTROL('l'))
+        clearok(curscr, true);
+    return TOP_REDRAW;
+}

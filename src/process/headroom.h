@@ -1,0 +1,41 @@
+// How much more a process can take before it meets a limit: the machine's, a cgroup's or its own.
+#pragma once
+
+#include "process/cgroup.h"
+#include "process/process.h"
+
+#define HEADROOM_UNLIMITED UINT64_MAX
+
+struct headroom {
+    int proc_fd;
+    struct cgroups cgroups;
+    bool dies_together; // the OOM killer takes the whole of one of them
+};
+
+/** @pid may be our own. */
+void headroom_open(pid_t pid, struct headroom *ret);
+
+/** The same, given a folder that stands for /proc. */
+void headroom_open_at(const char *proc_path, pid_t pid, struct headroom *ret);
+
+void headroom_close(struct headroom *room);
+
+/** What is free now, or holds only clean cache that the kernel can drop. A cgroup that is hidden
+ *  is left out. */
+uint64_t headroom_free_bytes(const struct headroom *room);
+
+/** What may still be reserved under strict overcommit, or HEADROOM_UNLIMITED without it. */
+uint64_t headroom_uncommitted_bytes(const struct headroom *room);
+
+/** What the limits on a process's address space leave. */
+struct headroom_space {
+    uint64_t bytes;     // of private, writable memory
+    const char *reason; // the limit that leaves the least
+    uint64_t mappings;
+};
+
+MUST_CHECK struct error *headroom_find_space(const struct process *process,
+                                             struct headroom_space *ret);
+
+/** Whether its limits on processes and threads leave it @count more. */
+bool headroom_has_tasks(const struct process *process, uint64_t count);

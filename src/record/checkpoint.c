@@ -1,0 +1,52 @@
+#include "record/checkpoint.h"
+
+#include <signal.h>
+
+static void *work(void *context)
+{
+    struct checkpoint *checkpoint = context;
+    checkpoint->profile = capture_name(&checkpoint->capture, checkpoint->may_download);
+    if (checkpoint->handler)
+        checkpoint->failure = checkpoint->handler(checkpoint->context, checkpoint->profile);
+    return NULL;
+}
+
+void checkpoint_begin(struct checkpoint *checkpoint, struct recorder *recorder,
+                      checkpoint_handler *handler, void *context)
+{
+    recorder_catch_up(recorder);
+    capture_take(&checkpoint->capture, recorder);
+    checkpoint->handler = handler;
+    checkpoint->context = context;
+    checkpoint->is_busy = true;
+
+    // Signals are for the thread that records.
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    checkpoint->has_thread = pthread_create(&checkpoint->thread, NULL, work, checkpoint) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!checkpoint->has_thread)
+        work(checkpoint);
+}
+
+bool checkpoint_collect(struct checkpoint *checkpoint, bool wait, struct profile **ret,
+                        struct error **ret_failure)
+{
+    if (!checkpoint->is_busy ||
+        (checkpoint->has_thread &&
+         (wait ? pthread_join : pthread_tryjoin_np)(checkpoint->thread, NULL)))
+        return false;
+    checkpoint->is_busy = false;
+    *ret = TAKE(checkpoint->profile);
+    *ret_failure = TAKE(checkpoint->failure);
+    return true;
+}
+
+void checkpoint_free(struct checkpoint *checkpoint)
+{
+    AUTO(profile_freep) struct profile *profile = NULL;
+    AUTO(error_freep) struct error *failure = NULL;
+    checkpoint_collect(checkpoint, true, &profile, &failure);
+    capture_free(&checkpoint->capture);
+}

@@ -1,0 +1,49 @@
+// An engine makes a process's calls to its allocator reach the collector, sampled to a plan.
+// Three more do the same for its CPU time, its page faults and its mappings.
+#pragma once
+
+#include "process/pause.h"
+#include "record/allocator/allocator.h"
+#include "record/engine/collector.h"
+
+/** All of it is borrowed for as long as the engine runs. */
+struct engine_setup {
+    const struct modules *modules;
+    const struct allocator *allocator;
+    struct collector *collector;
+    uint64_t seed;
+    uint64_t tick_ns; // of CPU time
+    struct pause_limit *pauses;
+    string_list *warnings;
+};
+
+struct engine_status {
+    uint64_t samples;      // drawn so far, as the plan's budget counts them
+    uint64_t lost_samples; // for want of room to remember them
+    bool saw_calls;
+};
+
+/** The first member of each engine's own state. */
+struct engine {
+    string_list *warnings;
+};
+
+struct engine_ops {
+    const char *name;
+    double untrapped_ns; // added to an allocation and its free, besides any traps
+    unsigned programs;   // as in struct collector_options
+
+    /** Fails with ERR_UNSAFE where this engine must not be used. After a failure, the caller
+     *  detaches the collector. */
+    struct error *(*start)(const struct engine_setup *setup, struct engine **ret);
+
+    /** The first plan switches the engine on. */
+    struct error *(*steer)(struct engine *engine, const struct sampling_plan *plan);
+    struct error *(*poll)(struct engine *engine, struct engine_status *ret);
+
+    /** Undoes its changes to the process, and frees @engine even if that fails. */
+    struct error *(*stop)(struct engine *engine);
+};
+
+extern const struct engine_ops engine_gate, engine_probe;
+extern const struct engine_ops engine_cpu, engine_faults, engine_mmap;

@@ -1,0 +1,133 @@
+// The gate engine: code planted in the process decides what to sample, so only samples trap.
+#include <string.h>
+
+#include "record/engine/engine.h"
+#include "record/engine/gate/gate.h"
+
+// While threads collide, slots are freed this often, since their owners may have exited.
+#define STEERS_PER_SLOT_RENEWAL 50
+
+// Each allocator has a gate of its own, within its reach.
+struct planted {
+    struct gate *gate;
+    struct sampling_plan plan;
+    struct gate_counters counters;
+};
+
+struct gate_engine {
+    struct engine base;
+    struct planted gates[ALLOCATOR_MAX_GROUPS];
+    size_t count;
+    uint64_t samples, steers;
+};
+
+static struct error *plan_patches(const struct allocator *allocator, size_t group,
+                                  gate_entries *entries)
+{
+    AUTO(vec_freep) x86_addresses islands = {0};
+    VEC_FOREACH (found, &allocator->entries) {
+        struct gate_entry entry = {.name = found->entrypoint.symbol,
+                                   .shape = found->entrypoint.shape,
+                                   .addr = found->addr};
+        TRY(allocator_plan_patch(found, &islands, &entry.patch));
+        if (found->group == group)
+            VEC_PUSH(entries, entry);
+    }
+    return NULL;
+}
+
+static struct error *plant_next(const struct engine_setup *setup, struct gate_engine *engine)
+{
+    size_t group = engine->count;
+    AUTO(vec_freep) gate_entries entries = {0};
+    struct gate *gate;
+    TRY(plan_patches(setup->allocator, group, &entries));
+    TRY(gate_plant(setup->modules, &entries, group ? engine->gates[group - 1].gate : NULL,
+                   setup->pauses, &gate));
+    engine->gates[engine->count++].gate = gate;
+
+    struct uprobe probe = {0};
+    int file_fd = gate_file(gate, &probe.file_offset);
+    TRY(collector_attach(setup->collector, PROGRAM_GATE, file_fd, &probe, 1));
+    return gate_arm(gate, setup->seed + group);
+}
+
+static struct error *stop(struct engine *base)
+{
+    AUTO(freep) struct gate_engine *engine = (struct gate_engine *)base;
+    struct error *first = NULL;
+    while (engine->count) {
+        struct error *err = gate_remove(engine->gates[--engine->count].gate, base->warnings);
+        if (first)
+            error_free(err);
+        else
+            first = err;
+    }
+    return error_wrap(first, "the gate stays in place, switched off, until the next recording");
+}
+
+static struct error *start(const struct engine_setup *setup, struct engine **ret)
+{
+    struct gate_engine *engine = xzalloc(sizeof(*engine));
+    engine->base.warnings = setup->warnings;
+    while (engine->count < setup->allocator->group_count) {
+        struct error *err = plant_next(setup, engine);
+        if (err) {
+            error_free(stop(&engine->base));
+            return err;
+        }
+    }
+    *ret = &engine->base;
+    return NULL;
+}
+
+static struct error *steer_one(const struct gate_engine *engine, struct planted *planted,
+                               struct sampling_plan plan)
+{
+    // A gate counts only its own samples.
+    plan.budget_end -= MIN(plan.budget_end, engine->samples - planted->counters.samples);
+
+    // A countdown drawn at a wide interval would keep a quiet thread unseen for a long time.
+    bool redraw = engine->steers == 1 ||
+                  sampling_interval(&plan, 0) !=
+                      sampling_interval(&planted->plan, planted->counters.samples) ||
+                  (planted->counters.collided && engine->steers % STEERS_PER_SLOT_RENEWAL == 0);
+    if (!redraw && memcmp(&plan, &planted->plan, sizeof(plan)) == 0)
+        return NULL;
+    planted->plan = plan;
+    return gate_steer(planted->gate, &plan, redraw);
+}
+
+static struct error *steer(struct engine *base, const struct sampling_plan *plan)
+{
+    struct gate_engine *engine = (struct gate_engine *)base;
+    engine->steers++;
+    for (size_t i = 0; i < engine->count; i++)
+        TRY(steer_one(engine, &engine->gates[i], *plan));
+    return NULL;
+}
+
+static struct error *poll(struct engine *base, struct engine_status *ret)
+{
+    struct gate_engine *engine = (struct gate_engine *)base;
+    struct engine_status sum = {0};
+    for (struct planted *planted = engine->gates; planted < engine->gates + engine->count;
+         planted++) {
+        TRY(gate_read_counters(planted->gate, &planted->counters));
+        sum.samples += planted->counters.samples;
+        sum.lost_samples += planted->counters.table_full;
+        sum.saw_calls |= planted->counters.streams > 0;
+    }
+    engine->samples = sum.samples;
+    *ret = sum;
+    return NULL;
+}
+
+const struct engine_ops engine_gate = {
+    .name = "gate",
+    .untrapped_ns = 5, // 4 in a tight loop, more among other work
+    .start = start,
+    .steer = steer,
+    .poll = poll,
+    .stop = stop,
+};

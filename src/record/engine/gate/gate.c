@@ -1,0 +1,244 @@
+#include "record/engine/gate/gate.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "base/range.h"
+#include "image/stub.h"
+#include "record/engine/gate/entries.h"
+#include "record/engine/gate/place.h"
+#include "record/engine/gate/removal.h"
+
+#define DATA_ADDR(gate, field) \
+    ((gate)->region.addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
+
+_Static_assert(GATE_MAGIC == MODULES_GATE_MAGIC, "readers of cores know the data by it");
+
+struct gate {
+    const struct process *process;
+    gate_entries entries;
+    struct gate_host host;
+    union gate_code code;
+    struct gate_region region;
+    const struct gate *sibling;
+    inject_slots slots;
+    int fd; // the locked memfd; -1 until the gate is mapped
+    uint8_t generation;
+    struct pause_limit *pauses;
+};
+
+struct error *gate_check_unused(const struct process *process)
+{
+    AUTO(maps_free) struct maps maps = {0};
+    TRY(maps_read(process, &maps));
+    VEC_FOREACH (mapping, &maps.list) {
+        AUTO(closep) int fd = -1;
+        struct error *err =
+            region_is_gate(mapping) ? region_lock(process, mapping->start, &fd) : NULL;
+        if (err && err->code == ERR_BUSY)
+            return err;
+        error_free(err);
+    }
+    return NULL;
+}
+
+static bool is_siblings(const struct gate *gate, uint64_t addr)
+{
+    while ((gate = gate->sibling) && gate->region.addr != addr)
+        ;
+    return gate != NULL;
+}
+
+static bool has_gap(const struct maps *maps, struct gate_region region)
+{
+    uint64_t start = region.addr + GATE_CODE_BYTES;
+    size_t next = RANGE_SEARCH(&maps->list, start);
+    return next == maps->list.count ||
+           maps->list.items[next].start >= start + gate_data_bytes(region.size);
+}
+
+// The code that an earlier run left is used again if its data is still there, or has room.
+static struct error *find_data(struct gate *gate, const struct maps *maps, uint64_t addr, bool *ret)
+{
+    struct gate_region region = {addr, gate->region.size, false};
+    if (!has_gap(maps, region))
+        region.size = GATE_SMALL;
+    if (!(*ret = has_gap(maps, region))) {
+        AUTO(maps_free) struct maps details = {0};
+        TRY(maps_read_details(gate->process, &details));
+        region = region_at(&details, addr);
+        *ret = region.has_data;
+    }
+    if (*ret)
+        gate->region = region;
+    return NULL;
+}
+
+// Leaves gate->fd at -1 if there is none to take over.
+static struct error *adopt_region(struct gate *gate, const struct maps *maps)
+{
+    VEC_FOREACH (mapping, &maps->list) {
+        if (!region_is_gate(mapping) || is_siblings(gate, mapping->start) ||
+            error_failed(gate_code_build(&gate->entries, &gate->host, mapping->start, &gate->code)))
+            continue;
+        AUTO(closep) int fd = -1;
+        bool fits = false;
+        TRY(region_lock(gate->process, mapping->start, &fd));
+        if (region_can_hold(fd, &gate->code))
+            TRY(find_data(gate, maps, mapping->start, &fits));
+        if (fits) {
+            gate->fd = TAKE_FD(fd);
+            break;
+        }
+    }
+    return NULL;
+}
+
+static struct error *choose_region(struct gate *gate, const struct maps *maps)
+{
+    struct rlimit stack = {RLIM_INFINITY, RLIM_INFINITY};
+    prlimit(gate->process->pid, RLIMIT_STACK, NULL, &stack);
+    struct place_request request = {
+        .low = UINT64_MAX,
+        .heap_base = gate->process->heap_base,
+        .stack_limit = stack.rlim_cur,
+    };
+    VEC_FOREACH (entry, &gate->entries) {
+        request.low = MIN(request.low, entry->addr);
+        request.high = MAX(request.high, entry->patch.end);
+    }
+    if (request.high - request.low > 2 * GIB)
+        return error_new(ERR_UNSAFE, "its allocator is spread over files that lie far apart");
+    for (int size = gate->region.size; size >= GATE_SMALL; size--) {
+        request.bytes = GATE_CODE_BYTES + gate_data_bytes(size);
+        gate->region = (struct gate_region){place_find(maps, &request), size, false};
+        if (gate->region.addr)
+            return gate_code_build(&gate->entries, &gate->host, gate->region.addr, &gate->code);
+    }
+    return error_new(ERR_UNSAFE, "it has no free address space near its allocator");
+}
+
+// The gate pushes return addresses of its own, which a shadow stack would not accept.
+static struct error *check_threads(const struct process *process)
+{
+    struct process_status status;
+    TRY(process_read_status_of_all(process, &status));
+    return status.shadow_stack ? error_new(ERR_UNSAFE, "it runs with a shadow stack") : NULL;
+}
+
+static struct error *plant_paused(struct pause *pause, void *context)
+{
+    struct gate *gate = context;
+    bool is_new = gate->fd < 0;
+    if (is_new) // only now is a gap sure to stay free
+        TRY(choose_region(gate, &pause->maps));
+    TRY(entries_check(gate->process, &gate->entries, !is_new));
+    TRY(entries_check_unvisited(pause, &gate->entries));
+
+    TRY(gate->region.has_data ? region_wipe(pause, &gate->slots, gate->region)
+                              : region_map(pause, &gate->slots, gate->region, is_new));
+    gate->region.has_data = true;
+    if (is_new)
+        TRY(region_lock(gate->process, gate->region.addr, &gate->fd));
+    TRY(region_fill(gate->process, gate->region.addr, gate->fd, &gate->code));
+    TRY(host_prepare(gate->process, &gate->host));
+    return entries_divert(pause, &gate->entries);
+}
+
+static void gate_free(struct gate *gate)
+{
+    if (!gate)
+        return;
+    closep(&gate->fd);
+    free(gate->entries.items);
+    free(gate->slots.items);
+    free(gate);
+}
+DEFINE_CLEANUP(struct gate *, gate_free)
+
+struct error *gate_plant(const struct modules *modules, gate_entries *entries,
+                         const struct gate *sibling, struct pause_limit *pauses, struct gate **ret)
+{
+    AUTO(gate_freep) struct gate *gate = xzalloc(sizeof(*gate));
+    gate->process = modules->process;
+    gate->entries = TAKE_LEAVING(*entries, (gate_entries){0});
+    gate->sibling = sibling;
+    gate->fd = -1;
+    gate->pauses = pauses;
+
+    AUTO(vec_freep) x86_addresses islands = {0};
+    VEC_FOREACH (entry, &gate->entries)
+        VEC_PUSH(&islands, entry->patch.island);
+    gate->host = host_find(modules, gate->entries.items[0].addr, &islands);
+
+    // Whatever can be found wrong without a pause is found before it.
+    AUTO(maps_free) struct maps maps = {0};
+    TRY(maps_read(gate->process, &maps));
+    TRY(region_check_access(gate->process, &maps, gate->entries.items[0].addr));
+    TRY(check_threads(gate->process));
+    TRY(region_choose_size(gate->process, &gate->region.size));
+    TRY(adopt_region(gate, &maps));
+    if (gate->fd < 0)
+        TRY(choose_region(gate, &maps));
+    TRY(entries_check(gate->process, &gate->entries, gate->fd >= 0));
+    TRY(stub_find_room(modules, &gate->slots));
+
+    TRY(pause_run(gate->process, plant_paused, gate, pauses));
+    *ret = TAKE(gate);
+    return NULL;
+}
+
+int gate_file(const struct gate *gate, uint64_t *ret_nop_offset)
+{
+    *ret_nop_offset = gate->code.header.nop_offset;
+    return gate->fd;
+}
+
+// It is one byte, so that no thread sees half of a change.
+static struct error *write_generation(struct gate *gate, uint8_t generation)
+{
+    gate->generation = generation;
+    return process_write(gate->process, DATA_ADDR(gate, generation) + GATE_GENERATION_SHIFT / 8,
+                         &generation, sizeof(generation));
+}
+
+struct error *gate_arm(struct gate *gate, uint64_t seed)
+{
+    uint8_t nop;
+    TRY(process_read(gate->process, gate->region.addr + gate->code.header.nop_offset, &nop,
+                     sizeof(nop)));
+    if (nop != X86_INT3)
+        return error_new(ERR_UNSAFE, "the kernel did not put the uprobe on the gate");
+    uint64_t magic = GATE_MAGIC, size = gate->region.size;
+    TRY(process_write(gate->process, DATA_ADDR(gate, presence), &magic, sizeof(magic)));
+    TRY(process_write(gate->process, DATA_ADDR(gate, size), &size, sizeof(size)));
+    return process_write(gate->process, DATA_ADDR(gate, seed), &seed, sizeof(seed));
+}
+
+struct error *gate_steer(struct gate *gate, const struct sampling_plan *plan, bool redraw)
+{
+    TRY(process_write(gate->process, DATA_ADDR(gate, plan), plan, sizeof(*plan)));
+    return redraw ? write_generation(gate, gate->generation % UINT8_MAX + 1) : NULL;
+}
+
+struct error *gate_read_counters(const struct gate *gate, struct gate_counters *ret)
+{
+    uint64_t generation;
+    TRY(process_read(gate->process, DATA_ADDR(gate, counters), ret, sizeof(*ret)));
+    TRY(process_read(gate->process, DATA_ADDR(gate, generation), &generation, sizeof(generation)));
+    return generation ? NULL : error_new(ERR_UNSAFE, "the kernel took the uprobe off the gate");
+}
+
+struct error *gate_remove(struct gate *gate, string_list *warnings)
+{
+    struct error *err = write_generation(gate, 0);
+    if (!err || err->code == ERR_GONE) {
+        error_free(err);
+        err =
+            removal_run(gate->process, &(struct removal){&gate->entries, &gate->code, gate->region,
+                                                         &gate->slots, gate->pauses, warnings});
+    }
+    gate_free(gate);
+    return err;
+}

@@ -1,0 +1,40 @@
+// Plants the gate in a process, steers it, and takes it out again.
+//
+// At every instant the process is sound, whatever becomes of heapsnap: an entry point either has
+// its own bytes or a jump to a complete gate, and a gate without its uprobe turns itself off.
+#pragma once
+
+#include "process/pause.h"
+#include "record/engine/gate/code.h"
+
+struct gate;
+
+/** Looks for a gate that another heapsnap is using. Fails with ERR_BUSY if there is one. */
+MUST_CHECK struct error *gate_check_unused(const struct process *process);
+
+/** Plants a gate that is still off, or takes over one that an earlier run left. It takes over
+ *  @entries. @sibling is the gate that was planted before this one, for another allocator, or NULL.
+ *  @pauses is borrowed until the removal.
+ *  Fails with ERR_UNSAFE, leaving the entry points as they were, if a gate is not safe. */
+MUST_CHECK struct error *gate_plant(const struct modules *modules, gate_entries *entries,
+                                    const struct gate *sibling, struct pause_limit *pauses,
+                                    struct gate **ret);
+
+/** The file, and the offset in it, on which to put the uprobe. */
+int gate_file(const struct gate *gate, uint64_t *ret_nop_offset);
+
+/** Checks that the uprobe is in place, and seeds the gate's random numbers. */
+MUST_CHECK struct error *gate_arm(struct gate *gate, uint64_t seed);
+
+/** Hands over @plan. With @redraw, every thread drops its countdown and its slot;
+ *  the first redraw switches the gate on. */
+MUST_CHECK struct error *gate_steer(struct gate *gate, const struct sampling_plan *plan,
+                                    bool redraw);
+
+/** Fails with ERR_UNSAFE if the gate has lost its uprobe and turned itself off. */
+MUST_CHECK struct error *gate_read_counters(const struct gate *gate, struct gate_counters *ret);
+
+/** Turns the gate off, restores the entry points, gives its memory back and frees @gate. It does
+ * the same in the children that the process has forked meanwhile, and tries for five seconds. If
+ * that fails the gate stays in place, off. What else stays is added to @warnings. */
+MUST_CHECK struct error *gate_remove(struct gate *gate, string_list *warnings);

@@ -1,0 +1,246 @@
+// The gate's slow path. It runs in the target, without libc or vector registers. It takes no lock,
+// makes no system call and calls nothing but the allocator.
+//
+// heapsnap may rewrite the plan, or wipe all the data, between any two instructions here.
+#include "arch/x86_64/registers.h"
+#include "record/engine/gate/layout.h"
+#include "record/engine/gate/target/table.h"
+
+#define INT3 0xcc
+
+/** What is known of a call while the allocator has it. */
+struct call_state {
+    __u8 stub_index;
+    __u8 rank, old_rank;
+    __u8 has_work : 1; // GATE_HAS_WORK
+    __u8 sampled : 1, was_sampled : 1;
+    __u32 interval;
+};
+
+/** The registers, as enter_runtime has put them on the stack and will take them back. */
+struct gate_call {
+    __u64 args[CALL_ARGS];
+    __u64 rax, r10, r11;
+    __u64 after_addr;        // rbx: where the function is to return to; 0 for its own caller
+    struct call_state state; // r12
+    __u64 size, first_arg;   // r13, r14
+    __u64 function_addr;     // r15: to go on in; after the call, 0 to return
+    __u64 stub_return;
+    __u8 frame[]; // the padding, the caller's registers and the return address
+};
+
+struct draw {
+    __u64 interval;
+    __u64 exponential;
+};
+
+#pragma GCC visibility push(hidden)
+extern const struct gate_header gate_header;
+extern struct gate_data gate_data;
+void gate_report(__u64 kind, __u64 address, const struct sample *sample);
+void gate_before(struct gate_call *call, __u64 generation);
+void gate_after(struct gate_call *call, __u64 generation);
+#pragma GCC visibility pop
+
+#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
+#define ADD(variable, amount) __atomic_fetch_add(&(variable), amount, __ATOMIC_RELAXED)
+
+static __u64 thread_pointer(void)
+{
+    __u64 pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+}
+
+static void report(enum event_kind kind, __u64 address, const struct sample *sample)
+{
+    // The uprobe shows as a breakpoint. If it has gone, heapsnap is dead, and the gate turns off.
+    if (*(const volatile __u8 *)gate_report == INT3)
+        gate_report(kind, address, sample);
+    else
+        __atomic_store_n(&gate_data.generation, 0, __ATOMIC_RELAXED);
+}
+
+static struct gate_slot *slot_of(__u64 pointer)
+{
+    return &gate_data.slots[(__u32)pointer * GATE_SLOT_HASH >> (32 - GATE_SLOT_BITS)];
+}
+
+static __u64 next_random(struct gate_slot *slot)
+{
+    if (!LOAD(slot->draws))
+        ADD(slot->draws, (ADD(gate_data.counters.streams, 1) + 1) << 44);
+    return sampling_random(gate_data.seed, ADD(slot->draws, 1));
+}
+
+static struct draw draw_afresh(struct gate_slot *slot)
+{
+    return (struct draw){
+        .interval = sampling_interval(&gate_data.plan, LOAD(gate_data.counters.samples)),
+        .exponential = sampling_exponential(next_random(slot) >> 32),
+    };
+}
+
+static void restart_countdown(struct gate_slot *slot)
+{
+    struct draw draw = draw_afresh(slot);
+    slot->interval = draw.interval;
+    slot->countdown = sampling_threshold(draw.exponential, draw.interval);
+}
+
+// A slot of an earlier generation is anyone's. Its countdown can be thrown away without bias,
+// because the exponential distribution has no memory.
+static bool own_slot(struct gate_slot *slot, __u64 tag, __u64 generation)
+{
+    __u64 seen = LOAD(slot->tag);
+    if (seen == tag)
+        return true;
+    if ((seen ^ generation) >> GATE_GENERATION_SHIFT == 0 ||
+        !__atomic_compare_exchange_n(&slot->tag, &seen, tag, false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_RELAXED))
+        return false;
+    restart_countdown(slot);
+    return true;
+}
+
+static bool decide(__u64 size, __u64 generation, struct draw *ret)
+{
+    __u64 pointer = thread_pointer();
+    struct gate_slot *slot = slot_of(pointer);
+
+    if (!own_slot(slot, pointer + generation, generation)) {
+        // Without a countdown, draw for each call: slower, but the same odds.
+        if (!LOAD(gate_data.counters.collided))
+            ADD(gate_data.counters.collided, 1);
+        *ret = draw_afresh(slot);
+        return size >= sampling_threshold(ret->exponential, ret->interval);
+    }
+
+    __u64 countdown = LOAD(slot->countdown);
+    if (size < countdown) {
+        slot->countdown = countdown - size;
+        return false;
+    }
+    __u64 random = next_random(slot);
+    ret->interval = LOAD(slot->interval);
+    ret->exponential = ret->interval ? sampling_remainder(countdown, ret->interval, random)
+                                     : sampling_exponential(random >> 32);
+    restart_countdown(slot);
+    return true;
+}
+
+static enum gate_size table_size(void)
+{
+    return LOAD(gate_data.size) == GATE_LARGE ? GATE_LARGE : GATE_SMALL;
+}
+
+static bool remember(__u64 address, __u64 rank)
+{
+    if (gate_table_insert(&gate_data.table, table_size(), address, rank,
+                          LOAD(gate_data.plan.floor_rank)))
+        return true;
+    ADD(gate_data.counters.table_full, 1);
+    return false;
+}
+
+static struct caller_regs find_caller(const struct gate_call *call)
+{
+    const __u64 *return_addr =
+        (const __u64 *)(call->frame + gate_header.frame_padding) + GATE_SAVED_REGISTERS;
+    struct caller_regs regs = {.ip = *return_addr, .sp = (__u64)(return_addr + 1)};
+    for (int i = 0; i < GATE_SAVED_REGISTERS; i++) {
+        unsigned number = gate_header.saved[i];
+        *(number == REGISTER_BP    ? &regs.bp
+          : number == REGISTER_BX  ? &regs.bx
+          : number == REGISTER_R12 ? &regs.r12
+          : number == REGISTER_R13 ? &regs.r13
+          : number == REGISTER_R14 ? &regs.r14
+                                   : &regs.r15) = return_addr[-1 - i];
+    }
+    return regs;
+}
+
+static void report_block(const struct gate_call *call, __u64 address)
+{
+    ADD(gate_data.counters.samples, 1);
+    if (remember(address, call->state.rank))
+        report(EVENT_ALLOC, address,
+               &(struct sample){call->size, call->state.interval, call->state.rank,
+                                thread_pointer(), find_caller(call)});
+}
+
+static __u64 resume_addr(unsigned stub_index)
+{
+    return (__u64)&gate_header + gate_header.stubs[stub_index].resume_offset;
+}
+
+/** Settles whether the function runs on by itself, or is called and comes back to gate_after().
+ *  Where @generation is 0, here and there, the data may be gone. */
+void gate_before(struct gate_call *call, __u64 generation)
+{
+    struct call_state *state = &call->state;
+    struct call_shape shape = gate_header.stubs[state->stub_index].shape;
+    call->function_addr = resume_addr(state->stub_index);
+    call->after_addr = 0;
+    if (!generation)
+        return;
+
+    // The block leaves the table first: once the allocator has it, another thread may get it.
+    __u64 old_rank = 0;
+    call->first_arg = call_arg(call->args, shape.kind == CALL_FREE ? shape.size_arg : 0);
+    state->was_sampled =
+        (shape.kind == CALL_FREE || call_replaces_block(shape)) &&
+        gate_table_remove(&gate_data.table, table_size(), call->first_arg, &old_rank);
+    state->old_rank = (__u8)old_rank;
+    if (state->was_sampled)
+        report(shape.kind == CALL_FREE ? EVENT_FREE : EVENT_DETACH, call->first_arg, NULL);
+    if (shape.kind == CALL_FREE)
+        return;
+
+    struct draw draw;
+    call->size = call_size(shape, call->args);
+    if (decide(call->size, generation, &draw)) {
+        state->sampled = true;
+        state->rank = (__u8)sampling_rank(call->size, draw.exponential);
+        state->interval = (__u32)draw.interval;
+    } else if (shape.kind == CALL_MALLOC || shape.kind == CALL_NEW) {
+        return;
+    }
+
+    // Other kinds are called even when not sampled: heapsnap knows the sample of an inner call by
+    // the gate's frame above it, and drops it. No exception may cross that frame, so malloc stands
+    // in for new.
+    state->has_work = state->sampled || state->was_sampled || shape.kind == CALL_POOL;
+    call->after_addr = (__u64)&gate_header + gate_header.after_call_offset;
+    if (shape.kind == CALL_NEW)
+        call->function_addr = resume_addr(0);
+}
+
+void gate_after(struct gate_call *call, __u64 generation)
+{
+    const struct call_state *state = &call->state;
+    struct call_shape shape = gate_header.stubs[state->stub_index].shape;
+    __u64 result = call->rax, old_rank;
+
+    // If malloc has failed, new runs after all, to call the handler or throw.
+    call->function_addr = 0;
+    if (shape.kind == CALL_NEW && !result) {
+        call->args[0] = call->size;
+        call->function_addr = resume_addr(state->stub_index);
+    }
+    if (!generation)
+        return;
+
+    if (shape.kind == CALL_POOL &&
+        gate_table_remove(&gate_data.table, table_size(), result, &old_rank))
+        report(EVENT_FREE, result, NULL);
+    if (state->was_sampled && call_kept_block(shape, call->size, result) &&
+        remember(call->first_arg, state->old_rank))
+        report(EVENT_RESTORE, call->first_arg, NULL);
+
+    __u64 block = state->sampled ? call_block(shape, call->first_arg, call->size, result) : 0;
+    if (block && shape.kind == CALL_ALLOC_OUT)
+        block = *(const __u64 *)block;
+    if (block)
+        report_block(call, block);
+}

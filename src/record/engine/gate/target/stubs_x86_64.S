@@ -1,0 +1,207 @@
+// The gate's entry stubs. They run in the target, on the way into an allocator's function.
+// Every register survives them but the flags and, for a function that returns a value, rax:
+// a compiler that can see the allocator keeps values in the registers that it does not touch.
+#include "record/engine/gate/layout.h"
+
+#define GENERATION gate_data + GATE_CONTROL_OFFSET(%rip)
+#define SLOT_TAG 0
+#define SLOT_COUNTDOWN 8
+#define SAVED_BYTES 48 // by the six pushes of the gate's frame
+#define PASSED -64     // in the red zone, below those: a stub's index, and then where to go on
+
+// `index` counts the stubs. Each adds its struct gate_stub to the header.
+        .set index, 0
+
+        .section .header, "ax"
+        .globl gate_header
+gate_header:
+        .quad GATE_MAGIC
+host:   .quad 0
+frame_padding:
+        .quad 0
+sets_frame_pointer:
+        .byte 0
+        .fill 7
+        .long gate_report - gate_header, own_host - gate_header
+        .long pushes - gate_header, pops - gate_header, pops_again - gate_header
+        .long after_call - gate_header
+
+// Marks the next instruction as one that uses the gate's data. Before that is unmapped, the
+// instruction becomes a short jump to `way_out`, for a thread that a signal has interrupted here.
+.macro USES_DATA way_out
+        .section .uses, "ax"
+        .short 9f, \way_out - 9f - 2 // the gate is linked at 0
+        .text
+9:
+.endm
+
+.macro BEGIN_STUB
+        .section .header
+        .long 2f - gate_header, 4f - gate_header, 0
+        .text
+        .balign 64, 0xcc
+        .fill GATE_UNDO_BYTES, 1, 0xcc
+2:
+.endm
+
+.macro SLOW_PATH
+        movb $index, PASSED(%rsp)
+        jmp slow_path
+        .set index, index + 1
+.endm
+
+.macro RESTORE_SCRATCH
+        pop %rdx
+        pop %rcx
+.endm
+
+.macro SAVE_SCRATCH
+        push %rcx
+        push %rdx
+.endm
+
+// Takes the size in rdi off the thread's countdown. slot_of() in runtime.c finds the same slot.
+.rept GATE_COUNTDOWN_STUBS
+        BEGIN_STUB
+        SAVE_SCRATCH
+        USES_DATA 3f
+        mov GENERATION, %rdx
+        test %rdx, %rdx
+        jz 3f
+        mov %fs:0, %rcx
+        add %rcx, %rdx
+        imul $GATE_SLOT_HASH, %ecx, %ecx
+        shr $(32 - GATE_SLOT_BITS), %ecx
+        shl $6, %ecx
+        lea gate_data + GATE_SLOTS_OFFSET(%rip), %rax
+        add %rax, %rcx
+        USES_DATA 3f
+        cmp %rdx, SLOT_TAG(%rcx)
+        jne 5f
+        USES_DATA 3f
+        mov SLOT_COUNTDOWN(%rcx), %rax
+        sub %rdi, %rax
+        jbe 5f
+        USES_DATA 3f
+        mov %rax, SLOT_COUNTDOWN(%rcx)
+3:      RESTORE_SCRATCH
+4:      .fill GATE_RESUME_BYTES, 1, 0xcc
+5:      RESTORE_SCRATCH
+        SLOW_PATH
+.endr
+
+// Puts in ecx the place of the block in rdi in a filter, as hash_of() in table.c does.
+.macro HASH_BLOCK bits
+        mov %rdi, %rcx
+        shr $\bits, %rcx
+        add %edi, %ecx
+        shr $4, %ecx
+        and $((1 << \bits) - 1), %ecx
+.endm
+
+.rept GATE_FILTER_STUBS
+        BEGIN_STUB
+        SAVE_SCRATCH
+        push %rax
+        HASH_BLOCK GATE_COARSE_BITS
+        mov %ecx, %eax
+        shr $4, %eax
+        lea gate_data + GATE_COARSE_OFFSET(%rip), %rdx
+        USES_DATA 6f
+        mov (%rdx, %rax, 4), %edx
+6:      add %ecx, %ecx
+        shr %cl, %edx
+        test $3, %dl
+        pop %rax
+        jnz 5f
+3:      RESTORE_SCRATCH
+4:      .fill GATE_RESUME_BYTES, 1, 0xcc
+5:      HASH_BLOCK GATE_FINE_BITS
+        lea gate_data + GATE_FINE_OFFSET(%rip), %rdx
+        USES_DATA 7f
+        cmpb $0, (%rdx, %rcx)
+        je 3b
+7:      RESTORE_SCRATCH
+        SLOW_PATH
+.endr
+
+.rept GATE_THROUGH_STUBS
+        BEGIN_STUB
+        USES_DATA 4f
+        cmpq $0, GENERATION
+        je 4f
+        SLOW_PATH
+4:      .fill GATE_RESUME_BYTES, 1, 0xcc
+.endr
+
+// The gate's frame is laid out as that of its host, a function of the process's own, and the
+// allocator is called from two instructions in there. So the process's unwinder gets through it.
+// gate_code_build() fills in the order of the registers.
+slow_path:
+pushes: .fill 12, 1, 0xcc
+        movzbl PASSED + SAVED_BYTES(%rsp), %r12d
+        cmpb $0, sets_frame_pointer(%rip)
+        je 1f
+        lea SAVED_BYTES - 8(%rsp), %rbp
+1:      sub frame_padding(%rip), %rsp
+        lea gate_before(%rip), %r15
+        call enter_runtime
+        test %rbx, %rbx
+        jz run_on
+        jmp *host(%rip)
+own_host:
+        call *%r15
+        jmp *%rbx
+
+after_call:
+        test $GATE_HAS_WORK, %r12d
+        jz 1f
+        lea gate_after(%rip), %r15
+        call enter_runtime
+        test %r15, %r15
+        jnz run_on
+1:      add frame_padding(%rip), %rsp
+pops:   .fill 12, 1, 0xcc
+        ret
+
+run_on: add frame_padding(%rip), %rsp
+        mov %r15, PASSED + SAVED_BYTES(%rsp)
+pops_again:
+        .fill 12, 1, 0xcc
+        jmp *PASSED(%rsp)
+
+// Builds a struct gate_call and hands it, with the generation, to the function in r15. A counter
+// tells heapsnap that the thread may be using the gate's data until then.
+enter_runtime:
+.irp reg, r15, r14, r13, r12, rbx, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
+        push %\reg
+.endr
+        mov %rsp, %rdi
+        mov %rsp, %r14
+        and $-16, %rsp
+        imul $GATE_SLOT_HASH, %fs:0, %ecx
+        shr $(32 - GATE_PRESENCE_BITS), %ecx
+        shl $6, %ecx
+        lea gate_data + 8(%rip), %rbx
+        add %rcx, %rbx
+        xor %esi, %esi
+        USES_DATA 1f
+        lock incq (%rbx)
+        mov GENERATION, %rsi
+        call *%r15
+        lock decq (%rbx)
+        jmp 2f
+1:      call *%r15
+2:      mov %r14, %rsp
+.irp reg, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11, rbx, r12, r13, r14, r15
+        pop %\reg
+.endr
+        ret
+
+// void gate_report(kind, address, sample). The kernel emulates a one-byte NOP in a single trap.
+        .globl gate_report
+gate_report:
+        nop
+        ret
+
+        .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,274 @@
+#include "record/ledger/events.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "record/ledger/estimate.h"
+#include "record/ledger/kernel_events.h"
+
+#define MAX_LABELS 65536
+
+// Code that no module covers, as a JIT's, prompts a look at the mappings. That gets this share of
+// the time at most.
+#define SCAN_REST_FACTOR 100
+
+void events_init(struct events *events, struct modules *modules, size_t max_live)
+{
+    *events = (struct events){
+        .modules = modules,
+        .unwinder = unwinder_new(modules),
+        .max_live = max_live,
+    };
+    ledger_init(&events->ledger);
+    mmaps_init(&events->mmaps, &events->ledger);
+}
+
+void events_free(struct events *events)
+{
+    unwinder_free(events->unwinder);
+    ledger_free(&events->ledger);
+    free(events->dropped.items);
+    intern_free(&events->labels);
+    mmaps_free(&events->mmaps);
+    for (size_t i = 0; i < EVENTS_GOROUTINES; i++)
+        free(events->goroutines[i]);
+}
+
+static struct registers registers_of(const struct caller_regs *caller)
+{
+    struct registers regs = {0};
+    registers_set(&regs, REGISTER_PC, caller->ip);
+    registers_set(&regs, REGISTER_SP, caller->sp);
+    registers_set(&regs, REGISTER_BP, caller->bp);
+    registers_set(&regs, REGISTER_BX, caller->bx);
+    registers_set(&regs, REGISTER_R12, caller->r12);
+    registers_set(&regs, REGISTER_R13, caller->r13);
+    registers_set(&regs, REGISTER_R14, caller->r14);
+    registers_set(&regs, REGISTER_R15, caller->r15);
+    return regs;
+}
+
+// Whether the allocator called itself, with nothing of the program's in between.
+static bool is_inner_call(const struct events *events, const struct backtrace *trace)
+{
+    if (!trace->met_gate)
+        return false;
+    for (size_t i = 0; i < trace->gated_count; i++) {
+        const struct frame *frame = unwinder_frame(events->unwinder, trace->frames[i]);
+        if (!allocator_lives_in(events->allocator, frame->binary) || frame->rule.signal_frame)
+            return false;
+    }
+    return true;
+}
+
+bool events_scan_modules(struct events *events)
+{
+    uint64_t started_ns = clock_now_ns();
+    if (started_ns < events->next_scan_ns)
+        return false;
+    bool failed = error_failed(modules_scan(events->modules, !events->follows_loader));
+    events->next_scan_ns = started_ns + (clock_now_ns() - started_ns) * SCAN_REST_FACTOR;
+    return !failed;
+}
+
+static void count_sample(struct events *events, uint64_t interval)
+{
+    size_t class = interval ? 1 + sampling_log2(interval) : 0;
+    events->samples++;
+    events->samples_by_interval[class]++;
+    events->interval_sums[class] += (double)interval;
+    events->widest_interval = MAX(events->widest_interval, interval);
+}
+
+uint32_t events_label(struct events *events, const char *text)
+{
+    if (intern_count(&events->labels) >= MAX_LABELS &&
+        intern_find(&events->labels, text, strlen(text)) == INTERN_NONE)
+        text = "[too many names]";
+    return intern_add(&events->labels, text, strlen(text)) + 1;
+}
+
+uint32_t events_stack(struct events *events, const uint32_t *frames, size_t count,
+                      enum unwind_end end, uint32_t label)
+{
+    uint32_t words[UNWIND_MAX_FRAMES + 1];
+    count = MIN(count, UNWIND_MAX_FRAMES);
+    memcpy(words, frames, count * sizeof(*words));
+    words[count] = end | label << EVENTS_LABEL_SHIFT;
+    return ledger_stack(&events->ledger, words, count + 1);
+}
+
+static void take_goroutine(struct events *events, const struct goroutine_event *event)
+{
+    struct goroutine_event **slot = &events->goroutines[event->head.tid % EVENTS_GOROUTINES];
+    if (!*slot)
+        *slot = xzalloc(sizeof(**slot));
+    **slot = *event;
+}
+
+static bool read_goroutine(void *context, uint64_t addr, uint64_t *ret)
+{
+    const struct goroutine_event *event = context;
+    uint64_t offset = addr - event->stack_addr, bytes = MIN(event->stack_bytes, GOROUTINE_BYTES);
+    if (offset > bytes || bytes - offset < sizeof(*ret))
+        return false;
+    memcpy(ret, event->stack + offset, sizeof(*ret));
+    return true;
+}
+
+uint32_t events_unwind(struct events *events, uint32_t tid, struct registers regs,
+                       struct stack_window stack, uint32_t label)
+{
+    struct goroutine_event *goroutine = events->goroutines[tid % EVENTS_GOROUTINES];
+    if (goroutine && goroutine->head.tid == tid &&
+        goroutine->head.address == regs.values[REGISTER_SP]) {
+        goroutine->head.tid = 0;
+        stack.read_rest = read_goroutine;
+        stack.context = goroutine;
+    }
+
+    struct backtrace trace;
+    unwinder_walk(events->unwinder, regs, &stack, &trace);
+    if (is_inner_call(events, &trace))
+        return LEDGER_NO_STACK;
+    if (trace.left_modules && events_scan_modules(events))
+        unwinder_walk(events->unwinder, regs, &stack, &trace);
+    events->samples_by_end[trace.end]++;
+    return events_stack(events, trace.frames, trace.count, trace.end, label);
+}
+
+static bool forget(void *context, uint64_t address)
+{
+    struct events *events = context;
+    VEC_PUSH(&events->dropped, address);
+    return false;
+}
+
+void events_forget(struct events *events, uint64_t deadline_ns)
+{
+    while (events->dropped.count && clock_now_ns() < deadline_ns)
+        collector_forget(events->collector, events->dropped.items[--events->dropped.count],
+                         events->ledger.floor_rank);
+}
+
+void events_book(struct events *events, struct ledger_sample entry)
+{
+    entry.interval = MIN(entry.interval, SAMPLING_MAX_INTERVAL);
+    if (entry.stack != LEDGER_NO_STACK)
+        count_sample(events, entry.interval);
+    if (events->pacer)
+        pacer_observe(events->pacer, entry.size,
+                      estimate_weight((double)entry.size, entry.interval));
+
+    if (!ledger_alloc(&events->ledger, &entry))
+        forget(events, entry.address);
+    if (events->ledger.blocks.count > events->max_live)
+        events_thin(events);
+}
+
+static void take_alloc(struct events *events, const struct alloc_event *event)
+{
+    struct stack_window stack = {
+        .addr = event->stack_addr, .size = event->stack_bytes, .bytes = event->stack};
+    events_book(events, (struct ledger_sample){
+                            .address = event->head.address,
+                            .size = event->sample.size,
+                            .interval = event->sample.interval,
+                            .rank = (uint32_t)event->sample.rank,
+                            .stack = events_unwind(events, event->head.tid,
+                                                   registers_of(&event->sample.regs), stack,
+                                                   events->alloc_label),
+                        });
+}
+
+static void take_load(struct events *events, const struct load_event *event)
+{
+    AUTO(freep) char *path = xstrndup(event->name, sizeof(event->name));
+    modules_load(events->modules,
+                 &(struct loaded_object){event->head.address, event->dynamic_addr, path,
+                                         event->header, sizeof(event->header)});
+}
+
+static void take_objects(struct events *events, const struct objects_event *event)
+{
+    if (event->head.address < MAX_OBJECTS)
+        modules_keep_listed(events->modules, (const uint64_t *)event->dynamic_addrs,
+                            event->head.address);
+    else
+        events->follows_loader = false;
+}
+
+void events_handle(void *context, const struct event *event, size_t bytes)
+{
+    struct events *events = context;
+    events->event_bytes += bytes;
+
+    if (events->is_out_of_time && event->kind != EVENT_FREE) {
+        events->unread_events++;
+        return;
+    }
+    switch (event->kind) {
+    case EVENT_ALLOC:
+        take_alloc(events, (const struct alloc_event *)event);
+        break;
+    case EVENT_FREE:
+        ledger_release(&events->ledger, event->address);
+        break;
+    case EVENT_DETACH:
+        ledger_detach(&events->ledger, event->tid, event->address);
+        break;
+    case EVENT_RESTORE:
+        ledger_restore(&events->ledger, event->tid, event->address);
+        break;
+    case EVENT_LOAD:
+        take_load(events, (const struct load_event *)event);
+        break;
+    case EVENT_OBJECTS:
+        take_objects(events, (const struct objects_event *)event);
+        break;
+    case EVENT_GOROUTINE:
+        take_goroutine(events, (const struct goroutine_event *)event);
+        break;
+    case EVENT_TICK:
+    case EVENT_FAULT:
+    case EVENT_MAPPED:
+    case EVENT_UNMAPPED:
+        kernel_events_take(events, (const struct trace_event *)event);
+        break;
+    case EVENT_UNMAPPING:
+        mmaps_begin(&events->mmaps, event->tid);
+        break;
+    default:
+        break;
+    }
+}
+
+void events_thin(struct events *events)
+{
+    struct ledger *ledger = &events->ledger;
+    ledger_thin(ledger, ledger->blocks.count / 4 * 3, forget, events);
+}
+
+static bool is_live(void *collector, uint64_t address)
+{
+    return collector_is_live(collector, address);
+}
+
+void events_reconcile(struct events *events)
+{
+    if (events->mmaps.count)
+        kernel_events_reconcile(events);
+    else
+        ledger_settle(&events->ledger, is_live, events->collector);
+}
+
+uint64_t events_usual_interval(const struct events *events)
+{
+    size_t usual = 0;
+    for (size_t class = 0; class < ARRAY_SIZE(events->samples_by_interval); class ++) {
+        if (events->samples_by_interval[class] > events->samples_by_interval[usual])
+            usual = class;
+    }
+    return (uint64_t)(events->interval_sums[usual] /
+                      (double)MAX(events->samples_by_interval[usual], 1));
+}
