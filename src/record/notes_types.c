@@ -79,18 +79,21 @@ void notes_add_growth_hint(const struct recorder *recorder, notes *list)
     if (resident < NOTABLE_GROWTH_BYTES || recorded + result_total_margin(recorder) >= resident / 2)
         return;
 
-    const char *hint = "RSS grew and the heap did not, inside mappings that it had; --type faults "
-                       "shows who touches them";
+    const char *hint =
+        "RSS grew by far more than the heap, inside mappings that it had; --type faults "
+        "shows who touches them";
     if (recorder->options.type == RECORD_FAULTS)
         hint = "RSS grew by more than this: a huge page counts as one fault, and a mapping that "
                "is filled as it is made has none; try --type mmap";
     else if (recorder->options.type == RECORD_MMAP)
         hint = "RSS grew inside mappings that it had; --type faults shows who touches them";
     else if (recorder->go && recorder->go->pending_bytes >= resident / 2)
-        hint = "RSS grew and the heap did not, but Go has yet to count the latest allocations; "
-               "record for longer, or try --type faults";
+        hint =
+            "RSS grew by far more than the heap, but Go has yet to count the latest allocations; "
+            "record for longer, or try --type faults";
     else if (mapped >= resident / 2)
-        hint = "RSS grew and the heap did not, in new mappings; --type mmap shows who makes them";
+        hint =
+            "RSS grew by far more than the heap, in new mappings; --type mmap shows who makes them";
     notes_add(list, "Hint", "%s", hint);
 }
 
