@@ -145,6 +145,29 @@ static struct error *read_again(struct walk *walk, const struct series_point *po
     return NULL;
 }
 
+// A type that one of the keys lacks has no series.
+static void read_other_types(struct walk *walk, const struct profile *profile, size_t key)
+{
+    struct series *series = walk->series;
+    VEC_FOREACH (type, &profile->types) {
+        if (!key && strcmp(profile_text(profile, type->name), walk->metric) != 0)
+            series_add_other(series, profile_text(profile, type->name));
+    }
+    for (size_t at = series->others.count; at-- > 0;) {
+        struct series *other = series->others.items[at];
+        int type = profile_find_type(profile, other->metric);
+        if (type < 0) {
+            series_free(other);
+            series->others.items[at] = series->others.items[--series->others.count];
+            continue;
+        }
+        other->points.items[key].total = profile_total(profile, (size_t)type);
+        for (size_t i = 0; i < walk->ids.count; i++)
+            series_history(other, walk->ids.items[i])[key] +=
+                profile->samples.items[i].values[type];
+    }
+}
+
 static struct error *read_key(struct walk *walk, size_t key)
 {
     struct series *series = walk->series;
@@ -153,6 +176,8 @@ static struct error *read_key(struct walk *walk, size_t key)
     TRY(read_again(walk, &series->points.items[series->keys.items[key].point], &profile, &type));
     for (size_t i = 0; i < walk->ids.count; i++)
         series_history(series, walk->ids.items[i])[key] += profile->samples.items[i].values[type];
+    if (walk->source->request->needs_all_metrics)
+        read_other_types(walk, profile, key);
     return key + 1 == series->keys.count ? merger_add(&walk->source->merger, profile, 1) : NULL;
 }
 
@@ -176,9 +201,8 @@ static struct error *read_charted(struct walk *walk, struct series_point *point)
     return NULL;
 }
 
-static struct error *fill_charted(struct walk *walk)
+static struct error *fill_charted(struct walk *walk, struct series *series)
 {
-    struct series *series = walk->series;
     size_t key = 0;
     for (size_t i = 0; i < series->points.count; i++) {
         struct series_point *point = &series->points.items[i];
@@ -249,7 +273,11 @@ struct error *folder_read(struct source *source, const char *folder, struct seri
         TRY(read_key(&walk, key));
     series_rank(walk.series);
     if (source->request->needs_charted)
-        TRY(fill_charted(&walk));
+        TRY(fill_charted(&walk, walk.series));
+    VEC_FOREACH (other, &walk.series->others) {
+        series_rank(*other);
+        TRY(fill_charted(&walk, *other));
+    }
     *ret = TAKE(walk.series);
     *ret_metric = TAKE(walk.metric);
     return NULL;

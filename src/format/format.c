@@ -115,5 +115,6 @@ struct error *format_prepare(const struct format *format, struct report_request 
                          format_view_names[request->view]);
     request->keeps_detail = format->keeps_detail;
     request->needs_charted = format->has_trend;
+    request->needs_all_metrics = format->write == format_write_html;
     return NULL;
 }

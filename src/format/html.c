@@ -176,7 +176,7 @@ static void write_series(struct json *json, const struct report *report)
     json_begin_row(json, "series");
     json_bool(json, "showsRss", report_shows_rss(report));
     json_begin(json, "trends", '[');
-    for (enum trend trend = 0; trend <= TREND_FELL; trend++)
+    for (enum trend trend = 0; trend <= TREND_ENDED; trend++)
         json_string(json, NULL, trend_describe(trend));
     json_end(json, ']');
     json_begin(json, "charted", '[');

@@ -101,7 +101,7 @@ struct error *format_write_json(const struct report *report, FILE *out)
     json_string(&json, "unit", report_unit(report));
     json_integer(&json, "total", profile_total(report->profile, report->metric));
     if (report->is_diff)
-        json_integer(&json, "base_total", report->base_total);
+        json_integer(&json, "base_total", report->base_totals[report->metric]);
     if (report->profile->rss_bytes)
         json_integer(&json, "rss", report->profile->rss_bytes);
     json_begin(&json, "notes", '[');

@@ -10,6 +10,7 @@
 #include "profile/tally.h"
 
 #define CHARTED_NAME_FRAMES 3
+#define KERNEL_NAME_BYTES 15
 
 void report_free(struct report *report)
 {
@@ -19,6 +20,8 @@ void report_free(struct report *report)
     series_free(report->series);
     string_list_free(&report->notes);
     free(report->title);
+    free(report->compared);
+    free(report->base);
     free(report);
 }
 
@@ -42,10 +45,21 @@ static const char *find_subject(const struct profile *profile, const struct repo
     return has_path ? request->paths.items[0] : "profile";
 }
 
+// The kernel keeps only the start of a process's name, and the program's file has the rest.
+static char *make_title(const struct profile *profile, const char *subject)
+{
+    const char *program = file_base_name(
+        profile_text(profile, profile->mappings.count ? profile->mappings.items[0].path : 0));
+    if (strlen(program) > KERNEL_NAME_BYTES && strncmp(subject, program, KERNEL_NAME_BYTES) == 0 &&
+        text_starts_with(subject + KERNEL_NAME_BYTES, " (PID "))
+        return xasprintf("%s%s", program, subject + KERNEL_NAME_BYTES);
+    return text_sanitize(subject);
+}
+
 static void describe(struct report *report, const struct report_request *request)
 {
     const struct profile *profile = report->profile;
-    report->title = text_sanitize(find_subject(profile, request));
+    report->title = make_title(profile, find_subject(profile, request));
     report->view = request->view;
     report->top = request->top;
     report->is_filtered = request->focus || request->ignore;
@@ -64,6 +78,13 @@ static void describe(struct report *report, const struct report_request *request
     }
 }
 
+static char *name_inputs(const struct report_request *request)
+{
+    if (request->paths.count > 1)
+        return xasprintf("the sum of %zu files", request->paths.count);
+    return text_sanitize(request->paths.count ? request->paths.items[0] : "the recording");
+}
+
 static struct error *finish(struct source *source, const char *metric, struct report *report)
 {
     const char *base_path = source->request->base;
@@ -79,8 +100,13 @@ static struct error *finish(struct source *source, const char *metric, struct re
     report->profile->default_type = report->profile->types.items[report->metric].name;
     if (base) {
         report->is_diff = true;
-        report->base_total =
-            profile_total(base, (size_t)profile_find_type(base, report_metric(report)));
+        const struct profile *profile = report->profile;
+        for (size_t i = 0; i < profile->types.count; i++) {
+            int type = profile_find_type(base, profile_text(profile, profile->types.items[i].name));
+            report->base_totals[i] = profile_total(base, (size_t)type);
+        }
+        report->base = text_sanitize(base_path);
+        report->compared = name_inputs(source->request);
     }
     add_note(report, "Warning", source->mixture);
     describe(report, source->request);
@@ -198,9 +224,10 @@ char *report_headline(const struct report *report)
     const char *metric = report_metric(report), *unit = report_unit(report);
     double total = (double)profile_total(report->profile, report->metric);
     if (report->is_diff)
-        return xasprintf("%s %s, from %s to %s", metric, amount_change(total, unit).text,
-                         amount_text((double)report->base_total, unit).text,
-                         amount_text((double)report->base_total + total, unit).text);
+        return xasprintf(
+            "%s %s, from %s to %s", metric, amount_change(total, unit).text,
+            amount_text((double)report->base_totals[report->metric], unit).text,
+            amount_text((double)report->base_totals[report->metric] + total, unit).text);
     if (report->series && report->series->points.count > 1)
         return series_headline(report);
 

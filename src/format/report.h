@@ -24,10 +24,11 @@ struct report_request {
     VEC(const char *) paths; // files, or one folder
     const char *base, *metric, *focus, *ignore, *exe, *sysroot;
     enum report_view view;
-    uint64_t top;       // 0 for all, or REPORT_TOP_DEFAULT
-    bool keeps_detail;  // see struct merger
-    bool is_series;     // the paths are the snapshots of a series, as a folder's files are
-    bool needs_charted; // a series' charted stacks, at every snapshot
+    uint64_t top;           // 0 for all, or REPORT_TOP_DEFAULT
+    bool keeps_detail;      // see struct merger
+    bool is_series;         // the paths are the snapshots of a series, as a folder's files are
+    bool needs_charted;     // a series' charted stacks, at every snapshot
+    bool needs_all_metrics; // a series for each type of value
 
     /** Is offered each file first, and sets *@ret if it takes it. May be NULL. */
     struct error *(*read_other)(const struct report_request *request, const char *path,
@@ -41,7 +42,8 @@ struct report {
     enum report_view view;
     uint64_t top;
     bool is_diff, is_filtered;
-    int64_t base_total;
+    int64_t base_totals[PROFILE_MAX_TYPES];
+    char *compared, *base; // the names of a diff's sides
     struct series *series; // or NULL; its stacks are the profile's samples
     string_list notes;     // what a reader should know: the filters, the base, the comments
 };

@@ -22,6 +22,10 @@ void series_free(struct series *series)
         return;
     VEC_FOREACH (point, &series->points)
         free(point->path);
+    VEC_FOREACH (other, &series->others)
+        series_free(*other);
+    free(series->others.items);
+    free(series->metric);
     free(series->points.items);
     free(series->keys.items);
     free(series->history);
@@ -77,6 +81,24 @@ void series_plan(struct series *series, size_t stack_count)
     link_keys(series);
     series->stack_count = stack_count;
     series->history = xcalloc(stack_count * count + 1, sizeof(*series->history));
+}
+
+void series_add_other(struct series *series, const char *metric)
+{
+    struct series *other = xzalloc(sizeof(*other));
+    other->metric = xstrdup(metric);
+    other->runs = series->runs;
+    other->is_untimed = series->is_untimed;
+    other->stack_count = series->stack_count;
+    other->history = xcalloc(series->stack_count * series->keys.count + 1, sizeof(*other->history));
+    for (uint32_t key = 0; key < series->keys.count; key++) {
+        const struct series_point *point = point_of(series, key);
+        VEC_PUSH(&other->keys, {key, series->keys.items[key].previous});
+        VEC_PUSH(
+            &other->points,
+            {.time_ns = point->time_ns, .run_ns = point->run_ns, .rss_bytes = point->rss_bytes});
+    }
+    VEC_PUSH(&series->others, other);
 }
 
 static void trace(const struct series *series, const int64_t *values, struct curve *curve)
@@ -148,6 +170,8 @@ static struct series_growth measure(const struct series *series, uint32_t sample
                                    llround(curve.values[curve.count - 1])};
     if (growth.trend == TREND_STEADY)
         growth.per_hour = slope_from(&curve, 0);
+    if (series->runs > 1 && !series_last_value(series, sample) && series_is_growing(&growth))
+        growth.trend = TREND_ENDED;
     return growth;
 }
 

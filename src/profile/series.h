@@ -43,6 +43,9 @@ struct series {
     double rss_per_hour; // NAN if unknown
     size_t runs;
     bool is_untimed; // the points' times give only their order, and every rate is NAN
+
+    VEC(struct series *) others; // of the other types of value, with points at the keys only
+    char *metric;                // of one of those
 };
 
 void series_free(struct series *series);
@@ -50,6 +53,9 @@ DEFINE_CLEANUP(struct series *, series_free)
 
 /** Orders the points, chooses the keys among them and makes room for the history. */
 void series_plan(struct series *series, size_t stack_count);
+
+/** Adds a series to the others of a planned one. Its history and totals start as zeros. */
+void series_add_other(struct series *series, const char *metric);
 
 /** The values of a sample, one for each key. */
 static inline int64_t *series_history(const struct series *series, uint32_t sample)

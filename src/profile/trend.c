@@ -34,6 +34,7 @@ const char *trend_describe(enum trend trend)
         [TREND_RISING] = "still growing",          [TREND_LEVELLED] = "grew, then levelled off",
         [TREND_STEP] = "came at once and stayed",  [TREND_CAME_AND_WENT] = "came and went",
         [TREND_FLAT] = "did not change",           [TREND_FELL] = "did not grow",
+        [TREND_ENDED] = "grew before a restart",
     };
     return words[trend];
 }

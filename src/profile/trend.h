@@ -12,6 +12,7 @@ enum trend {
     TREND_CAME_AND_WENT, // much of what it held was freed
     TREND_FLAT,          // it kept what it began with; only in a series
     TREND_FELL,          // it never had more than it began with; only in a series
+    TREND_ENDED,         // it grew in an earlier recording, and has nothing in the last
 };
 
 /** @points are at even steps after a start at zero. The last is the end. */

@@ -118,6 +118,12 @@ ask_for_snapshot() { # PATH
     assert_match "$(report series)" '2 recordings'
 }
 
+@test "a stack that has nothing since a restart is not said to be growing" {
+    synth series series 41 0 40
+    assert_equal "$(query '.growth[] | select(.frames[0].name == "leak") | .trend' series)" \
+        "grew before a restart"
+}
+
 @test "an empty or cut file in a series is skipped with a warning" {
     synth series series 10
     : >series/heap.3.pb.gz

@@ -147,13 +147,14 @@ const KINDS = {
   large: (path, count) => writeFileSync(path, encode({ stacks: randomStacks(count) })),
 
   // Every 30 s: a leak of 120,000 bytes an hour, a cache that is full a quarter of the way through,
-  // a burst in the middle, and stacks that stay as they are. At `restart` all start from zero.
+  // a burst in the middle, and stacks that stay as they are. At `restart` all start from zero;
+  // if that is the last file, nothing has leaked yet.
   series: (path, files, others = 0, restart = files) => {
     const still = randomStacks(others);
     writeSeries(path, files, (i) => {
       const age = i < restart ? i : i - restart;
       const stacks = [
-        stack('leak handle serve main', 1000 * (age + 1)),
+        stack('leak handle serve main', i === restart && i === files - 1 ? 0 : 1000 * (age + 1)),
         stack('cache handle serve main', Math.min(Math.floor((4 * 500 * MIB * age) / files), 500 * MIB)),
         stack('burst serve main', i >= files * 0.5 && i < files * 0.7 ? 100 * MIB : 0),
         ...still,
