@@ -46,15 +46,15 @@ generated/record.bpf.o: bpf/record.bpf.c $(bpf_includes)
 # The gate runs inside other programs, so CFLAGS do not apply: it must need no library, no
 # relocation and no vector register.
 gate_inputs = \
-	src/record/engine/gate/target/stubs_x86_64.S \
-	src/record/engine/gate/target/runtime_x86_64.c \
-	src/record/engine/gate/target/table.c
+	src/arch/x86_64/gate/stubs.S \
+	src/arch/x86_64/gate/runtime.c \
+	src/arch/x86_64/gate/table.c
 gate_flags = -O2 -std=gnu11 $(WARNINGS) -I$(srcdir)/src -I$(srcdir) -fpie -ffreestanding \
 	-mgeneral-regs-only -fno-omit-frame-pointer -fno-stack-protector -fno-jump-tables \
 	-fno-asynchronous-unwind-tables -fcf-protection=none -nostdlib -static -Wl,--build-id=none
 
-generated/gate.bin: src/record/engine/gate/target/gate.lds $(gate_inputs) src/record/engine/gate/target/table.h \
-		src/record/engine/gate/layout.h $(bpf_includes)
+generated/gate.bin: src/arch/x86_64/gate/gate.lds $(gate_inputs) src/arch/x86_64/gate/table.h \
+		src/arch/gate_layout.h $(bpf_includes)
 	@$(MKDIR_P) generated
 	$(AM_V_GEN)$(CC) $(gate_flags) -Wl,-T,$< $(filter %.S %.c,$^) -o generated/gate.elf
 	$(AM_V_at)$(OBJCOPY) -O binary -j .text generated/gate.elf $@

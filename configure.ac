@@ -26,7 +26,9 @@ NEED_PROGRAM([PROTOC], [protoc-c], [protocol buffer compiler for C])
 
 AC_ARG_ENABLE([static-binary], [AS_HELP_STRING([--enable-static-binary],
   [link one file that needs no library; leaves out pictures, spreadsheets and pushes])])
+yajl=yajl
 AS_IF([test "$enable_static_binary" = yes], [
+  yajl=yajl_s
   AC_DEFINE([STATIC_BINARY], [1], [Define if the program is linked statically.])
   PKG_CONFIG="$PKG_CONFIG --static"
   # Distributions lack the archives of these, or of what they depend on.
@@ -37,6 +39,9 @@ PKG_CHECK_MODULES([DEPS], [libbpf >= 1.0 libdw libelf capstone libprotobuf-c lib
   libzstd liblzma liblz4 libevent])
 AC_SEARCH_LIBS([BZ2_bzDecompress], [bz2], [],
   [AC_MSG_ERROR([libbz2 is missing; contrib/install-packages installs it])])
+AC_SEARCH_LIBS([yajl_gen_alloc], [$yajl], [],
+  [AC_MSG_ERROR([libyajl is missing; contrib/install-packages installs it])])
+AC_SEARCH_LIBS([__b64_ntop], [resolv])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_CHECK_HEADER([libiberty/demangle.h], [],
   [AC_MSG_ERROR([libiberty is missing; contrib/install-packages installs it])],

@@ -2,9 +2,12 @@
 
 #include <inttypes.h>
 
+#include "analysis/strings/strings.h"
 #include "base/units.h"
 #include "heap/kinds.h"
 #include "heap/walk/walk.h"
+
+#define MAX_TEXT_BYTES 4096
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -50,7 +53,68 @@ struct error *census_take(struct image *image, struct census *census)
     return NULL;
 }
 
-void census_rows_free(census_rows *rows)
+static struct scan_source blocks_of(const struct census *census)
+{
+    return (struct scan_source){census->heap.image, census->heap.blocks, true, true};
+}
+
+// A string with a number in it is shown as its pattern.
+void census_count_texts(struct census *census, const struct census *base, size_t top)
+{
+    struct strings_options request = {ENCODING_UTF8, 7, COUNTER_BLOCK_BYTES, 4 * top,
+                                      strings_default_memory_bytes()};
+    struct scan_source now = blocks_of(census), before = blocks_of(base ?: census);
+    AUTO(strings_result_free) struct strings_result result;
+    strings_count(&now, base ? &before : NULL, &request, &result);
+
+    const struct strings_table *tables[] = {&result.patterns, &result.strings};
+    for (size_t t = 0; t < ARRAY_SIZE(tables); t++) {
+        for (size_t i = 0; i < tables[t]->count; i++) {
+            AUTO(strings_row_free)
+            struct strings_row row = strings_read_row(&result, tables[t], i, MAX_TEXT_BYTES);
+            if (row.values[COUNTER_COUNT] > 1 && (row.example || !strpbrk(row.text, "0123456789")))
+                VEC_PUSH(
+                    &census->texts,
+                    {TAKE(row.text), {row.values[COUNTER_COUNT], row.values[COUNTER_BLOCK_BYTES]}});
+        }
+    }
+    VEC_SORT(&census->texts, compare_rows);
+}
+
+static void read_row(const struct table *table, size_t index,
+                     size_t max_text_bytes __attribute__((unused)), struct table_cell *cells)
+{
+    const struct census_row *row = &((const census_rows *)table->source)->items[index];
+    cells[0] = table_text(xstrdup(row->name));
+    cells[1] = table_number(row->total.blocks);
+    cells[2] = table_number(row->total.bytes);
+}
+
+void census_tables(const struct census *census, size_t top, struct table ret[CENSUS_TABLES])
+{
+    const struct {
+        const census_rows *rows;
+        const char *name, *row_name, *title, *count_key, *count_title;
+    } parts[] = {
+        {&census->types, "types", "type", "By type", "blocks", "Blocks"},
+        {&census->texts, "texts", "text", "By the text in the blocks", "count", "Strings"},
+        {&census->sizes, "sizes", "size", "By size in bytes", "blocks", "Blocks"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        ret[i] =
+            (struct table){parts[i].name,
+                           parts[i].row_name,
+                           {{TABLE_TEXT, "name", "name", parts[i].title, 2},
+                            {TABLE_COUNT, parts[i].count_key, "count", parts[i].count_title, 1},
+                            {TABLE_BYTES, "bytes", "bytes", "Bytes", 0}},
+                           table_top(parts[i].rows->count, top),
+                           census->is_growth,
+                           read_row,
+                           .source = parts[i].rows};
+    ret[CENSUS_REGIONS] = regions_table(&census->regions, &census->heap);
+}
+
+static void rows_free(census_rows *rows)
 {
     VEC_FOREACH (row, rows)
         free(row->name);
@@ -60,8 +124,9 @@ void census_rows_free(census_rows *rows)
 void census_free(struct census *census)
 {
     heap_free(&census->heap);
-    census_rows_free(&census->types);
-    census_rows_free(&census->sizes);
+    rows_free(&census->types);
+    rows_free(&census->sizes);
+    rows_free(&census->texts);
 }
 
 static void subtract_total(struct heap_total *total, struct heap_total base)

@@ -10,19 +10,31 @@ struct census_row {
 
 typedef VEC(struct census_row) census_rows; // the most bytes first
 
-void census_rows_free(census_rows *rows);
-
 /** Starts as all zeros. */
 struct census {
     struct heap heap;
     struct heap_total in_use, free;
     census_rows types, sizes;
+    census_rows texts; // whose blocks are counts of strings
     struct regions regions;
     bool is_growth;
 };
 
 MUST_CHECK struct error *census_take(struct image *image, struct census *census);
 void census_free(struct census *census);
+
+/** Finds the @top texts in its blocks, or those that were added since @base if that is not NULL. */
+void census_count_texts(struct census *census, const struct census *base, size_t top);
+
+enum {
+    CENSUS_TYPES,
+    CENSUS_TEXTS,
+    CENSUS_SIZES,
+    CENSUS_REGIONS,
+    CENSUS_TABLES
+};
+
+void census_tables(const struct census *census, size_t top, struct table ret[CENSUS_TABLES]);
 
 /** Turns @census into what has been added since @base. */
 void census_subtract(struct census *census, const struct census *base);

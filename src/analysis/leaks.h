@@ -1,6 +1,7 @@
 // The lost blocks of a heap, in groups of one type, size and content.
 #pragma once
 
+#include "analysis/regions.h"
 #include "heap/reach.h"
 
 struct leaks_group {
@@ -45,7 +46,16 @@ static inline bool leaks_is_unheld(const struct leaks *leaks, uint32_t block)
 /** The group of a block that is lost, or of the lost block that leads to it. */
 uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block);
 
+/** For JSON and CSV, by enum reach_class. */
+extern const char *const leaks_class_keys[];
+
+/** The @top groups. */
+struct table leaks_table(const struct leaks *leaks, size_t top);
+
 // The caller frees these texts.
+
+/** What was found, and what to do next. @regions is read only if no block is lost. */
+char *leaks_verdict(const struct leaks *leaks, const struct regions *regions);
 
 /** The class, or the pattern of the text in quotes, or the size. */
 char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group);

@@ -43,7 +43,7 @@ static void find_nonzero(struct reader *reader, struct range range, range_list *
     VEC_FOREACH (part, &stored) {
         for (uint64_t addr = part->start, run; addr < part->end; addr += run) {
             bool zero;
-            size_t bytes = MIN(part->end - addr, PAGE_BYTES);
+            size_t bytes = MIN(part->end - addr, MIN_PAGE_BYTES);
             run = file_page_run(reader_at(reader, addr, bytes), bytes, &zero);
             if (!zero)
                 range_list_add(data, addr, addr + run);
@@ -143,10 +143,26 @@ char *regions_describe_hollow(const struct regions *regions)
                      units_size((double)regions->hollow_bytes).text);
 }
 
-const char *regions_key(enum region region)
+static void read_row(const struct table *table, size_t row,
+                     size_t max_text_bytes __attribute__((unused)), struct table_cell *cells)
 {
     static const char *const keys[] = {"in_use", "free", "stacks", "anonymous", "files", "shared"};
-    return keys[region];
+    size_t region = regions_first(table->part) + row;
+    cells[0] = table_text(xstrdup(keys[region]));
+    cells[2] = table_number(((const struct regions *)table->source)->bytes[region]);
+}
+
+struct table regions_table(const struct regions *regions, const struct heap *heap)
+{
+    return (struct table){"regions",
+                          "region",
+                          {{TABLE_WORD, "name", .csv = "name"},
+                           {TABLE_COUNT, .csv = "count"},
+                           {TABLE_BYTES, "bytes", .csv = "bytes"}},
+                          REGION_COUNT - regions_first(heap),
+                          .read_row = read_row,
+                          regions,
+                          heap};
 }
 
 const char *regions_describe(enum region region, const struct heap *heap)

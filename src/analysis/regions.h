@@ -1,6 +1,7 @@
 // Where the resident memory of an image goes.
 #pragma once
 
+#include "analysis/table.h"
 #include "heap/heap.h"
 
 enum region {
@@ -29,6 +30,11 @@ void regions_find(const struct heap *heap, struct regions *ret);
  */
 char *regions_describe_hollow(const struct regions *regions);
 
-/** For JSON: "in_use", "free", "stacks", "anonymous", "files" or "shared". */
-const char *regions_key(enum region region);
+/** The first that can be told of @heap. Those before it are part of the anonymous memory. */
+static inline enum region regions_first(const struct heap *heap)
+{
+    return heap->is_walked ? REGION_IN_USE : REGION_STACKS;
+}
+
+struct table regions_table(const struct regions *regions, const struct heap *heap);
 const char *regions_describe(enum region region, const struct heap *heap);

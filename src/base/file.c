@@ -28,7 +28,7 @@ struct error *file_read_text(int dir_fd, const char *path, char **ret)
 
     AUTO(vec_freep) VEC(char) text = {0};
     for (;;) {
-        VEC_RESERVE(&text, PAGE_BYTES);
+        VEC_RESERVE(&text, MIN_PAGE_BYTES);
         ssize_t got = read(fd, text.items + text.count, text.capacity - text.count);
         if (got == 0)
             break;
@@ -81,15 +81,15 @@ int file_write_all(int fd, const void *buffer, size_t bytes)
 
 static bool is_zero_page(const char *at, size_t bytes)
 {
-    return !*at && memcmp(at, at + 1, MIN(bytes, PAGE_BYTES) - 1) == 0;
+    return !*at && memcmp(at, at + 1, MIN(bytes, MIN_PAGE_BYTES) - 1) == 0;
 }
 
 size_t file_page_run(const void *data, size_t bytes, bool *ret_zero)
 {
-    size_t run = PAGE_BYTES;
+    size_t run = MIN_PAGE_BYTES;
     *ret_zero = is_zero_page(data, bytes);
     while (run < bytes && is_zero_page((const char *)data + run, bytes - run) == *ret_zero)
-        run += PAGE_BYTES;
+        run += MIN_PAGE_BYTES;
     return MIN(run, bytes);
 }
 

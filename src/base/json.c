@@ -1,106 +1,115 @@
 #include "base/json.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+#include <yajl/yajl_gen.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
-static void write_quoted(FILE *out, const char *text)
+// yajl escapes only what JSON demands. What else would be unsafe can only be inside a string, which
+// it hands over in whole characters. A raw line break or tab is its own layout.
+static void print(void *context, const char *text, size_t bytes)
 {
-    putc_unlocked('"', out);
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+    struct json *json = context;
+    for (const char *end = text + bytes; text < end;) {
         uint32_t point;
-        size_t length = text_decode(at, &point);
-        if (!length || !text_is_harmless(point) || point == '<') {
-            fprintf(out, "\\u%04x", length ? point : REPLACEMENT_CHARACTER);
-            at += length ? length : 1;
-            continue;
-        }
-        if (point == '"' || point == '\\')
-            putc_unlocked('\\', out);
-        while (length--)
-            putc_unlocked(*at++, out);
+        size_t length = text_decode((const unsigned char *)text, &point);
+        if (*text == '\n' || *text == '\t')
+            fputs_unlocked(json->is_in_row ? "" : *text == '\n' ? "\n" : "  ", json->out);
+        else if (!length || !text_is_harmless(point) || point == '<')
+            fprintf(json->out, "\\u%04x", length ? point : REPLACEMENT_CHARACTER);
+        else
+            fwrite_unlocked(text, 1, length, json->out);
+        json->is_in_row |= json->one_line_depth && *text == '{';
+        text += MAX(length, 1);
     }
-    putc_unlocked('"', out);
 }
 
-static void start_value(struct json *json, const char *key)
+static void check(yajl_gen_status status)
 {
-    if (json->needs_comma)
-        fputs(json->one_line_depth ? ", " : ",", json->out);
-    if (json->depth && !json->one_line_depth)
-        fprintf(json->out, "\n%*s", 2 * json->depth, "");
-    if (key) {
-        write_quoted(json->out, key);
-        fputs(": ", json->out);
-    }
-    json->needs_comma = true;
+    assert(status == yajl_gen_status_ok);
+    (void)status;
+}
+
+static void write_text(struct json *json, const char *text)
+{
+    check(yajl_gen_string(json->generator, (const unsigned char *)text, strlen(text)));
+}
+
+static yajl_gen start_value(struct json *json, const char *key)
+{
+    if (key)
+        write_text(json, key);
+    return json->generator;
 }
 
 void json_begin(struct json *json, const char *key, char bracket)
 {
-    start_value(json, key);
-    putc(bracket, json->out);
-    json->depth++;
-    json->needs_comma = false;
+    if (json->depth++ == 0) {
+        json->generator = yajl_gen_alloc(NULL);
+        if (!json->generator)
+            alloc_fail();
+        yajl_gen_config(json->generator, yajl_gen_print_callback, print, json);
+        yajl_gen_config(json->generator, yajl_gen_beautify, 1);
+        yajl_gen_config(json->generator, yajl_gen_indent_string, "\t");
+    }
+    check((bracket == '{' ? yajl_gen_map_open : yajl_gen_array_open)(start_value(json, key)));
 }
 
 void json_begin_row(struct json *json, const char *key)
 {
+    json->one_line_depth = json->one_line_depth ?: json->depth + 1;
     json_begin(json, key, '{');
-    if (!json->one_line_depth)
-        json->one_line_depth = json->depth;
 }
 
 void json_end(struct json *json, char bracket)
 {
-    if (json->needs_comma && !json->one_line_depth)
-        fprintf(json->out, "\n%*s", 2 * (json->depth - 1), "");
+    check((bracket == '}' ? yajl_gen_map_close : yajl_gen_array_close)(json->generator));
     if (json->one_line_depth == json->depth)
-        json->one_line_depth = 0;
-    putc(bracket, json->out);
-    json->needs_comma = true;
+        json->one_line_depth = json->is_in_row = 0;
     if (--json->depth == 0)
-        putc('\n', json->out);
+        yajl_gen_free(TAKE(json->generator));
 }
 
 void json_string(struct json *json, const char *key, const char *text)
 {
     start_value(json, key);
-    write_quoted(json->out, text);
+    write_text(json, text);
 }
 
 void json_integer(struct json *json, const char *key, int64_t value)
 {
-    start_value(json, key);
-    fprintf(json->out, "%" PRId64, value);
+    check(yajl_gen_integer(start_value(json, key), value));
 }
 
+// yajl would print twenty digits.
 void json_real(struct json *json, const char *key, double value)
 {
+    char text[32];
+    size_t bytes = (size_t)snprintf(text, sizeof(text), "%.15g", value);
     start_value(json, key);
-    if (isfinite(value))
-        fprintf(json->out, "%.15g", value);
-    else
-        fputs("null", json->out);
+    check(isfinite(value) ? yajl_gen_number(json->generator, text, bytes)
+                          : yajl_gen_null(json->generator));
 }
 
 void json_null(struct json *json, const char *key)
 {
-    start_value(json, key);
-    fputs("null", json->out);
+    check(yajl_gen_null(start_value(json, key)));
 }
 
 void json_bool(struct json *json, const char *key, bool value)
 {
-    start_value(json, key);
-    fputs(value ? "true" : "false", json->out);
+    check(yajl_gen_bool(start_value(json, key), value));
 }
 
 void json_address(struct json *json, const char *key, uint64_t addr)
 {
-    start_value(json, key);
-    fprintf(json->out, "\"0x%" PRIx64 "\"", addr);
+    char text[32];
+    snprintf(text, sizeof(text), "0x%" PRIx64, addr);
+    json_string(json, key, text);
 }

@@ -1,4 +1,4 @@
-// Writes JSON, one member or element a line.
+// Writes JSON as a stream, with yajl, so that a table of any length takes no memory.
 #pragma once
 
 #include <stdbool.h>
@@ -8,9 +8,10 @@
 /** Start it as {out}. In each call @key is NULL inside an array and at the top. */
 struct json {
     FILE *out;
+    struct yajl_gen_t *generator; // while the outermost value is open
     int depth;
     int one_line_depth; // from which nothing is put on a new line; 0 for none
-    bool needs_comma;
+    bool is_in_row;     // that has begun in the output
 };
 
 /** @bracket is '{' or '['. The ending takes the matching one. */

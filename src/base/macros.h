@@ -52,6 +52,8 @@
 #define KIB 1024ULL
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
-#define PAGE_BYTES 4096ULL
+/** Every machine's pages are a multiple of this. An image has its own size; see also page_bytes().
+ */
+#define MIN_PAGE_BYTES 4096ULL
 #define ALIGN_DOWN(value, unit) ((value) / (unit) * (unit))
 #define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)

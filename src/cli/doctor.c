@@ -132,9 +132,9 @@ static struct error *check_gate(const struct process *process, const struct proc
                          status->tracer_pid);
     if (status->shadow_stack)
         return error_new(ERR_UNSAFE, "not with a shadow stack; probes will be used");
-    AUTO(vec_freep) x86_addresses islands = {0};
+    AUTO(vec_freep) address_list islands = {0};
     VEC_FOREACH (entry, &allocator->entries) {
-        struct x86_patch patch;
+        struct patch patch;
         TRY(error_wrap(allocator_plan_patch(entry, &islands, &patch), "probes will be used"));
     }
     enum gate_size size;

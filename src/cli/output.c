@@ -6,47 +6,37 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/terminal.h"
+#include "format/format.h"
 #include "profile/amount.h"
 
-static const struct {
-    const char *name;
-    const char *extensions[4];
-} formats[] = {
-    [OUTPUT_TEXT] = {"text", {".txt"}},
-    [OUTPUT_JSON] = {"json", {".json"}},
-    [OUTPUT_CSV] = {"csv", {".csv"}},
-    [OUTPUT_PPROF] = {"pprof", {".gz", ".pb", ".pprof", ".prof"}},
-};
+// Each is a row of format/format.c too.
+static enum output_format output_format_of(const struct format *format)
+{
+    static const char *const names[] = {[OUTPUT_TEXT] = "text", "json", "csv", "pprof"};
+    for (size_t i = OUTPUT_TEXT; format && i < ARRAY_SIZE(names); i++) {
+        if (strcmp(format->name, names[i]) == 0)
+            return (enum output_format)i;
+    }
+    return OUTPUT_UNSET;
+}
 
 struct error *output_set_format(void *field, const char *value)
 {
-    for (size_t i = OUTPUT_TEXT; i < ARRAY_SIZE(formats); i++) {
-        if (strcmp(value, formats[i].name) == 0) {
-            *(enum output_format *)field = (enum output_format)i;
-            return NULL;
-        }
-    }
-    return error_new(ERR_USAGE, "'%s' is not text, json, csv or pprof", value);
+    enum output_format *format = field;
+    *format = output_format_of(format_named(value));
+    return *format ? NULL : error_new(ERR_USAGE, "'%s' is not text, json, csv or pprof", value);
 }
 
 static struct error *choose_by_extension(struct output_settings *settings)
 {
-    static const char *const drawn[] = {".html", ".svg", ".pdf", ".png", ".xlsx"};
-    const char *extension = settings->path ? strrchr(settings->path, '.') : NULL;
-    settings->format = OUTPUT_TEXT;
-    for (size_t i = OUTPUT_TEXT; extension && i < ARRAY_SIZE(formats); i++) {
-        for (size_t n = 0; n < ARRAY_SIZE(formats[i].extensions) && formats[i].extensions[n]; n++) {
-            if (strcasecmp(extension, formats[i].extensions[n]) == 0)
-                settings->format = (enum output_format)i;
-        }
-    }
-    for (size_t i = 0; extension && i < ARRAY_SIZE(drawn); i++) {
-        if (strcasecmp(extension, drawn[i]) == 0)
-            return error_new(ERR_USAGE,
-                             "for %s, write -o NAME.pb.gz and give that to `heapsnap report`",
-                             extension);
-    }
-    return NULL;
+    const char *path = settings->path ?: "";
+    const struct format *format = format_of_path(path);
+    bool is_profile = text_ends_with(path, ".gz") || text_ends_with(path, ".prof");
+    settings->format = format ? output_format_of(format) : is_profile ? OUTPUT_PPROF : OUTPUT_TEXT;
+    if (!format || settings->format)
+        return NULL;
+    return error_new(ERR_USAGE, "for .%s, write -o NAME.pb.gz and give that to `heapsnap report`",
+                     format->name);
 }
 
 struct error *output_check_binary(const char *path, const char *what)

@@ -16,7 +16,7 @@
 static int64_t resident_bytes(const struct heap *heap, uint32_t block)
 {
     uint64_t bytes = heap_block_bytes(heap, block);
-    if (bytes <= 2 * PAGE_BYTES)
+    if (bytes <= 2 * MIN_PAGE_BYTES)
         return (int64_t)bytes + HEADER_BYTES;
     AUTO(vec_freep) range_list data = {0};
     image_find_data(heap->image, heap->blocks.items[block], &data);

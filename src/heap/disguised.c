@@ -49,7 +49,7 @@ static bool is_swiss_table(struct image *image, struct range block, uint64_t poi
     for (; count >= 4; count /= 2) {
         uint8_t first[GROUP_BYTES], copy[GROUP_BYTES];
         size_t bytes = MIN(count, GROUP_BYTES), sound = 0, kinds = 0;
-        if (tail - count - GROUP_BYTES > (tail < PAGE_BYTES / 8 ? 24 : PAGE_BYTES + 24))
+        if (tail - count - GROUP_BYTES > (tail < MIN_PAGE_BYTES / 8 ? 24 : MIN_PAGE_BYTES + 24))
             return false;
         image_read(image, pointer, first, bytes);
         image_read(image, pointer + MAX(count, GROUP_BYTES), copy, bytes);
@@ -86,7 +86,7 @@ static bool is_borne_out(const struct heap *heap, struct range block, uint64_t a
             return true;
     }
     return is_same_place(heap, block, pointer, words[WORDS_BEFORE]) ||
-           (pointer % 16 == 0 && pointer - block.start <= PAGE_BYTES &&
+           (pointer % 16 == 0 && pointer - block.start <= MIN_PAGE_BYTES &&
             words[WORDS_BEFORE - 1] == block.start) ||
            is_swiss_table(heap->image, block, pointer);
 }

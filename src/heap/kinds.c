@@ -59,7 +59,7 @@ static char *read_class_name(struct statics *statics, uint64_t vtable)
 
 static uint32_t class_of(struct kinds *kinds, uint64_t word)
 {
-    if (word % 8 || word < 16 * PAGE_BYTES)
+    if (word % 8 || word < 16 * MIN_PAGE_BYTES)
         return KIND_UNKNOWN;
     const uint32_t *known = intmap_find(&kinds->vtables, word);
     if (known)
@@ -78,7 +78,7 @@ static uint32_t class_of(struct kinds *kinds, uint64_t word)
 // asked for is known only to within malloc's rounding.
 static unsigned find_headers(const uint64_t *words, uint64_t bytes)
 {
-    uint64_t slack = bytes >= MAPPED_BYTES ? PAGE_BYTES + ROUNDING_BYTES : ROUNDING_BYTES;
+    uint64_t slack = bytes >= MAPPED_BYTES ? MIN_PAGE_BYTES + ROUNDING_BYTES : ROUNDING_BYTES;
     unsigned headers =
         bytes > 8 && words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
     for (size_t i = 0; i < 4 && (i + 1) * 8 < bytes; i++) {

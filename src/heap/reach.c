@@ -158,19 +158,20 @@ static void visit_register(struct search *search, const struct image_thread *thr
 // One that runs may be inside malloc, and know its block by the chunk's header.
 static void visit_registers(struct search *search, const struct image_thread *thread)
 {
-    uint64_t words[sizeof(thread->regs) / 8];
-    memcpy(words, &thread->regs, sizeof(words));
-    bool is_running = (int64_t)thread->regs.orig_rax < 0;
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+    const struct image *image = search->heap->image;
+    const uint64_t *words = thread->regs.words;
+    bool is_running = (int64_t)REGS_AT(image->arch, thread->regs, REGS_SYSCALL) < 0;
+    for (size_t i = 0; i < image->arch->word_count; i++) {
         visit_register(search, thread, words[i],
-                       words[i] == thread->regs.rsp || words[i] == thread->regs.fs_base);
+                       words[i] == thread->sp || words[i] == thread->thread_pointer);
         if (is_running && search->heap->is_walked && words[i] % 16 == 0 &&
             !(graph_edge_to(&search->graph, words[i] + 16) & GRAPH_INTERIOR))
             visit_register(search, thread, words[i] + 16, false);
     }
     for (size_t at = 0; is_running && at + 8 <= thread->vector_bytes; at += 8) {
-        memcpy(words, search->heap->image->vectors.items + thread->vector_offset + at, 8);
-        visit_register(search, thread, words[0], false);
+        uint64_t word;
+        memcpy(&word, image->vectors.items + thread->vector_offset + at, sizeof(word));
+        visit_register(search, thread, word, false);
     }
 }
 

@@ -21,7 +21,7 @@ static void add_mapping(const struct heap *heap, const struct mapping *mapping,
     struct root root = {.type = ROOT_MAPPING, .mapping = mapping};
     const struct image_thread *first = heap->image->threads.items;
     uint64_t bytes = mapping->end - mapping->start;
-    if (first && first->regs.fs_base - mapping->start < bytes && bytes <= 16 * PAGE_BYTES &&
+    if (first && first->thread_pointer - mapping->start < bytes && bytes <= 16 * MIN_PAGE_BYTES &&
         !mapping->inode)
         root = (struct root){.type = ROOT_THREAD_LOCAL, .mapping = mapping, .thread = first};
 
@@ -81,8 +81,8 @@ static uint64_t missing_bytes(const struct image *image, const struct mapping *m
 static bool lacks_stacks(struct image *image)
 {
     VEC_FOREACH (thread, &image->threads) {
-        if (!image->has_details && thread != image->threads.items && thread->regs.fs_base &&
-            !image_word(image, thread->regs.fs_base))
+        if (!image->has_details && thread != image->threads.items && thread->thread_pointer &&
+            !image_word(image, thread->thread_pointer))
             return true;
     }
     return false;

@@ -4,9 +4,8 @@
 #include "heap/statics.h"
 #include "symbol/unwind.h"
 
-#define CONTROL_REACH (2 * PAGE_BYTES) // within which of a stack's top its control block starts
-#define CONTROL_BYTES 2304             // in which that says where the stack is
-#define MAX_CALL_BYTES 7
+#define CONTROL_REACH (2 * MIN_PAGE_BYTES) // within which of a stack's top its control block starts
+#define CONTROL_BYTES 2304                 // in which that says where the stack is
 
 // A control block starts with its own address, and has it again two words on.
 static uint64_t find_control_below(struct image *image, uint64_t top)
@@ -31,7 +30,7 @@ static struct range read_bounds(struct image *image, uint64_t control)
     image_read(image, control, words, sizeof(words));
     for (size_t i = 0; words[0] == control && i + 1 < ARRAY_SIZE(words); i++) {
         uint64_t end = words[i] + words[i + 1];
-        if (words[i] >= PAGE_BYTES && words[i] < control - PAGE_BYTES && end > control &&
+        if (words[i] >= MIN_PAGE_BYTES && words[i] < control - MIN_PAGE_BYTES && end > control &&
             end - control <= CONTROL_REACH && maps_find(&image->maps, words[i]))
             return (struct range){words[i], end};
     }
@@ -67,8 +66,8 @@ void stacks_find(struct image *image, stack_list *stacks)
 {
     AUTO(intmap_clear) struct intmap seen = INTMAP_OF(char);
     VEC_FOREACH (thread, &image->threads) {
-        const struct mapping *mapping = maps_find(&image->maps, thread->regs.rsp);
-        struct range own = read_bounds(image, thread->regs.fs_base);
+        const struct mapping *mapping = maps_find(&image->maps, thread->sp);
+        struct range own = read_bounds(image, thread->thread_pointer);
         if (!own.end && mapping && strcmp(mapping->path, "[stack]") == 0)
             own = (struct range){mapping->start, mapping->end};
         add_stack(own, thread, &seen, stacks);
@@ -81,7 +80,7 @@ void stacks_find(struct image *image, stack_list *stacks)
             add_stack_below(image, mapping->end, &seen, stacks);
     }
     for (size_t i = 0; i < stacks->count; i++)
-        add_stack_below(image, ALIGN_DOWN(stacks->items[i].start, PAGE_BYTES), &seen, stacks);
+        add_stack_below(image, ALIGN_DOWN(stacks->items[i].start, MIN_PAGE_BYTES), &seen, stacks);
 
     // One may have been carved out of another, which then stands for both.
     VEC_SORT(stacks, compare_stacks);
@@ -96,18 +95,13 @@ void stacks_find(struct image *image, stack_list *stacks)
 // A coroutine's outermost function returns to nowhere, or to code that never called it.
 static bool is_made_up(struct statics *statics, uint64_t return_addr)
 {
-    uint8_t code[MAX_CALL_BYTES];
-    if (return_addr < PAGE_BYTES)
+    uint8_t code[ARCH_MAX_CALL_BYTES];
+    if (return_addr < MIN_PAGE_BYTES)
         return true;
     if (!statics_module(statics, return_addr) ||
         !statics_read(statics, return_addr - sizeof(code), code, sizeof(code)))
         return false;
-    for (size_t i = 0; i + 1 < sizeof(code); i++) {
-        if ((code[i] == 0xe8 && i + 5 == sizeof(code)) ||
-            (code[i] == 0xff && (code[i + 1] & 0x38) == 0x10))
-            return false;
-    }
-    return true;
+    return !statics->image->arch->ends_with_call(code);
 }
 
 static bool read_word(void *image, uint64_t addr, uint64_t *ret)
@@ -120,15 +114,17 @@ static bool read_word(void *image, uint64_t addr, uint64_t *ret)
 static void find_used(struct statics *statics, struct unwinder *unwinder,
                       struct thread_stack *stack)
 {
-    uint64_t sp = stack->thread->regs.rsp;
+    uint64_t sp = stack->thread->sp;
     if (sp < stack->start || sp >= stack->end)
         return;
     struct backtrace trace = {.lowest_sp = sp};
     struct stack_window window = {.read_rest = read_word, .context = statics->image};
     if (statics->image->modules)
-        unwinder_walk(unwinder, registers_of_thread(&stack->thread->regs), &window, &trace);
+        unwinder_walk(unwinder, statics->image->arch->first_frame(&stack->thread->regs), &window,
+                      &trace);
     if (!trace.has_last_return || !is_made_up(statics, trace.last_return))
-        stack->first_used = MAX(trace.lowest_sp - RED_ZONE_BYTES, stack->start);
+        stack->first_used =
+            MAX(trace.lowest_sp - statics->image->arch->red_zone_bytes, stack->start);
 }
 
 void stacks_find_used(struct image *image, stack_list *stacks)
@@ -144,9 +140,9 @@ void stacks_find_used(struct image *image, stack_list *stacks)
 
     // So may a thread's stack.
     VEC_FOREACH (thread, &image->threads) {
-        size_t index = RANGE_SEARCH(stacks, thread->regs.rsp);
+        size_t index = RANGE_SEARCH(stacks, thread->sp);
         if (index < stacks->count && stacks->items[index].thread != thread &&
-            thread->regs.rsp >= stacks->items[index].start)
+            thread->sp >= stacks->items[index].start)
             stacks->items[index].first_used = stacks->items[index].start;
     }
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "arch/arch.h"
 #include "base/file.h"
 
 #define MAX_SEGMENTS 256
@@ -33,10 +34,10 @@ static void read_headers(struct binary *binary)
         if (!is_code(&segment))
             continue;
         if (!binary->code_end) {
-            binary->code_start = ALIGN_DOWN(segment.p_vaddr, PAGE_BYTES);
-            binary->code_offset = ALIGN_DOWN(segment.p_offset, PAGE_BYTES);
+            binary->code_start = ALIGN_DOWN(segment.p_vaddr, MIN_PAGE_BYTES);
+            binary->code_offset = ALIGN_DOWN(segment.p_offset, MIN_PAGE_BYTES);
         }
-        binary->code_end = ALIGN_UP(segment.p_vaddr + segment.p_memsz, PAGE_BYTES);
+        binary->code_end = ALIGN_UP(segment.p_vaddr + segment.p_memsz, MIN_PAGE_BYTES);
     }
 
     const void *id = NULL;
@@ -54,7 +55,7 @@ struct binary *binary_open(int fd, const char *path)
     GElf_Ehdr header;
     elf_version(EV_CURRENT);
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
-    if (elf && gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64 &&
+    if (elf && gelf_getehdr(elf, &header) && arch_of_machine(header.e_machine) &&
         gelf_getclass(elf) == ELFCLASS64) {
         binary->elf = elf;
         read_headers(binary);
@@ -115,7 +116,7 @@ uint64_t binary_file_offset(const struct binary *binary, uint64_t addr)
     return segment ? addr - segment->p_vaddr + segment->p_offset : 0;
 }
 
-const struct x86_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias)
+const struct machine_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias)
 {
     const GElf_Phdr *segment = binary_code_segment(binary, addr);
     if (!segment || segment->p_filesz > MIN(binary->file_bytes, MAX_CODE_BYTES))
@@ -127,14 +128,14 @@ const struct x86_code *binary_code(struct binary *binary, uint64_t addr, uint64_
     AUTO(freep) uint8_t *bytes = xzalloc(segment->p_filesz);
     if (!file_read_at(binary->fd, segment->p_offset, bytes, segment->p_filesz))
         return NULL;
-    binary->code = (struct x86_code){TAKE(bytes), segment->p_filesz, segment->p_vaddr + bias};
+    binary->code = (struct machine_code){TAKE(bytes), segment->p_filesz, segment->p_vaddr + bias};
     return &binary->code;
 }
 
 void binary_drop_code(struct binary *binary)
 {
     free((void *)binary->code.bytes);
-    binary->code = (struct x86_code){0};
+    binary->code = (struct machine_code){0};
 }
 
 // The next section of @type after @section, which is NULL at first.

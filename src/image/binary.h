@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "arch/x86_64/decode.h"
+#include "arch/decode.h"
 #include "base/vec.h"
 
 #define BINARY_MAX_BUILD_ID_BYTES 64
@@ -23,7 +23,7 @@ struct binary {
     VEC(GElf_Phdr) segments;
     uint64_t code_start, code_end, code_offset; // spanning its executable segments
     uint64_t first_bias;                        // where it was first seen loaded
-    struct x86_code code;                       // cached by binary_code()
+    struct machine_code code;                   // cached by binary_code()
 };
 
 struct binary_symbol {
@@ -55,7 +55,7 @@ uint64_t binary_file_offset(const struct binary *binary, uint64_t addr);
 
 /** The file's bytes of the executable segment that holds @addr, placed at @bias; or NULL.
  *  They live until binary_drop_code(), or a call for another segment. */
-const struct x86_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias);
+const struct machine_code *binary_code(struct binary *binary, uint64_t addr, uint64_t bias);
 void binary_drop_code(struct binary *binary);
 
 /** Adds the symbols of @type (STT_FUNC...) that @table (SHT_DYNSYM...) defines and that @wanted. */

@@ -123,8 +123,10 @@ static struct error *read_headers(struct parser *parser)
                          header.failed ? "cut short" : "damaged");
     if (word == 4)
         parser->image->foreign = "of a 32-bit program";
-    else if (machine != EM_X86_64 || parser->big_endian)
+    else if (!arch_of_machine(machine) || parser->big_endian)
         parser->image->foreign = machine == EM_AARCH64 ? "from arm64" : "from another architecture";
+    else
+        parser->image->arch = arch_of_machine(machine);
 
     if (count == PN_XNUM)
         count = read_large_count(parser, table_offset, entry_bytes, sections_offset);
@@ -301,7 +303,7 @@ static void parser_free(struct parser *parser)
 // Takes over @spool.
 static struct image *image_of(const char *path, struct spool *spool)
 {
-    struct image *image = xzalloc(sizeof(*image));
+    struct image *image = image_new();
     image->title = xasprintf("'%s'", path);
     VEC_PUSH(&image->fds, spool->fd);
     image->is_damaged = spool->damage != NULL;

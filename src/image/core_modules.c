@@ -11,7 +11,7 @@
 // A file with the start of @mapping in it, or -1.
 static int copy_start(struct image *image, const struct mapping *mapping, bool whole)
 {
-    size_t bytes = MIN(mapping->known_bytes, whole ? MODULES_MAX_VDSO_BYTES : PAGE_BYTES);
+    size_t bytes = MIN(mapping->known_bytes, whole ? MODULES_MAX_VDSO_BYTES : MIN_PAGE_BYTES);
     AUTO(freep) Elf64_Ehdr *header = xzalloc(MAX(bytes, sizeof(*header)));
     image_read(image, mapping->start, header, bytes);
     if (!whole)
@@ -28,7 +28,7 @@ static bool find_bias(const struct image *image, const struct mapping *first,
     const GElf_Phdr *segment = binary_segment(layout, PT_LOAD);
     if (!segment || !layout->code_end)
         return false;
-    *ret = first->start - ALIGN_DOWN(segment->p_vaddr, PAGE_BYTES);
+    *ret = first->start - ALIGN_DOWN(segment->p_vaddr, MIN_PAGE_BYTES);
     const struct mapping *code = maps_find(&image->maps, *ret + layout->code_start);
     if (code && code->executable &&
         (!code->inode || text_starts_with(code->path, "/anon_hugepage")))

@@ -29,17 +29,18 @@ static void read_program(struct cursor note, struct image *image)
 
 static void read_thread(struct cursor note, struct image *image)
 {
-    struct elf_prstatus status;
-    const uint8_t *at = cursor_take(&note, sizeof(status));
+    struct elf_prstatus status; // only its registers, near its end, differ between machines
+    size_t regs_bytes = image->arch->word_count * 8;
+    const uint8_t *at = cursor_take(&note, offsetof(struct elf_prstatus, pr_reg) + regs_bytes);
     if (!at)
         return;
-    memcpy(&status, at, sizeof(status));
+    memcpy(&status, at, offsetof(struct elf_prstatus, pr_reg));
     struct image_thread thread = {.tid = status.pr_pid, .name = xstrdup("")};
-    memcpy(&thread.regs, status.pr_reg, sizeof(thread.regs));
-    VEC_PUSH(&image->threads, thread);
+    memcpy(&thread.regs, at + offsetof(struct elf_prstatus, pr_reg), regs_bytes);
+    image_add_thread(image, thread);
 }
 
-// The XSAVE area starts with the FXSAVE one, so the larger is kept.
+// The full note starts with the basic one, so the larger is kept.
 static void read_vectors(struct cursor note, struct image *image)
 {
     if (!image->threads.count)
@@ -89,10 +90,13 @@ static void read_standard(uint64_t type, struct cursor note, size_t word_bytes, 
         read_files(note, word_bytes, ret);
     else if (type == NT_PRSTATUS && !image->foreign)
         read_thread(note, image);
-    else if (type == NT_PRFPREG || type == NT_X86_XSTATE)
+    else if (type == NT_PRFPREG || type == image->arch->vector_note)
         read_vectors(note, image);
     while (type == NT_AUXV && note.left >= word_bytes)
         VEC_PUSH(&image->auxv, cursor_number(&note, word_bytes));
+    uint64_t page = type == NT_AUXV ? image_auxv(image, AT_PAGESZ) : 0;
+    if (page == 16 * KIB || page == 64 * KIB || page == MIN_PAGE_BYTES)
+        image->page_bytes = page;
 }
 
 void core_notes_read(struct cursor notes, size_t word_bytes, struct image *image,

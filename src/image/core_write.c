@@ -36,12 +36,12 @@ static void add_files_note(byte_list *notes, const struct image *image)
 {
     AUTO(vec_freep) byte_list table = {0};
     AUTO(vec_freep) byte_list names = {0};
-    uint64_t head[] = {0, PAGE_BYTES};
+    uint64_t head[] = {0, MIN_PAGE_BYTES};
     VEC_APPEND(&table, head, sizeof(head));
     VEC_FOREACH (mapping, &image->maps.list) {
         if (!mapping->inode)
             continue;
-        uint64_t entry[] = {mapping->start, mapping->end, mapping->file_offset / PAGE_BYTES};
+        uint64_t entry[] = {mapping->start, mapping->end, mapping->file_offset / MIN_PAGE_BYTES};
         VEC_APPEND(&table, entry, sizeof(entry));
         VEC_APPEND(&names, mapping->path, strlen(mapping->path) + 1);
         head[0]++;
@@ -63,7 +63,7 @@ static void add_process_notes(byte_list *notes, const struct image *image)
 
 static void add_thread_notes(byte_list *notes, const struct image *image)
 {
-    const size_t legacy_bytes = sizeof(struct user_fpregs_struct);
+    const size_t legacy_bytes = image->arch->basic_vector_bytes;
     VEC_FOREACH (thread, &image->threads) {
         struct elf_prstatus status = {.pr_pid = thread->tid,
                                       .pr_fpvalid = thread->vector_bytes > 0};
@@ -76,7 +76,7 @@ static void add_thread_notes(byte_list *notes, const struct image *image)
         if (thread->vector_bytes >= legacy_bytes)
             add_note(notes, "CORE", NT_PRFPREG, vectors, legacy_bytes);
         if (thread->vector_bytes > legacy_bytes)
-            add_note(notes, "LINUX", NT_X86_XSTATE, vectors, thread->vector_bytes);
+            add_note(notes, "LINUX", image->arch->vector_note, vectors, thread->vector_bytes);
     }
 }
 
@@ -111,18 +111,18 @@ static void add_segments(const struct image *image, const struct mapping *mappin
         .p_flags = (mapping->readable ? PF_R : 0) | (mapping->writable ? PF_W : 0) |
                    (mapping->executable ? PF_X : 0),
         .p_vaddr = mapping->start,
-        .p_align = PAGE_BYTES,
+        .p_align = MIN_PAGE_BYTES,
     };
     uint64_t stored_end = mapping->start, known_end = mapping->start + mapping->known_bytes;
     VEC_FOREACH (part, &data) {
-        uint64_t start = ALIGN_DOWN(part->start, PAGE_BYTES);
+        uint64_t start = ALIGN_DOWN(part->start, MIN_PAGE_BYTES);
         if (start > stored_end + longest_gap) {
             segment.p_filesz = stored_end - segment.p_vaddr;
             segment.p_memsz = start - segment.p_vaddr;
             VEC_PUSH(segments, segment);
             segment.p_vaddr = start;
         }
-        stored_end = ALIGN_UP(part->end, PAGE_BYTES);
+        stored_end = ALIGN_UP(part->end, MIN_PAGE_BYTES);
     }
     segment.p_filesz =
         (known_end - stored_end > longest_gap ? stored_end : known_end) - segment.p_vaddr;
@@ -139,7 +139,7 @@ static void build_head(segment_list *segments, const byte_list *notes, byte_list
     Elf64_Ehdr header = {
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_CORE,
-        .e_machine = EM_X86_64,
+        .e_machine = ARCH_NATIVE.elf_machine,
         .e_version = EV_CURRENT,
         .e_phoff = sizeof(header),
         .e_shoff = many ? table_end : 0,
@@ -153,7 +153,7 @@ static void build_head(segment_list *segments, const byte_list *notes, byte_list
     uint64_t offset = table_end + header.e_shentsize;
     VEC_FOREACH (segment, segments) {
         segment->p_offset = offset;
-        offset = ALIGN_UP(offset + segment->p_filesz, PAGE_BYTES);
+        offset = ALIGN_UP(offset + segment->p_filesz, MIN_PAGE_BYTES);
     }
     VEC_APPEND(head, &header, sizeof(header));
     VEC_APPEND(head, segments->items, segments->count * sizeof(Elf64_Phdr));
@@ -210,7 +210,7 @@ struct error *core_write(struct image *image, struct sink *sink, core_progress *
     AUTO(vec_freep) byte_list head = {0};
     build_head(&segments, &notes, &head);
     TRY(sink_write(sink, head.items, head.count));
-    TRY(sink_write_zeros(sink, -head.count % PAGE_BYTES));
+    TRY(sink_write_zeros(sink, -head.count % MIN_PAGE_BYTES));
 
     AUTO(freep) uint8_t *chunk = xreallocarray(NULL, CHUNK_BYTES, 1);
     struct writer writer = {image, sink, progress, chunk, 0, core_data_bytes(image)};

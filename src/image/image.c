@@ -5,8 +5,24 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/page.h"
 #include "base/text.h"
 #include "base/units.h"
+
+struct image *image_new(void)
+{
+    struct image *image = xzalloc(sizeof(*image));
+    image->arch = &ARCH_NATIVE;
+    image->page_bytes = page_bytes();
+    return image;
+}
+
+void image_add_thread(struct image *image, struct image_thread thread)
+{
+    thread.sp = REGS_AT(image->arch, thread.regs, REGS_SP);
+    thread.thread_pointer = REGS_AT(image->arch, thread.regs, REGS_THREAD_POINTER);
+    VEC_PUSH(&image->threads, thread);
+}
 
 void image_close(struct image *image)
 {
@@ -50,7 +66,8 @@ static void read_extent(struct image *image, int fd, uint64_t offset, uint8_t *o
             const struct mapping *mapping = maps_find(&image->maps, offset);
             if (!mapping || !mapping->inode || mapping->shared)
                 image->has_unreadable_data = true;
-            got = (ssize_t)(one_page ? MIN(bytes, PAGE_BYTES - offset % PAGE_BYTES) : bytes);
+            got =
+                (ssize_t)(one_page ? MIN(bytes, MIN_PAGE_BYTES - offset % MIN_PAGE_BYTES) : bytes);
             image->unreadable_bytes += (size_t)got;
             memset(out, 0, (size_t)got);
         }

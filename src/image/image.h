@@ -20,8 +20,9 @@ struct image_extent {
 struct image_thread {
     pid_t tid;
     char *name; // sanitized; may be empty
-    struct user_regs_struct regs;
-    size_t vector_offset, vector_bytes; // its XSAVE or FXSAVE area in `vectors`
+    struct thread_regs regs;
+    size_t vector_offset, vector_bytes; // its vector registers, in `vectors`
+    uint64_t sp, thread_pointer;        // from `regs`
 };
 
 struct image {
@@ -29,6 +30,8 @@ struct image {
     char *name;  // of the program, sanitized; may be empty
     char *arguments;
     pid_t pid;
+    const struct arch *arch;
+    uint64_t page_bytes;
     const char *foreign; // what it is if not x86-64, such as "a 32-bit program"; it has no threads
     bool has_details;    // the mappings' details and names are the kernel's
     bool has_all_threads;
@@ -56,6 +59,8 @@ struct image {
     atomic_bool has_unreadable_data; // and not just pages past the end of a file
 };
 
+/** An empty one, of this machine's kind. */
+struct image *image_new(void);
 void image_close(struct image *image);
 DEFINE_CLEANUP(struct image *, image_close)
 
@@ -94,7 +99,10 @@ uint64_t image_auxv(const struct image *image, uint64_t type);
 /** Whether @mapping is the data of a gate, which is heapsnap's and not the program's. */
 bool image_is_gate_data(struct image *image, const struct mapping *mapping);
 
-/** For the sources. Extents are added in order of address. */
+/** For the sources. Takes over the name of @thread, and fills in what follows from its regs. */
+void image_add_thread(struct image *image, struct image_thread thread);
+
+/** Extents are added in order of address. */
 void image_add_extent(struct image *image, struct range range, int fd, uint64_t offset);
 
 /** Adds the parts of @range that the file has data for, given that it starts at @offset. */

@@ -11,7 +11,6 @@
 #include "image/stub.h"
 #include "process/pagemap.h"
 
-#define USER32_CS 0x23
 #define MAX_SHARED_FILE_BYTES (64 * MIB) // in all; past that, only what is resident is read
 
 // The bits of coredump_filter. Each kind's shared form is the next bit up.
@@ -197,7 +196,7 @@ static void add_contents(struct builder *builder, struct mapping *mapping)
     if (!is_wanted_whole(mapping, builder->filter) &&
         !is_written_file(mapping, builder->options->contents)) {
         if (builder->filter & FILTER_ELF_HEADERS && starts_elf_file(builder, mapping))
-            mapping->known_bytes = PAGE_BYTES;
+            mapping->known_bytes = builder->image->page_bytes;
         range.end = range.start + mapping->known_bytes;
         image_add_extent(image, range, builder->still.mem_fd, range.start);
         return;
@@ -269,9 +268,11 @@ static void add_threads(struct image *image, const struct process *process)
 {
     const struct paused_state *state = &image->snapshot->state;
     VEC_FOREACH (thread, &state->threads) {
-        VEC_PUSH(&image->threads, {thread->tid, process_thread_name(process, thread->tid),
-                                   thread->regs, thread->vector_offset, thread->vector_bytes});
-        if (thread->regs.cs == USER32_CS)
+        image_add_thread(image, (struct image_thread){thread->tid,
+                                                      process_thread_name(process, thread->tid),
+                                                      thread->regs, thread->vector_offset,
+                                                      .vector_bytes = thread->vector_bytes});
+        if (image->arch->is_32_bit(&thread->regs))
             image->foreign = "a 32-bit program";
     }
     image->has_all_threads = state->has_all_threads;
@@ -371,7 +372,7 @@ static void builder_free(struct builder *builder)
 struct error *live_open(const struct process *process, const struct live_options *options,
                         struct image **ret)
 {
-    struct image *image = xzalloc(sizeof(*image));
+    struct image *image = image_new();
     AUTO(builder_free)
     struct builder builder = {
         .image = image,

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "arch/x86_64/syscall.h"
+#include "arch/syscall.h"
 #include "base/file.h"
 #include "process/tracer.h"
 
@@ -59,7 +59,7 @@ void exitwatch_pass_on(pid_t tid, int stop, bool detach)
 {
     struct paused_thread thread = {.tid = tid};
     if (ptrace(PTRACE_GETREGS, tid, NULL, &thread.regs) == 0 &&
-        x86_syscall_hide_interruption(&thread.regs))
+        syscall_hide_interruption(&thread.regs))
         error_free(pause_store_registers(&thread));
 
     bool is_event = stop >> 8, is_job_stop = is_event && (stop & 0xff) != SIGTRAP;
@@ -152,7 +152,7 @@ static bool tend(struct watch *watch, struct paused_thread *thread)
     stop = stop_of(thread->tid = watch->tid);
     if (stop > 0 && stop >> 8 == PTRACE_EVENT_EXIT) {
         ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs);
-        pid_t next = thread->regs.orig_rax == SYS_exit ? seize_another(watch) : 0;
+        pid_t next = REGS_NATIVE(thread->regs, REGS_SYSCALL) == SYS_exit ? seize_another(watch) : 0;
         if (!next)
             return true;
         exitwatch_pass_on(TAKE_LEAVING(watch->tid, next), stop, true);

@@ -1,8 +1,8 @@
 // Whether a paused thread can run a script unharmed. A check that cannot look fails.
 #pragma once
 
+#include "arch/script.h"
 #include "process/pause.h"
-#include "process/script.h"
 
 /** The first thread of @pause that can run code of ours. If the stop has interrupted it in a
  *  restartable sequence, its registers are set to abort that. Fails with ERR_UNSAFE. */

@@ -57,7 +57,8 @@ static bool is_last(const struct process *process, struct paused_thread *thread,
     // An exec ends the other threads too, but with no status.
     unsigned long code = 0;
     ptrace(PTRACE_GETEVENTMSG, thread->tid, NULL, &code);
-    return *ret_alone || thread->regs.orig_rax == SYS_exit_group || WIFSIGNALED((int)code);
+    return *ret_alone || REGS_NATIVE(thread->regs, REGS_SYSCALL) == SYS_exit_group ||
+           WIFSIGNALED((int)code);
 }
 
 static struct error *seize_all(const struct process *process)

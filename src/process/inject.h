@@ -7,8 +7,8 @@
 // it.
 #pragma once
 
+#include "arch/script.h"
 #include "process/pause.h"
-#include "process/script.h"
 
 /** Executable memory that belongs to nothing, and what it holds while no script is in it. */
 struct inject_slot {

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/file.h"
+#include "base/page.h"
 
 #define BATCH 4096
 
@@ -39,15 +40,15 @@ void pagemap_read_touched(int pagemap_fd, struct range range, range_list *touche
 {
     uint64_t entries[BATCH];
     for (uint64_t addr = range.start; addr < range.end;) {
-        size_t count = MIN((range.end - addr) / PAGE_BYTES, BATCH);
-        if (!file_read_at(pagemap_fd, addr / PAGE_BYTES * sizeof(*entries), entries,
+        size_t count = MIN((range.end - addr) / page_bytes(), BATCH);
+        if (!file_read_at(pagemap_fd, addr / page_bytes() * sizeof(*entries), entries,
                           count * sizeof(*entries))) {
             range_list_add(touched, addr, range.end);
             return;
         }
-        for (size_t i = 0; i < count; i++, addr += PAGE_BYTES) {
+        for (size_t i = 0; i < count; i++, addr += page_bytes()) {
             if (entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED) && !(entries[i] & ENTRY_GUARD))
-                range_list_add(touched, addr, addr + PAGE_BYTES);
+                range_list_add(touched, addr, addr + page_bytes());
         }
     }
 }

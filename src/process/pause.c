@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "arch/x86_64/syscall.h"
+#include "arch/syscall.h"
 #include "base/intmap.h"
 #include "process/tracer.h"
 
@@ -125,7 +125,7 @@ static struct error *collect(struct pause *pause, pid_t tid, uint64_t deadline_n
     struct paused_thread thread = {.tid = tid};
     if (ptrace(PTRACE_GETREGS, tid, NULL, &thread.regs) != 0)
         return error_new(ERR_GONE, "thread %d has exited", tid);
-    bool changed = x86_syscall_hide_interruption(&thread.regs);
+    bool changed = syscall_hide_interruption(&thread.regs);
     VEC_PUSH(&pause->threads, thread);
     return changed ? pause_store_registers(&thread) : NULL;
 }

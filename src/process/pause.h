@@ -3,8 +3,7 @@
 // control had stopped stays stopped.
 #pragma once
 
-#include <sys/user.h>
-
+#include "arch/arch.h"
 #include "base/clock.h"
 #include "process/maps.h"
 
@@ -18,7 +17,7 @@ struct pause_limit {
 
 struct paused_thread {
     pid_t tid;
-    struct user_regs_struct regs; // what it resumes with
+    struct thread_regs regs; // what it resumes with
 };
 
 struct pause {

@@ -8,8 +8,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "arch/x86_64/registers.h"
 #include "base/file.h"
+#include "base/page.h"
 #include "process/pagemap.h"
 #include "process/sigframe.h"
 
@@ -30,7 +30,7 @@ static void add_thread(struct paused_state *state, const struct paused_thread *t
 {
     VEC_RESERVE(&state->vectors, MAX_VECTOR_BYTES);
     struct iovec area = {state->vectors.items + state->vectors.count, MAX_VECTOR_BYTES};
-    if (ptrace(PTRACE_GETREGSET, thread->tid, NT_X86_XSTATE, &area) != 0 &&
+    if (ptrace(PTRACE_GETREGSET, thread->tid, (long)ARCH_NATIVE.vector_note, &area) != 0 &&
         ptrace(PTRACE_GETREGSET, thread->tid, NT_PRFPREG, &area) != 0)
         area.iov_len = 0;
     VEC_PUSH(&state->threads, {thread->tid, thread->regs, state->vectors.count, area.iov_len});
@@ -63,7 +63,7 @@ static struct error *copy_ranges(const struct pause *pause, const range_list *ra
             ssize_t got = pread(pause->process->mem_fd, buffer, MIN(range->end - addr, COPY_BYTES),
                                 (off_t)addr);
             if (got <= 0) {
-                addr = ALIGN_DOWN(addr, PAGE_BYTES) + PAGE_BYTES;
+                addr = ALIGN_DOWN(addr, page_bytes()) + page_bytes();
                 continue;
             }
             if (!alloc_has_room((size_t)got) || !file_write_at(fd, offset, buffer, (size_t)got))
@@ -114,8 +114,8 @@ static void add_stack(const struct pause *pause, uint64_t sp, uint64_t thread_po
     if (!mapping)
         return;
     uint64_t top = thread_pointer > sp ? MIN(thread_pointer, mapping->end) : mapping->end;
-    VEC_PUSH(stacks,
-             {MAX(sp - RED_ZONE_BYTES, mapping->start), MIN(top, sp + MAX_STACK_COPY_BYTES)});
+    VEC_PUSH(stacks, {MAX(sp - ARCH_NATIVE.red_zone_bytes, mapping->start),
+                      MIN(top, sp + MAX_STACK_COPY_BYTES)});
 }
 
 struct error *paused_state_copy_stacks(const struct pause *pause, int fd,
@@ -123,7 +123,8 @@ struct error *paused_state_copy_stacks(const struct pause *pause, int fd,
 {
     AUTO(vec_freep) range_list stacks = {0};
     VEC_FOREACH (thread, &pause->threads)
-        add_stack(pause, thread->regs.rsp, thread->regs.fs_base, &stacks);
+        add_stack(pause, REGS_NATIVE(thread->regs, REGS_SP),
+                  REGS_NATIVE(thread->regs, REGS_THREAD_POINTER), &stacks);
 
     // A handler may run on a stack of its own.
     AUTO(vec_freep) sigframe_list frames = {0};

@@ -6,8 +6,8 @@
 
 struct paused_state_thread {
     pid_t tid;
-    struct user_regs_struct regs;
-    size_t vector_offset, vector_bytes; // its XSAVE area, or just the FXSAVE part, in `vectors`
+    struct thread_regs regs;
+    size_t vector_offset, vector_bytes; // its vector registers, in `vectors`
 };
 
 /** Memory that was copied. */

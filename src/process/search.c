@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/page.h"
 #include "base/units.h"
 #include "process/pagemap.h"
 
@@ -16,11 +17,11 @@ static struct error *find_data(const struct pause *pause, struct range where, ra
     AUTO(closep) int pagemap_fd = -1;
     TRY(pagemap_open(pause->process, &pagemap_fd));
     VEC_FOREACH (mapping, &pause->maps.list) {
-        struct range part = {MAX(mapping->start, ALIGN_DOWN(where.start, PAGE_BYTES)),
+        struct range part = {MAX(mapping->start, ALIGN_DOWN(where.start, page_bytes())),
                              MIN(mapping->end, where.end)};
         if (mapping->writable && part.start < part.end)
-            pagemap_find_touched(pagemap_fd,
-                                 (struct range){part.start, ALIGN_UP(part.end, PAGE_BYTES)}, data);
+            pagemap_find_touched(
+                pagemap_fd, (struct range){part.start, ALIGN_UP(part.end, page_bytes())}, data);
     }
     return NULL;
 }

@@ -35,7 +35,7 @@ static struct error *switch_on(struct recorder *recorder)
 
     // A fault's stack comes in whole pages, and a goroutine's comes as well as its thread's.
     if (events->pacer && recorder->options.type == RECORD_FAULTS)
-        pacer_expect_larger(events->pacer, 3 * PAGE_BYTES, &recorder->plan);
+        pacer_expect_larger(events->pacer, 3 * MIN_PAGE_BYTES, &recorder->plan);
     if (events->pacer && collector_state(recorder->collector)->go_thread_slot)
         pacer_expect_larger(events->pacer, GOROUTINE_BYTES, &recorder->plan);
     collector_state(recorder->collector)->enabled = 1;

@@ -82,7 +82,7 @@ struct cfi_rule cfi_plain_rule(struct cfi_pool *pool, uint8_t base, int32_t offs
     const struct cfi_step steps[] = {
         {.how = CFI_REGISTER, .reg = REGISTER_SP, .base = base, .offset = offset},
         {.how = CFI_AT_CFA, .reg = REGISTER_PC, .offset = -8},
-        {.how = CFI_AT_CFA, .reg = REGISTER_BP, .offset = -16},
+        {.how = CFI_AT_CFA, .reg = REGISTER_FP, .offset = -16},
     };
     struct cfi_rule rule = {.first_step = (uint32_t)pool->steps.count, .step_count = 2 + saves_bp};
     VEC_APPEND(&pool->steps, steps, rule.step_count);

@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "arch/x86_64/registers.h"
+#include "arch/registers.h"
 #include "base/vec.h"
 
 /** A copy of part of a stack. */

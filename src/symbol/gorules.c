@@ -34,7 +34,7 @@ struct cfi_rule gorules_compile(struct cfi_pool *pool, struct pclntab *table, ui
     // A frame with anything in it begins with the caller's frame pointer.
     AUTO(freep) char *name = pclntab_name(table, &function);
     bool by_pointer = function.switches_stacks && addr != function.entry;
-    struct cfi_rule rule = by_pointer ? cfi_plain_rule(pool, REGISTER_BP, 16, true)
+    struct cfi_rule rule = by_pointer ? cfi_plain_rule(pool, REGISTER_FP, 16, true)
                                       : cfi_plain_rule(pool, REGISTER_SP, bytes + 8, bytes > 0);
     rule.switches_stacks = by_pointer;
     rule.outermost = function.is_outermost || is_among(name, starts);

@@ -58,8 +58,8 @@ static const GElf_Phdr *code_segment_at(const struct binary *binary, uint64_t fi
 {
     VEC_FOREACH (segment, &binary->segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-            file_offset >= ALIGN_DOWN(segment->p_offset, PAGE_BYTES) &&
-            file_offset < ALIGN_UP(segment->p_offset + segment->p_filesz, PAGE_BYTES))
+            file_offset >= ALIGN_DOWN(segment->p_offset, MIN_PAGE_BYTES) &&
+            file_offset < ALIGN_UP(segment->p_offset + segment->p_filesz, MIN_PAGE_BYTES))
             return segment;
     }
     return NULL;

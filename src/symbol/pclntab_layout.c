@@ -41,10 +41,10 @@ bool pclntab_is_expected(const struct binary *binary)
 void pclntab_read(struct pclntab *table, uint64_t addr, void *buffer, size_t bytes)
 {
     for (uint8_t *out = buffer; bytes;) {
-        uint64_t page = addr / PAGE_BYTES, offset = addr % PAGE_BYTES;
-        size_t slot = page % PCLNTAB_CACHED_PAGES, part = MIN(bytes, PAGE_BYTES - offset);
+        uint64_t page = addr / MIN_PAGE_BYTES, offset = addr % MIN_PAGE_BYTES;
+        size_t slot = page % PCLNTAB_CACHED_PAGES, part = MIN(bytes, MIN_PAGE_BYTES - offset);
         if (table->cached[slot] != page + 1)
-            binary_read(table->binary, addr - offset, table->cache[slot], PAGE_BYTES);
+            binary_read(table->binary, addr - offset, table->cache[slot], MIN_PAGE_BYTES);
         table->cached[slot] = page + 1;
         memcpy(out, table->cache[slot] + offset, part);
         out += part;
@@ -81,7 +81,7 @@ static bool take_module(struct pclntab *table, const uint64_t *words)
 {
     struct header header;
     uint64_t addr = words[MODULE_HEADER], names = words[MODULE_NAMES] - addr;
-    if (names < sizeof(header) || names > PAGE_BYTES)
+    if (names < sizeof(header) || names > MIN_PAGE_BYTES)
         return false;
     pclntab_read(table, addr, &header, sizeof(header));
     if (header.magic != (table->release < 20 ? MAGIC_1_18 : MAGIC_1_20) || header.names != names ||

@@ -16,7 +16,7 @@ struct pclntab {
     int wrapper_kind; // -1 if unknown
 
     uint64_t cached[PCLNTAB_CACHED_PAGES]; // page numbers plus one
-    uint8_t cache[PCLNTAB_CACHED_PAGES][PAGE_BYTES];
+    uint8_t cache[PCLNTAB_CACHED_PAGES][MIN_PAGE_BYTES];
 };
 
 /** Fills in the version and the addresses, given the binary. */

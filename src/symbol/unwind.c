@@ -32,7 +32,7 @@ struct unwinder *unwinder_new(const struct modules *modules)
 {
     struct unwinder *unwinder = xzalloc(sizeof(*unwinder));
     unwinder->modules = modules;
-    unwinder->by_frame_pointer = cfi_plain_rule(&unwinder->pool, REGISTER_BP, 16, true);
+    unwinder->by_frame_pointer = cfi_plain_rule(&unwinder->pool, REGISTER_FP, 16, true);
     return unwinder;
 }
 
@@ -117,10 +117,10 @@ struct guess {
 static bool follow_frame_pointer(const struct unwinder *unwinder, const struct stack_window *stack,
                                  struct registers *regs)
 {
-    uint64_t bp;
-    regs->known &= 1U << REGISTER_BP;
-    return registers_get(regs, REGISTER_BP, &bp) && bp % 8 == 0 &&
-           bp >= regs->values[REGISTER_SP] &&
+    uint64_t frame;
+    regs->known &= 1U << REGISTER_FP;
+    return registers_get(regs, REGISTER_FP, &frame) && frame % 8 == 0 &&
+           frame >= regs->values[REGISTER_SP] &&
            cfi_apply(&unwinder->pool, unwinder->by_frame_pointer, stack, regs);
 }
 
@@ -136,8 +136,9 @@ static bool is_gates_frame(const struct unwinder *unwinder, const struct module 
 {
     uint64_t after, callee;
     return (rule.step_count ? rule.step_count == GATE_FRAME_STEPS : is_gate(module)) &&
-           registers_get(regs, REGISTER_BX, &after) && registers_get(regs, REGISTER_R15, &callee) &&
-           after - callee < GATE_REACH && is_gate(modules_find(unwinder->modules, after));
+           registers_get(regs, REGISTER_GATE_AFTER, &after) &&
+           registers_get(regs, REGISTER_GATE_CALLEE, &callee) && after - callee < GATE_REACH &&
+           is_gate(modules_find(unwinder->modules, after));
 }
 
 static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
@@ -154,7 +155,7 @@ static enum unwind_end walk(struct unwinder *unwinder, struct registers *regs,
             trace->last_return = regs->values[REGISTER_PC];
             trace->has_last_return = !interrupted;
         }
-        if (pc < PAGE_BYTES || pc >= MAX_ADDR)
+        if (pc < MIN_PAGE_BYTES || pc >= MAX_ADDR)
             return UNWIND_NO_RULE;
         if (!module || pc < module->start || pc >= module->end)
             module = modules_find(unwinder->modules, pc);

@@ -24,7 +24,7 @@ static void count_strings(struct image *image)
         struct strings_row row = strings_read_row(&result, &result.strings, i, 100);
         strings_row_free(&row);
     }
-    free(source.mmaps.items);
+    free(source.spans.items);
 }
 
 struct error *fuzz_parse(const uint8_t *data, size_t bytes)
@@ -50,20 +50,21 @@ static void add_vdso(struct image *image)
     AUTO(vec_freep) byte_list page = {0};
     sample_elf_add(&elf, ".text", SHT_PROGBITS, "\xc3", 1);
     sample_elf_finish(&elf, &page);
-    while (page.count < PAGE_BYTES)
+    while (page.count < MIN_PAGE_BYTES)
         VEC_PUSH(&page, 0);
 
     int fd = VEC_PUSH(&image->fds, fuzz_file(page.items, page.count));
-    for (uint64_t i = 0, addr = VDSO_ADDR; i < 2; i++, addr += PAGE_BYTES) {
+    for (uint64_t i = 0, addr = VDSO_ADDR; i < 2; i++, addr += MIN_PAGE_BYTES) {
         VEC_PUSH(&image->maps.list,
-                 {addr, addr + PAGE_BYTES, .inode = i, .readable = true, .executable = true,
-                  .path = i ? "/daemon" : "[vdso]", .known_bytes = PAGE_BYTES});
-        image_add_extent(image, (struct range){addr, addr + PAGE_BYTES}, fd, 0);
+                 {addr, addr + MIN_PAGE_BYTES, .inode = i, .readable = true, .executable = true,
+                  .path = i ? "/daemon" : "[vdso]", .known_bytes = MIN_PAGE_BYTES});
+        image_add_extent(image, (struct range){addr, addr + MIN_PAGE_BYTES}, fd, 0);
     }
-    uint64_t auxv[] = {AT_SYSINFO_EHDR,        VDSO_ADDR, AT_ENTRY,
-                       VDSO_ADDR + PAGE_BYTES, AT_EXECFN, PAGE_ADDR(PAGE_STACK)};
+    uint64_t auxv[] = {AT_SYSINFO_EHDR, VDSO_ADDR,
+                       AT_ENTRY,        VDSO_ADDR + MIN_PAGE_BYTES,
+                       AT_EXECFN,       PAGE_ADDR(PAGE_STACK)};
     VEC_APPEND(&image->auxv, auxv, ARRAY_SIZE(auxv));
-    image->threads.items->regs.rip = VDSO_ADDR + PAGE_BYTES + 8;
+    REGS_NATIVE(image->threads.items->regs, REGS_PC) = VDSO_ADDR + MIN_PAGE_BYTES + 8;
 }
 
 static struct error *no_progress(uint64_t done_bytes, uint64_t total_bytes)

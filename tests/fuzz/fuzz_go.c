@@ -48,7 +48,7 @@ const bool fuzz_keeps_offsets = true;
 
 struct error *fuzz_parse(const uint8_t *data, size_t bytes)
 {
-    AUTO(image_closep) struct image *image = xzalloc(sizeof(*image));
+    AUTO(image_closep) struct image *image = image_new();
     int fd = VEC_PUSH(&image->fds, fuzz_file(data, bytes));
     image_add_extent(image, (struct range){ELF_BASE, ELF_BASE + bytes}, fd, 0);
     image->root_fd = VEC_PUSH(&image->fds, open(fuzz_folder(), O_PATH | O_CLOEXEC));

@@ -91,7 +91,7 @@ static void seed_pprof(void)
 
     AUTO(closep) int fd = fuzz_file(packed.items, packed.count);
     AUTO(infile_closep) struct infile *file = NULL;
-    uint8_t plain[PAGE_BYTES];
+    uint8_t plain[MIN_PAGE_BYTES];
     size_t bytes;
     REQUIRE_OK(infile_open(file_fd_path(fd).text, true, &file));
     REQUIRE_OK(infile_read(file, plain, sizeof(plain) - sizeof(drop_frames), &bytes));

@@ -38,7 +38,7 @@ struct error *fuzz_parse(const uint8_t *data, size_t bytes)
     AUTO(modules_closep) struct modules *modules = modules_new();
     const struct binary *program =
         modules_add(modules, fuzz_file(data + sizeof(thread), bytes - sizeof(thread)), "/daemon", 0,
-                    ELF_BASE, ELF_BASE + PAGE_BYTES);
+                    ELF_BASE, ELF_BASE + MIN_PAGE_BYTES);
     read_symbols(program);
 
     struct registers regs = {.known = (1U << REGISTER_COUNT) - 1, .interrupted = true};
@@ -93,7 +93,7 @@ static void add_rules(byte_list *section, int function, bool is_signal, const ui
 static void add_eh_frame(struct sample_elf *elf)
 {
     AUTO(vec_freep) byte_list section = {0};
-    ADD_RULES(&section, 0, false, DW_CFA_def_cfa_offset, 16, DW_CFA_offset | REGISTER_BP, 2,
+    ADD_RULES(&section, 0, false, DW_CFA_def_cfa_offset, 16, DW_CFA_offset | REGISTER_FP, 2,
               DW_CFA_register, REGISTER_BX, REGISTER_R12, DW_CFA_val_offset, REGISTER_R13, 1);
     ADD_RULES(&section, 1, true, DW_CFA_def_cfa_expression, 9, DW_OP_breg7, 0, DW_OP_lit1,
               DW_OP_lit4, DW_OP_shl, DW_OP_plus, DW_OP_const1s, 0xf8, DW_OP_and, DW_CFA_expression,

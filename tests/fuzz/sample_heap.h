@@ -25,14 +25,14 @@ enum sample_page {
 
 /** Each page is the start of a mapping, whose other pages are zeros. */
 struct sample_heap {
-    uint64_t words[PAGE_COUNT][PAGE_BYTES / 8];
+    uint64_t words[PAGE_COUNT][MIN_PAGE_BYTES / 8];
     uint64_t more_pages[PAGE_COUNT];
-    struct user_regs_struct regs;
+    struct thread_regs regs;
 };
 
 static inline uint64_t *sample_word(struct sample_heap *heap, uint64_t addr)
 {
-    return &heap->words[addr / PAGE_ADDR(0) - 1][addr % PAGE_BYTES / 8];
+    return &heap->words[addr / PAGE_ADDR(0) - 1][addr % MIN_PAGE_BYTES / 8];
 }
 
 // Returns its block, and moves *@addr past it.
@@ -50,10 +50,10 @@ static inline void sample_arena(struct sample_heap *heap, uint64_t addr, uint64_
     for (uint64_t bin = addr + ARENA_BINS; bin < addr + ARENA_NEXT - 16; bin += 16)
         *sample_word(heap, bin) = *sample_word(heap, bin + 8) = bin - CHUNK_HEADER_BYTES;
     *sample_word(heap, addr + ARENA_BINS - 16) = top;
-    *sample_word(heap, top + 8) = -top % PAGE_BYTES | CHUNK_PREVIOUS_IN_USE;
+    *sample_word(heap, top + 8) = -top % MIN_PAGE_BYTES | CHUNK_PREVIOUS_IN_USE;
     *sample_word(heap, addr + ARENA_NEXT) = next;
-    *sample_word(heap, addr + ARENA_NEXT + 24) = PAGE_BYTES;
-    *sample_word(heap, addr + ARENA_NEXT + 32) = PAGE_BYTES;
+    *sample_word(heap, addr + ARENA_NEXT + 24) = MIN_PAGE_BYTES;
+    *sample_word(heap, addr + ARENA_NEXT + 32) = MIN_PAGE_BYTES;
 }
 
 /** Fills @heap, which is all zeros: two arenas, and blocks that are held, lost, cached and free. */
@@ -74,38 +74,40 @@ static inline void sample_heap_fill(struct sample_heap *heap)
     *sample_word(heap, lost) = main_arena + 3000;
     memcpy(sample_word(heap, text), "session 42", 11);
 
-    uint64_t head[] = {other_arena, 0, PAGE_BYTES, PAGE_BYTES};
+    uint64_t head[] = {other_arena, 0, MIN_PAGE_BYTES, MIN_PAGE_BYTES};
     memcpy(heap->words[PAGE_ARENA], head, sizeof(head));
     addr = ALIGN_UP(other_arena + ARENA_BYTES, 16);
     *sample_word(heap, lost + 8) = sample_chunk(heap, &addr, 0x45);
     sample_arena(heap, other_arena, addr, main_arena);
 
     addr = PAGE_ADDR(PAGE_MAPPED);
-    heap->regs.rbx = sample_chunk(heap, &addr, PAGE_BYTES | CHUNK_MAPPED);
-    *sample_word(heap, main_arena + ARENA_BYTES + 64) = PAGE_BYTES;
-    heap->regs.rsp = PAGE_ADDR(PAGE_STACK) + 256;
-    heap->regs.fs_base = PAGE_ADDR(PAGE_STACK) + 512;
-    heap->regs.orig_rax = UINT64_MAX;
-    *sample_word(heap, heap->regs.rsp) = held;
+    REGS_NATIVE(heap->regs, REGS_FIRST_ARG) =
+        sample_chunk(heap, &addr, MIN_PAGE_BYTES | CHUNK_MAPPED);
+    *sample_word(heap, main_arena + ARENA_BYTES + 64) = MIN_PAGE_BYTES;
+    REGS_NATIVE(heap->regs, REGS_SP) = PAGE_ADDR(PAGE_STACK) + 256;
+    REGS_NATIVE(heap->regs, REGS_THREAD_POINTER) = PAGE_ADDR(PAGE_STACK) + 512;
+    REGS_NATIVE(heap->regs, REGS_SYSCALL) = UINT64_MAX;
+    *sample_word(heap, REGS_NATIVE(heap->regs, REGS_SP)) = held;
 }
 
 static inline struct image *sample_heap_image(const struct sample_heap *heap)
 {
     static const char *const paths[PAGE_COUNT] = {"[heap]", "/lib/libc.so.6", "", "", "[stack]"};
-    struct image *image = xzalloc(sizeof(*image));
+    struct image *image = image_new();
     image->title = xstrdup("the sample");
     image->name = xstrdup("daemon");
     image->arguments = xstrdup("daemon");
     image->has_details = image->has_all_threads = true;
-    VEC_PUSH(&image->threads, {1, xstrdup("main"), heap->regs, 0, 0});
+    image_add_thread(image, (struct image_thread){1, xstrdup("main"), .regs = heap->regs});
     int fd = VEC_PUSH(&image->fds, fuzz_file(heap->words, sizeof(heap->words)));
     for (uint64_t page = 0; page < PAGE_COUNT; page++) {
         uint64_t start = PAGE_ADDR(page);
-        uint64_t bytes = PAGE_BYTES + heap->more_pages[page] * PAGE_BYTES % PAGE_ADDR(0);
+        uint64_t bytes = MIN_PAGE_BYTES + heap->more_pages[page] * MIN_PAGE_BYTES % PAGE_ADDR(0);
         VEC_PUSH(&image->maps.list, {start, start + bytes, .inode = page == PAGE_LIBC,
                                      .readable = true, .writable = true, .path = paths[page],
-                                     .rss_bytes = PAGE_BYTES, .known_bytes = bytes});
-        image_add_extent(image, (struct range){start, start + PAGE_BYTES}, fd, page * PAGE_BYTES);
+                                     .rss_bytes = MIN_PAGE_BYTES, .known_bytes = bytes});
+        image_add_extent(image, (struct range){start, start + MIN_PAGE_BYTES}, fd,
+                         page * MIN_PAGE_BYTES);
     }
     return image;
 }

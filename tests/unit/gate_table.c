@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 // It is built for the target alone, and so is not in the library.
-#include "record/engine/gate/target/table.c" // NOLINT(bugprone-suspicious-include)
+#include "arch/x86_64/gate/table.c" // NOLINT(bugprone-suspicious-include)
 
 #define THREADS 4
 #define BLOCKS_PER_THREAD 30000

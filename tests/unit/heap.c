@@ -80,7 +80,7 @@ TEST(each_lost_cycle_has_one_root)
             leads[from][to] |= leads[from][via] && leads[via][to];
         }
 
-        AUTO(image_closep) struct image *image = xzalloc(sizeof(*image));
+        AUTO(image_closep) struct image *image = image_new();
         int fd = VEC_PUSH(&image->fds, memfd_create("heap", MFD_CLOEXEC));
         assert_true(file_write_at(fd, 0, memory, sizeof(memory)));
         image_add_extent(image, (struct range){MIB, MIB + sizeof(memory)}, fd, 0);

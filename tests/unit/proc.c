@@ -77,8 +77,8 @@ TEST(the_gate_stays_in_reach_and_out_of_the_way_of_heap_and_stack)
         AUTO(maps_free) struct maps maps = {0};
         uint64_t addr = i % 2 ? 4 * MIB : 0x7f0000000000;
         for (int n = 0; n < 6; n++) {
-            uint64_t start = addr + (PAGE_BYTES << random_below(20)) - PAGE_BYTES;
-            addr = start + (PAGE_BYTES << random_below(18));
+            uint64_t start = addr + (MIN_PAGE_BYTES << random_below(20)) - MIN_PAGE_BYTES;
+            addr = start + (MIN_PAGE_BYTES << random_below(18));
             VEC_PUSH(&maps.list, {.start = start, .end = addr, .path = n == 5 ? "[stack]" : ""});
         }
         const struct mapping *code = &maps.list.items[random_below(5)];

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "arch/x86_64/patch.h"
+#include "arch/patch.h"
 #include "base/file.h"
 #include "base/intmap.h"
 #include "base/text.h"
@@ -86,7 +86,7 @@ static void assert_jumps(const struct listing *copy, uint64_t addr, const char *
     assert_string_equal(text_at(copy, addr) + strlen("jmp"), target);
 }
 
-static void check_patch(const struct x86_patch *patch, const struct listing *original,
+static void check_patch(const struct patch *patch, const struct listing *original,
                         const struct listing *copy, const uint8_t *copy_bytes)
 {
     uint64_t from = patch->insns[0].addr, to = patch->moved_to[0];
@@ -99,13 +99,13 @@ static void check_patch(const struct x86_patch *patch, const struct listing *ori
         holder--;
     assert_true(!holder || strstr(text_at(original, holder), "nop") ||
                 strcmp(text_at(original, holder), "int3") == 0);
-    for (uint64_t addr = patch->island; addr && addr < patch->island + X86_ISLAND_BYTES; addr++)
+    for (uint64_t addr = patch->island; addr && addr < patch->island + ISLAND_BYTES; addr++)
         assert_null(intmap_find(&original->targets, addr));
 
     for (; from < patch->end; from = next_after(original, from), to = next_after(copy, to)) {
         const char *text = text_at(original, from);
         if (from > patch->site)
-            assert_int_equal(x86_patch_redirect(patch, from), to);
+            assert_int_equal(patch_redirect(patch, from), to);
         if (!text_starts_with(text, "call")) {
             assert_string_equal(text_at(copy, to), text);
             continue;
@@ -145,24 +145,24 @@ static void check_library(const char *name)
     binary_find_symbols(binary, SHT_DYNSYM, STT_FUNC, is_any, &symbols);
     assert_true(symbols.count > 20);
 
-    const struct x86_code *code = binary_code(binary, symbols.items[0].addr, 0);
-    AUTO(vec_freep) x86_jumps far_jumps = {0};
-    x86_find_far_jumps(code, code->addr, code->addr + code->size, &far_jumps);
+    const struct machine_code *code = binary_code(binary, symbols.items[0].addr, 0);
+    AUTO(vec_freep) flow_jumps far_jumps = {0};
+    flow_find_far_jumps(code, code->addr, code->addr + code->size, &far_jumps);
 
-    AUTO(vec_freep) VEC(struct x86_patch) patches = {0};
+    AUTO(vec_freep) VEC(struct patch) patches = {0};
     AUTO(freep) uint8_t *bytes = xcalloc(symbols.count, SLOT_BYTES);
-    memset(bytes, X86_INT3, symbols.count * SLOT_BYTES);
+    memset(bytes, BREAKPOINT_BYTE, symbols.count * SLOT_BYTES);
     VEC_FOREACH (symbol, &symbols) {
-        struct x86_function function = {code, symbol->addr, symbol->size, 2};
-        struct x86_patch patch;
+        struct code_function function = {code, symbol->addr, symbol->size, 2};
+        struct patch patch;
         size_t offset = patches.count * SLOT_BYTES;
-        if (!error_failed(x86_patch_plan(&function, x86_first_landing(&function, &far_jumps),
-                                         &(x86_addresses){0}, &patch)) &&
-            !error_failed(x86_patch_relocate(&patch, COPY_ADDR + offset, bytes + offset, 96)))
+        if (!error_failed(patch_plan(&function, flow_first_landing(&function, &far_jumps),
+                                     &(address_list){0}, &patch)) &&
+            !error_failed(patch_relocate(&patch, COPY_ADDR + offset, bytes + offset, 96)))
             VEC_PUSH(&patches, patch);
         else
             continue;
-        if (entrypoint_is_known(symbol->name) && x86_patch_covers_several(&patch))
+        if (entrypoint_is_known(symbol->name) && patch_covers_several(&patch))
             fail_msg("the jump in %s of %s replaces several instructions", symbol->name, name);
     }
     print_message("# %s: %zu of %zu moved\n", name, patches.count, symbols.count);

@@ -85,10 +85,10 @@ TEST(a_profile_that_is_written_and_read_cancels_itself)
         assert_int_equal(copy->rss_bytes, profile->rss_bytes);
         assert_int_equal(copy->time_ns, profile->time_ns);
 
-        copy->mappings.items[0].start += PAGE_BYTES;
-        copy->mappings.items[0].end += PAGE_BYTES;
+        copy->mappings.items[0].start += MIN_PAGE_BYTES;
+        copy->mappings.items[0].end += MIN_PAGE_BYTES;
         VEC_FOREACH (location, &copy->locations)
-            location->addr += PAGE_BYTES;
+            location->addr += MIN_PAGE_BYTES;
         AUTO(merger_free) struct merger merger = {0};
         assert_ok(merger_add(&merger, profile, 1));
         assert_int_equal(profile_total(merger.profile, 3), profile_total(profile, 3));

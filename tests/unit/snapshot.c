@@ -50,26 +50,26 @@ TEST(a_damaged_core_is_refused_or_read_within_its_bounds)
 TEST(both_ways_to_find_touched_pages_agree)
 {
     const size_t pages = 20000;
-    char *start =
-        mmap(NULL, pages * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    madvise(start, pages * PAGE_BYTES, MADV_NOHUGEPAGE);
+    char *start = mmap(NULL, pages * MIN_PAGE_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(start, pages * MIN_PAGE_BYTES, MADV_NOHUGEPAGE);
     range_list lists[3] = {0};
-    for (char *page = start; page < start + pages * PAGE_BYTES; page += PAGE_BYTES) {
+    for (char *page = start; page < start + pages * MIN_PAGE_BYTES; page += MIN_PAGE_BYTES) {
         if (random_below(3) == 0) {
             *page = 1;
-            range_list_add(&lists[0], (uint64_t)page, (uint64_t)page + PAGE_BYTES);
+            range_list_add(&lists[0], (uint64_t)page, (uint64_t)page + MIN_PAGE_BYTES);
         }
     }
 
     AUTO(closep) int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    struct range all = {(uint64_t)start, (uint64_t)start + pages * PAGE_BYTES};
+    struct range all = {(uint64_t)start, (uint64_t)start + pages * MIN_PAGE_BYTES};
     pagemap_find_touched(fd, all, &lists[1]);
     pagemap_read_touched(fd, all, &lists[2]);
     for (size_t i = 3; i-- > 0; free(lists[i].items)) {
         assert_int_equal(lists[i].count, lists[0].count);
         assert_memory_equal(lists[i].items, lists[0].items, lists[0].count * sizeof(struct range));
     }
-    munmap(start, pages * PAGE_BYTES);
+    munmap(start, pages * MIN_PAGE_BYTES);
 }
 
 static void shell(const char *folder, const char *script)

@@ -34,7 +34,7 @@ static void books_free(struct books *books)
 
 static double pages_of(const struct books *books, uint32_t stack)
 {
-    return books->ledger.stacks.items[stack].account.live_bytes / PAGE_BYTES;
+    return books->ledger.stacks.items[stack].account.live_bytes / MIN_PAGE_BYTES;
 }
 
 static void paint(uint32_t *owners, uint64_t first, uint64_t count, uint32_t owner)
@@ -56,11 +56,12 @@ TEST(random_calls_match_the_model)
         uint64_t from = random_below(PAGES), old_pages = 1 + random_below(PAGES / 4);
         uint64_t new_pages = number == SYS_mremap ? 1 + random_below(PAGES / 4) : old_pages;
         uint32_t stack = (uint32_t)random_below(STACKS);
-        struct mmaps_call call = {
-            1,
-            number,
-            {from * PAGE_BYTES, old_pages * PAGE_BYTES - random_below(100), new_pages * PAGE_BYTES},
-            number == SYS_munmap ? 0 : to * PAGE_BYTES};
+        struct mmaps_call call = {1,
+                                  number,
+                                  {from * MIN_PAGE_BYTES,
+                                   old_pages * MIN_PAGE_BYTES - random_below(100),
+                                   new_pages * MIN_PAGE_BYTES},
+                                  number == SYS_munmap ? 0 : to * MIN_PAGE_BYTES};
         mmaps_apply(&books.mmaps, &call, stack);
         if (number != SYS_mmap)
             paint(owners, from, old_pages, NOBODY);
@@ -78,10 +79,10 @@ TEST(an_unmapping_spares_what_was_mapped_after_it_began)
 {
     AUTO(books_free) struct books books;
     books_init(&books);
-    mmaps_apply(&books.mmaps, &(struct mmaps_call){1, SYS_mmap, {0, 8 * PAGE_BYTES}, MIB}, 0);
+    mmaps_apply(&books.mmaps, &(struct mmaps_call){1, SYS_mmap, {0, 8 * MIN_PAGE_BYTES}, MIB}, 0);
     mmaps_begin(&books.mmaps, 1);
-    mmaps_apply(&books.mmaps, &(struct mmaps_call){2, SYS_mmap, {0, 3 * PAGE_BYTES}, MIB}, 1);
-    mmaps_apply(&books.mmaps, &(struct mmaps_call){1, SYS_munmap, {MIB, 8 * PAGE_BYTES}, 0}, 0);
+    mmaps_apply(&books.mmaps, &(struct mmaps_call){2, SYS_mmap, {0, 3 * MIN_PAGE_BYTES}, MIB}, 1);
+    mmaps_apply(&books.mmaps, &(struct mmaps_call){1, SYS_munmap, {MIB, 8 * MIN_PAGE_BYTES}, 0}, 0);
     assert_near(pages_of(&books, 0), 0, 0);
     assert_near(pages_of(&books, 1), 3, 0);
 }

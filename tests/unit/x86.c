@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "arch/x86_64/patch.h"
+#include "arch/patch.h"
 
 typedef long function(long);
 
@@ -11,43 +11,43 @@ typedef long function(long);
 #define COPY_OFFSET 2048
 
 // Loads machine code, with a word of data behind it.
-static struct x86_function load(const char *bytes, size_t size)
+static struct code_function load(const char *bytes, size_t size)
 {
-    static struct x86_code code;
-    uint8_t *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+    static struct machine_code code;
+    uint8_t *page = mmap(NULL, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(page != MAP_FAILED);
-    memset(page, 0xf4, PAGE_BYTES); // hlt
+    memset(page, 0xf4, MIN_PAGE_BYTES); // hlt
     memcpy(page, bytes, size);
     memcpy(page + DATA_OFFSET, &(long){7}, sizeof(long));
-    code = (struct x86_code){page, DATA_OFFSET, (uint64_t)page};
-    return (struct x86_function){&code, code.addr, size, 1};
+    code = (struct machine_code){page, DATA_OFFSET, (uint64_t)page};
+    return (struct code_function){&code, code.addr, size, 1};
 }
 
-static struct error *plan(const struct x86_function *loaded, struct x86_patch *patch)
+static struct error *plan(const struct code_function *loaded, struct patch *patch)
 {
-    return x86_patch_plan(loaded, x86_first_landing(loaded, &(x86_jumps){0}), &(x86_addresses){0},
-                          patch);
+    return patch_plan(loaded, flow_first_landing(loaded, &(flow_jumps){0}), &(address_list){0},
+                      patch);
 }
 
 // The function must give what it gave once its jump leads, by way of the undoing, to the moved
 // copy.
-static struct x86_patch check_moves(const char *bytes, size_t size, uint64_t site_offset)
+static struct patch check_moves(const char *bytes, size_t size, uint64_t site_offset)
 {
-    struct x86_function loaded = load(bytes, size);
+    struct code_function loaded = load(bytes, size);
     long expected[] = {((function *)loaded.addr)(0), ((function *)loaded.addr)(5)};
 
-    struct x86_patch patch;
+    struct patch patch;
     uint64_t undo = loaded.addr + COPY_OFFSET;
     assert_ok(plan(&loaded, &patch));
     assert_int_equal(patch.site - loaded.addr, site_offset);
     uint8_t *copy = mempcpy((void *)undo, patch.undo, patch.undo_bytes);
-    assert_ok(x86_patch_relocate(&patch, (uint64_t)copy, copy, 96));
-    memset((void *)patch.site, X86_INT3, patch.end - patch.site);
-    assert_true(
-        x86_encode_jump(patch.island ?: patch.site, undo, (uint8_t *)(patch.island ?: patch.site)));
+    assert_ok(patch_relocate(&patch, (uint64_t)copy, copy, 96));
+    memset((void *)patch.site, BREAKPOINT_BYTE, patch.end - patch.site);
+    assert_true(patch_encode_jump(patch.island ?: patch.site, undo,
+                                  (uint8_t *)(patch.island ?: patch.site)));
     assert_true(!patch.island ||
-                x86_encode_short_jump(patch.site, patch.island, (uint8_t *)patch.site));
+                patch_encode_short_jump(patch.site, patch.island, (uint8_t *)patch.site));
     assert_int_equal(((function *)loaded.addr)(0), expected[0]);
     assert_int_equal(((function *)loaded.addr)(5), expected[1]);
     return patch;
@@ -55,14 +55,14 @@ static struct x86_patch check_moves(const char *bytes, size_t size, uint64_t sit
 
 static bool moves_one(const char *bytes, size_t size, uint64_t site_offset)
 {
-    struct x86_patch patch = check_moves(bytes, size, site_offset);
-    return !x86_patch_covers_several(&patch);
+    struct patch patch = check_moves(bytes, size, site_offset);
+    return !patch_covers_several(&patch);
 }
 
 static void check_refused(const char *bytes, size_t size)
 {
-    struct x86_function loaded = load(bytes, size);
-    struct x86_patch patch;
+    struct code_function loaded = load(bytes, size);
+    struct patch patch;
     assert_fails(plan(&loaded, &patch), ERR_UNSAFE);
 }
 
@@ -90,8 +90,8 @@ TEST(the_jump_replaces_one_instruction_where_it_can)
     assert_true(moves_one(
         CODE("\x48\x85\xff\x74\x0d\x0f\x1f\x84\0\0\0\0\0\x48\x8d\x47\x02\xc3\x31\xc0\xc3"), 3));
     // xor %eax, %eax; ret, with padding behind it
-    struct x86_function padded = load(CODE("\x31\xc0\xc3\x0f\x1f\x44\0\0"));
-    struct x86_patch patch;
+    struct code_function padded = load(CODE("\x31\xc0\xc3\x0f\x1f\x44\0\0"));
+    struct patch patch;
     padded.size = 3;
     assert_ok(plan(&padded, &patch));
     assert_int_equal(patch.island, padded.addr + 3);
@@ -112,40 +112,40 @@ TEST(what_cannot_be_moved_is_refused)
 TEST(a_jump_from_a_cold_part_counts_as_a_landing)
 {
     // Six nops and a ret; then, outside the function, a jump to the fourth.
-    struct x86_function loaded = load(CODE("\x90\x90\x90\x90\x90\x90\xc3\xe9\xf7\xff\xff\xff"));
+    struct code_function loaded = load(CODE("\x90\x90\x90\x90\x90\x90\xc3\xe9\xf7\xff\xff\xff"));
     loaded.size = 7;
-    AUTO(vec_freep) x86_jumps targets = {0};
-    x86_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &targets);
-    assert_int_equal(x86_first_landing(&loaded, &targets), loaded.addr + 3);
+    AUTO(vec_freep) flow_jumps targets = {0};
+    flow_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &targets);
+    assert_int_equal(flow_first_landing(&loaded, &targets), loaded.addr + 3);
 }
 
 TEST(the_pattern_of_a_jump_inside_another_instruction_does_not)
 {
     // Six nops and a ret; then mov %rbp, %rax, whose last byte is that of a call.
-    struct x86_function loaded =
+    struct code_function loaded =
         load(CODE("\x90\x90\x90\x90\x90\x90\xc3\x48\x89\xe8\xf5\xff\xff\xff"));
     loaded.size = 7;
-    AUTO(vec_freep) x86_jumps jumps = {0};
-    x86_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &jumps);
+    AUTO(vec_freep) flow_jumps jumps = {0};
+    flow_find_far_jumps(loaded.code, loaded.addr, loaded.addr + 7, &jumps);
     assert_int_equal(jumps.count, 1);
-    assert_int_equal(x86_first_landing(&loaded, &jumps), loaded.addr + 7);
+    assert_int_equal(flow_first_landing(&loaded, &jumps), loaded.addr + 7);
 }
 
 TEST(a_short_jump_from_a_neighbour_counts_as_a_landing)
 {
     // A jump to the third of six nops, in the function after it.
-    struct x86_function loaded = load(CODE("\xeb\x02\x90\x90\x90\x90\x90\x90\xc3"));
+    struct code_function loaded = load(CODE("\xeb\x02\x90\x90\x90\x90\x90\x90\xc3"));
     loaded.addr += 2;
     loaded.size -= 2;
-    assert_int_equal(x86_first_landing(&loaded, &(x86_jumps){0}), loaded.addr + 2);
+    assert_int_equal(flow_first_landing(&loaded, &(flow_jumps){0}), loaded.addr + 2);
 }
 
 TEST(a_probe_goes_where_the_kernel_emulates_and_the_arguments_are_intact)
 {
-    struct x86_function tests = load(CODE("\x48\x85\xff\x74\x00\xc3"));
-    assert_int_equal(x86_find_emulated(&tests, tests.addr + 5), tests.addr + 3);
-    struct x86_function decrements = load(CODE("\x48\xff\xcf\x74\x00\xc3"));
-    assert_int_equal(x86_find_emulated(&decrements, decrements.addr + 5), 0);
+    struct code_function tests = load(CODE("\x48\x85\xff\x74\x00\xc3"));
+    assert_int_equal(flow_find_emulated(&tests, tests.addr + 5), tests.addr + 3);
+    struct code_function decrements = load(CODE("\x48\xff\xcf\x74\x00\xc3"));
+    assert_int_equal(flow_find_emulated(&decrements, decrements.addr + 5), 0);
 }
 
 TEST(random_bytes_are_refused_or_moved_within_bounds)
@@ -153,18 +153,17 @@ TEST(random_bytes_are_refused_or_moved_within_bounds)
     int moved = 0;
     for (int i = 0; i < 50000; i++) {
         uint64_t words[] = {random_word(), random_word(), random_word()};
-        struct x86_code code = {(const uint8_t *)words, sizeof(words), 0x400000};
-        struct x86_function junk = {&code, code.addr, code.size, 2};
-        struct x86_patch patch;
+        struct machine_code code = {(const uint8_t *)words, sizeof(words), 0x400000};
+        struct code_function junk = {&code, code.addr, code.size, 2};
+        struct patch patch;
         uint8_t out[65] = {[64] = 0xaa};
-        if (error_failed(
-                x86_patch_plan(&junk, code.addr + code.size, &(x86_addresses){0}, &patch)) ||
-            error_failed(x86_patch_relocate(&patch, 0x800000, out, 64)))
+        if (error_failed(patch_plan(&junk, code.addr + code.size, &(address_list){0}, &patch)) ||
+            error_failed(patch_relocate(&patch, 0x800000, out, 64)))
             continue;
         moved++;
         assert_int_equal(out[64], 0xaa);
         assert_in_range(patch.end,
-                        patch.site + (patch.island ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES),
+                        patch.site + (patch.island ? PATCH_SHORT_JUMP_BYTES : PATCH_JUMP_BYTES),
                         code.addr + code.size);
         assert_memory_equal(patch.original, words, patch.end - code.addr);
     }

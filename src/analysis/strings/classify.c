@@ -37,6 +37,11 @@ static void add_sequences(const uint8_t *bytes, size_t words, const uint64_t *le
     }
 }
 
+classify_function *classify_fastest(void)
+{
+    return classify_with_vectors() ?: classify_portable;
+}
+
 static void classify_utf16(const uint8_t *bytes, size_t words, uint64_t *text)
 {
     for (size_t i = 0; i < words; i++, bytes += 64) {

@@ -1,8 +1,7 @@
 // Marks the bytes that are text, in a bitmap with a bit for each.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "arch/classify.h"
 
 /** This many bytes past the end are read too, for a character that starts before it. */
 #define CLASSIFY_LOOKAHEAD 4
@@ -13,12 +12,7 @@ enum strings_encoding {
     ENCODING_UTF16, // little-endian, at even offsets, in the alphabets below U+0800
 };
 
-/** Each fills @words words of both bitmaps from 64 times as many bytes. @ascii marks the printable
- *  characters and tab. @leads marks the bytes that could start a longer UTF-8 sequence, going by
- *  themselves and the next. */
-typedef void classify_function(const uint8_t *bytes, size_t words, uint64_t *ascii,
-                               uint64_t *leads);
-classify_function classify_portable, classify_avx2;
+classify_function classify_portable;
 
 /** The fastest that this CPU can run. */
 classify_function *classify_fastest(void);

@@ -45,17 +45,17 @@ static bool take_task(struct job *job, struct task *task)
 {
     const struct scan_source *source = job->request->source;
     pthread_mutex_lock(&job->lock);
-    bool found = job->next_span < source->mmaps.count;
+    bool found = job->next_span < source->spans.count;
     if (found) {
-        const struct range *first = &source->mmaps.items[job->next_span];
+        const struct range *first = &source->spans.items[job->next_span];
         uint64_t start = first->start + job->next_offset;
         *task = (struct task){first, first, {start, first->end}};
         job->next_offset = 0;
-        if (first->end - start > WINDOW_BYTES && !source->mmaps_are_blocks) {
+        if (first->end - start > WINDOW_BYTES && !source->spans_are_blocks) {
             task->range.end = start + WINDOW_BYTES;
             job->next_offset = task->range.end - first->start;
         }
-        while (!job->next_offset && ++job->next_span < source->mmaps.count &&
+        while (!job->next_offset && ++job->next_span < source->spans.count &&
                task->last[1].end - start <= WINDOW_BYTES)
             task->range.end = (++task->last)->end;
     }
@@ -84,7 +84,7 @@ static void feed(struct worker *worker, struct counter_feed *to, uint64_t key, s
                  struct range span)
 {
     int64_t sign = worker->request->sign;
-    bool adds_block = worker->request->source->mmaps_are_blocks && is_new_in_block(worker, key);
+    bool adds_block = worker->request->source->spans_are_blocks && is_new_in_block(worker, key);
     counter_feed_add(to, key, sign > 0 ? run.start : UINT64_MAX, sign,
                      sign * (int64_t)(run.end - run.start),
                      adds_block ? sign * (int64_t)(span.end - span.start) : 0);
@@ -108,7 +108,7 @@ static uint64_t follow_run(struct image *image, enum strings_encoding encoding, 
 uint64_t scan_string_end(const struct scan_source *source, enum strings_encoding encoding,
                          uint64_t addr, uint64_t limit, struct window *scratch)
 {
-    struct range span = source->mmaps.items[RANGE_SEARCH(&source->mmaps, addr)];
+    struct range span = source->spans.items[RANGE_SEARCH(&source->spans, addr)];
     return follow_run(source->image, encoding, span, (struct range){addr, MIN(limit, span.end)},
                       scratch, NULL);
 }

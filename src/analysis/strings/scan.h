@@ -9,8 +9,8 @@
 /** Where to look. No string runs from one span into the next. */
 struct scan_source {
     struct image *image;
-    range_list mmaps;      // in order
-    bool mmaps_are_blocks; // so that each adds its size, once, to each string in it
+    range_list spans;      // in order
+    bool spans_are_blocks; // so that each adds its size, once, to each string in it
     bool skips_pointers;   // some bytes of which may look like text
 };
 

@@ -18,7 +18,7 @@ void strings_find_data(struct scan_source *source)
         bool is_data =
             mapping->writable || mapping->shared || (!mapping->executable && !mapping->inode);
         if (is_data && !image_is_gate_data(image, mapping))
-            image_find_data(image, (struct range){mapping->start, mapping->end}, &source->mmaps);
+            image_find_data(image, (struct range){mapping->start, mapping->end}, &source->spans);
     }
     source->skips_pointers = !image->foreign;
 }
@@ -88,7 +88,7 @@ void strings_count(const struct scan_source *source, const struct scan_source *b
     };
     finish_table(&ret->strings, options->top);
     finish_table(&ret->patterns, options->top);
-    VEC_FOREACH (span, &source->mmaps)
+    VEC_FOREACH (span, &source->spans)
         ret->scanned_bytes += span->end - span->start;
 }
 
@@ -141,4 +141,38 @@ void strings_row_free(struct strings_row *row)
 {
     free(row->text);
     free(row->example);
+}
+
+static void read_cells(const struct table *table, size_t index, size_t max_text_bytes,
+                       struct table_cell *cells)
+{
+    struct strings_row row = strings_read_row(table->source, table->part, index, max_text_bytes);
+    cells[0] = table_text(row.text);
+    cells[1] = table_number(row.values[COUNTER_COUNT]);
+    cells[2] = table_number(row.values[COUNTER_BYTES]);
+    cells[3] = table_text(row.example);
+    cells[4] = table_number(row.values[COUNTER_BLOCK_BYTES]);
+    cells[5] = (struct table_cell){row.is_cut, true, NULL};
+    cells[6] = table_number((int64_t)row.addr);
+}
+
+struct table strings_as_table(const struct strings_result *result,
+                              const struct strings_table *table, bool is_growth)
+{
+    struct table_column in_blocks = {TABLE_BYTES, "block_bytes", "block_bytes", "In blocks", 2};
+    return (struct table){
+        table->is_patterns ? "patterns" : "strings",
+        table->is_patterns ? "pattern" : "string",
+        {{TABLE_TEXT, "string", "string", table->is_patterns ? "Pattern" : "String", 3},
+         {TABLE_COUNT, "count", "count", "Count", 0},
+         {TABLE_BYTES, "bytes", "bytes", "Bytes", 1},
+         {TABLE_EXAMPLE, "example", "example", "", 4},
+         result->source->spans_are_blocks ? in_blocks : (struct table_column){0},
+         {TABLE_FLAG, .json = "truncated"},
+         {TABLE_ADDRESS, .json = "address"}},
+        table->count,
+        is_growth,
+        read_cells,
+        result,
+        table};
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/strings/scan.h"
+#include "analysis/table.h"
 
 #define STRINGS_LEAST_MEMORY_BYTES (32 * MIB)
 #define STRINGS_MAX_TEXT_BYTES MIB
@@ -53,6 +54,9 @@ uint64_t strings_default_memory_bytes(void);
 void strings_count(const struct scan_source *source, const struct scan_source *base,
                    const struct strings_options *options, struct strings_result *ret);
 void strings_result_free(struct strings_result *result);
+
+struct table strings_as_table(const struct strings_result *result,
+                              const struct strings_table *table, bool is_growth);
 
 /** Reads up to @max_bytes of the text of a row. */
 struct strings_row strings_read_row(const struct strings_result *result,

@@ -20,7 +20,7 @@ static uint32_t unwind(struct image *image, const struct image_thread *thread,
 {
     struct backtrace trace;
     struct stack_window window = threads_window(image);
-    unwinder_walk(unwinder, registers_of_thread(&thread->regs), &window, &trace);
+    unwinder_walk(unwinder, image->arch->first_frame(&thread->regs), &window, &trace);
     uint32_t words[UNWIND_MAX_FRAMES + 1];
     memcpy(words, trace.frames, trace.count * sizeof(*words));
     words[trace.count] = trace.end;

@@ -1,9 +1,9 @@
-#include "arch/x86_64/decode.h"
+#include "arch/decode.h"
 
 #include <capstone.h>
 #include <string.h>
 
-#include "arch/x86_64/registers.h"
+#include "arch/registers.h"
 #include "base/macros.h"
 
 static unsigned register_set(unsigned reg)
@@ -51,34 +51,34 @@ static bool is_conditional_branch(const cs_insn *insn)
            (insn->size == 6 && bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80);
 }
 
-static enum x86_kind classify(csh handle, const cs_insn *insn, bool direct)
+static enum instruction_kind classify(csh handle, const cs_insn *insn, bool direct)
 {
     switch (insn->id) {
     case X86_INS_JMP:
-        return direct ? X86_JUMP : X86_JUMP_INDIRECT;
+        return direct ? INSN_JUMP : INSN_JUMP_INDIRECT;
     case X86_INS_CALL:
-        return direct ? X86_CALL : X86_CALL_INDIRECT;
+        return direct ? INSN_CALL : INSN_CALL_INDIRECT;
     case X86_INS_RET:
-        return X86_RETURN;
+        return INSN_RETURN;
     case X86_INS_UD2:
     case X86_INS_HLT:
     case X86_INS_INT3:
-        return X86_HALT;
+        return INSN_HALT;
     default:
         break;
     }
     if (is_push(insn))
-        return X86_PUSH;
+        return INSN_PUSH;
     if (is_conditional_branch(insn))
-        return X86_BRANCH;
+        return INSN_BRANCH;
 
     static const unsigned special[] = {CS_GRP_JUMP, CS_GRP_CALL, CS_GRP_RET,
                                        CS_GRP_INT,  CS_GRP_IRET, CS_GRP_BRANCH_RELATIVE};
     for (size_t i = 0; i < ARRAY_SIZE(special); i++) {
         if (cs_insn_group(handle, insn, special[i]))
-            return X86_SPECIAL;
+            return INSN_SPECIAL;
     }
-    return X86_PLAIN;
+    return INSN_PLAIN;
 }
 
 /** What an instruction that is known to be pure does with its first operand. */
@@ -122,7 +122,7 @@ static enum first_operand use_of_first(const cs_insn *insn)
     }
 }
 
-static void describe_reads(const cs_insn *insn, struct x86_instruction *ret)
+static void describe_reads(const cs_insn *insn, struct instruction *ret)
 {
     const cs_x86 *x86 = &insn->detail->x86;
     enum first_operand first = use_of_first(insn);
@@ -164,7 +164,7 @@ static unsigned written_registers(csh handle, const cs_insn *insn)
     return set;
 }
 
-static void describe(csh handle, const cs_insn *insn, struct x86_instruction *ret)
+static void describe(csh handle, const cs_insn *insn, struct instruction *ret)
 {
     const cs_x86 *x86 = &insn->detail->x86;
     bool direct = x86->op_count == 1 && x86->operands[0].type == X86_OP_IMM;
@@ -173,23 +173,23 @@ static void describe(csh handle, const cs_insn *insn, struct x86_instruction *re
     ret->kind = classify(handle, insn, direct);
     ret->writes = written_registers(handle, insn);
     describe_reads(insn, ret);
-    if (direct && ret->kind != X86_PLAIN && ret->kind != X86_RETURN)
+    if (direct && ret->kind != INSN_PLAIN && ret->kind != INSN_RETURN)
         ret->target = (uint64_t)x86->operands[0].imm;
 
     for (const cs_x86_op *op = x86->operands; op < x86->operands + x86->op_count; op++) {
         if (op->type == X86_OP_MEM && op->mem.base == X86_REG_RIP)
             ret->memory_addr = insn->address + insn->size + (uint64_t)op->mem.disp;
         if (op->type == X86_OP_MEM && op->mem.base == X86_REG_EIP)
-            ret->kind = X86_SPECIAL;
+            ret->kind = INSN_SPECIAL;
         if (op->type == X86_OP_MEM &&
             (op->mem.base == X86_REG_RSP || op->mem.base == X86_REG_RBP)) {
-            ret->stack_base = op->mem.base == X86_REG_RSP ? REGISTER_SP : REGISTER_BP;
+            ret->stack_base = op->mem.base == X86_REG_RSP ? REGISTER_SP : REGISTER_FP;
             ret->stack_offset = op->mem.disp;
         }
     }
 }
 
-bool x86_decode(const struct x86_code *code, uint64_t addr, struct x86_instruction *ret)
+bool instruction_decode(const struct machine_code *code, uint64_t addr, struct instruction *ret)
 {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     static csh handle; // one thread decodes at a time
@@ -201,16 +201,16 @@ bool x86_decode(const struct x86_code *code, uint64_t addr, struct x86_instructi
         cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
         insn = cs_malloc(handle);
     }
-    if (!insn || !x86_code_holds(code, addr, 1))
+    if (!insn || !machine_code_holds(code, addr, 1))
         return false;
 
     const uint8_t *bytes = code->bytes + (addr - code->addr);
     size_t size = code->size - (addr - code->addr);
-    *ret = (struct x86_instruction){.addr = addr};
+    *ret = (struct instruction){.addr = addr};
     memcpy(ret->bytes, bytes, MIN(size, sizeof(ret->bytes)));
     if (size >= sizeof(endbr64) && memcmp(bytes, endbr64, sizeof(endbr64)) == 0) {
         ret->length = sizeof(endbr64);
-        ret->kind = X86_LANDING;
+        ret->kind = INSN_LANDING;
         ret->is_pure = true;
         return true;
     }

@@ -1,4 +1,4 @@
-#include "arch/x86_64/flow.h"
+#include "arch/flow.h"
 
 #include <string.h>
 
@@ -10,7 +10,8 @@
 #define MAX_CALL_DEPTH 3
 #define MAX_EXIT_SEARCH_INSNS 4000
 
-void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high, x86_jumps *jumps)
+void flow_find_far_jumps(const struct machine_code *code, uint64_t low, uint64_t high,
+                         flow_jumps *jumps)
 {
     for (size_t at = 1; at + 4 <= code->size; at++) {
         int32_t distance;
@@ -28,13 +29,13 @@ void x86_find_far_jumps(const struct x86_code *code, uint64_t low, uint64_t high
 
 // The pattern of a jump also turns up inside other instructions. Decoding that starts anywhere soon
 // falls into step, so it is tried from several places, and one that meets the jump is enough.
-static bool is_real(const struct x86_code *code, struct x86_jump jump)
+static bool is_real(const struct machine_code *code, struct flow_jump jump)
 {
-    for (uint64_t back = RUN_UP_BYTES; back < RUN_UP_BYTES + X86_MAX_INSN_BYTES; back++) {
-        struct x86_instruction insn = {0};
+    for (uint64_t back = RUN_UP_BYTES; back < RUN_UP_BYTES + INSN_MAX_BYTES; back++) {
+        struct instruction insn = {0};
         uint64_t addr = jump.distance_addr - MIN(jump.distance_addr - code->addr, back);
         while (addr < jump.distance_addr) {
-            addr += x86_decode(code, addr, &insn) ? insn.length : 1;
+            addr += instruction_decode(code, addr, &insn) ? insn.length : 1;
         }
         if (insn.target == jump.target)
             return true;
@@ -42,21 +43,21 @@ static bool is_real(const struct x86_code *code, struct x86_jump jump)
     return false;
 }
 
-uint64_t x86_first_landing(const struct x86_function *function, const x86_jumps *far_jumps)
+uint64_t flow_first_landing(const struct code_function *function, const flow_jumps *far_jumps)
 {
     uint64_t end = function->addr + function->size, first = end;
     VEC_FOREACH (jump, far_jumps) {
         if (jump->target > function->addr && jump->target < first &&
-            (jump->target > function->addr + X86_PROLOGUE_BYTES || is_real(function->code, *jump)))
+            (jump->target > function->addr + FLOW_PROLOGUE_BYTES || is_real(function->code, *jump)))
             first = jump->target;
     }
 
     // From further off, only far jumps can reach the first instructions. Decoding that starts in
     // the middle of a neighbour's instruction soon falls into step.
-    struct x86_instruction insn;
+    struct instruction insn;
     uint64_t addr = function->addr - MIN(function->addr - function->code->addr, SHORT_REACH_BYTES);
     while (addr < function->addr + SHORT_REACH_BYTES) {
-        bool is_decoded = x86_decode(function->code, addr, &insn);
+        bool is_decoded = instruction_decode(function->code, addr, &insn);
         if (!is_decoded && addr >= function->addr && addr < end)
             return function->addr;
         if (is_decoded && insn.target > function->addr)
@@ -67,28 +68,28 @@ uint64_t x86_first_landing(const struct x86_function *function, const x86_jumps 
     return first;
 }
 
-bool x86_forwards(const struct x86_function *function, x86_matcher *matches, const void *context)
+bool flow_forwards(const struct code_function *function, flow_matcher *matches, const void *context)
 {
     uint64_t returns[MAX_CALL_DEPTH], addr = function->addr;
     size_t depth = 0;
 
-    struct x86_instruction insn;
-    for (int steps = 0; steps < MAX_MAIN_PATH_INSNS && x86_decode(function->code, addr, &insn);
-         steps++) {
-        bool indirect = insn.kind == X86_JUMP_INDIRECT || insn.kind == X86_CALL_INDIRECT;
-        bool direct = insn.kind == X86_JUMP || insn.kind == X86_CALL;
+    struct instruction insn;
+    for (int steps = 0;
+         steps < MAX_MAIN_PATH_INSNS && instruction_decode(function->code, addr, &insn); steps++) {
+        bool indirect = insn.kind == INSN_JUMP_INDIRECT || insn.kind == INSN_CALL_INDIRECT;
+        bool direct = insn.kind == INSN_JUMP || insn.kind == INSN_CALL;
         if ((direct || indirect) &&
             matches(context, indirect ? insn.memory_addr : insn.target, indirect))
             return true;
 
         addr += insn.length;
-        if (insn.kind == X86_JUMP) {
+        if (insn.kind == INSN_JUMP) {
             addr = insn.target;
-        } else if (insn.kind == X86_CALL && depth < MAX_CALL_DEPTH) {
+        } else if (insn.kind == INSN_CALL && depth < MAX_CALL_DEPTH) {
             returns[depth++] = addr;
             addr = insn.target;
-        } else if (insn.kind == X86_RETURN || insn.kind == X86_JUMP_INDIRECT ||
-                   insn.kind == X86_HALT) {
+        } else if (insn.kind == INSN_RETURN || insn.kind == INSN_JUMP_INDIRECT ||
+                   insn.kind == INSN_HALT) {
             if (!depth)
                 break;
             addr = returns[--depth];
@@ -99,46 +100,47 @@ bool x86_forwards(const struct x86_function *function, x86_matcher *matches, con
 
 // After a call that never returns, this runs on into the next function. Its exits do no harm: a
 // probe there ends only a call that began at the same stack pointer.
-bool x86_find_exits(const struct x86_function *function, x86_addresses *exits)
+bool flow_find_exits(const struct code_function *function, address_list *exits)
 {
     AUTO(intmap_clear) struct intmap seen = INTMAP_OF(char);
-    AUTO(vec_freep) x86_addresses todo = {0};
+    AUTO(vec_freep) address_list todo = {0};
     VEC_PUSH(&todo, function->addr);
 
     while (todo.count) {
         uint64_t addr = todo.items[--todo.count];
-        struct x86_instruction insn;
-        if (!addr || seen.count > MAX_EXIT_SEARCH_INSNS || !x86_decode(function->code, addr, &insn))
+        struct instruction insn;
+        if (!addr || seen.count > MAX_EXIT_SEARCH_INSNS ||
+            !instruction_decode(function->code, addr, &insn))
             return false;
         bool added;
         intmap_insert(&seen, addr, &added);
         if (!added)
             continue;
 
-        if (insn.kind == X86_JUMP_INDIRECT)
+        if (insn.kind == INSN_JUMP_INDIRECT)
             return false;
-        if (insn.kind == X86_RETURN)
+        if (insn.kind == INSN_RETURN)
             VEC_PUSH(exits, addr);
-        if (insn.target && insn.kind != X86_CALL)
+        if (insn.target && insn.kind != INSN_CALL)
             VEC_PUSH(&todo, insn.target);
-        if (insn.kind != X86_RETURN && insn.kind != X86_JUMP && insn.kind != X86_HALT)
+        if (insn.kind != INSN_RETURN && insn.kind != INSN_JUMP && insn.kind != INSN_HALT)
             VEC_PUSH(&todo, addr + insn.length);
     }
     return true;
 }
 
-uint64_t x86_find_emulated(const struct x86_function *function, uint64_t limit)
+uint64_t flow_find_emulated(const struct code_function *function, uint64_t limit)
 {
     // A change to a callee-saved register would spoil the unwinding, but none comes before a push.
     unsigned precious = X86_ARGS(function->arg_count) | X86_SP;
 
-    struct x86_instruction insn;
-    for (uint64_t addr = function->addr; addr < limit && x86_decode(function->code, addr, &insn);
-         addr += insn.length) {
-        bool plain_jump = insn.kind == X86_JUMP && (*insn.bytes == 0xe9 || *insn.bytes == 0xeb);
-        if (insn.kind == X86_PUSH || insn.kind == X86_BRANCH || plain_jump)
+    struct instruction insn;
+    for (uint64_t addr = function->addr;
+         addr < limit && instruction_decode(function->code, addr, &insn); addr += insn.length) {
+        bool plain_jump = insn.kind == INSN_JUMP && (*insn.bytes == 0xe9 || *insn.bytes == 0xeb);
+        if (insn.kind == INSN_PUSH || insn.kind == INSN_BRANCH || plain_jump)
             return addr;
-        if ((insn.kind != X86_PLAIN && insn.kind != X86_LANDING) || insn.writes & precious)
+        if ((insn.kind != INSN_PLAIN && insn.kind != INSN_LANDING) || insn.writes & precious)
             break;
     }
     return 0;

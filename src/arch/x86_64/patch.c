@@ -1,20 +1,20 @@
-#include "arch/x86_64/patch.h"
+#include "arch/patch.h"
 
 #include <string.h>
 
 #include "arch/x86_64/undo.h"
 
-static bool can_move(const struct x86_instruction *insn, bool last)
+static bool can_move(const struct instruction *insn, bool last)
 {
     switch (insn->kind) {
-    case X86_PLAIN:
-    case X86_PUSH:
-    case X86_LANDING:
-    case X86_BRANCH:
+    case INSN_PLAIN:
+    case INSN_PUSH:
+    case INSN_LANDING:
+    case INSN_BRANCH:
         return true;
-    case X86_JUMP:
-    case X86_JUMP_INDIRECT:
-    case X86_CALL:
+    case INSN_JUMP:
+    case INSN_JUMP_INDIRECT:
+    case INSN_CALL:
         return last;
     default:
         return false;
@@ -29,17 +29,17 @@ enum way {
 };
 
 struct planner {
-    const struct x86_function *function;
+    const struct code_function *function;
     uint64_t limit;
-    x86_addresses islands; // that are free
+    address_list islands; // that are free
 };
 
-static bool take_next(const struct planner *planner, struct x86_patch *patch)
+static bool take_next(const struct planner *planner, struct patch *patch)
 {
     uint64_t offset = patch->end - planner->function->addr;
-    struct x86_instruction *insn = &patch->insns[patch->insn_count];
-    if (patch->insn_count == X86_MAX_DISPLACED ||
-        !x86_decode(planner->function->code, patch->end, insn) ||
+    struct instruction *insn = &patch->insns[patch->insn_count];
+    if (patch->insn_count == PATCH_MAX_DISPLACED ||
+        !instruction_decode(planner->function->code, patch->end, insn) ||
         offset + insn->length > sizeof(patch->original))
         return false;
     memcpy(patch->original + offset, insn->bytes, insn->length);
@@ -49,16 +49,16 @@ static bool take_next(const struct planner *planner, struct x86_patch *patch)
 }
 
 // The island's own bytes stay in the function, so it may not be among those that are moved.
-static bool choose_island(const struct planner *planner, struct x86_patch *patch)
+static bool choose_island(const struct planner *planner, struct patch *patch)
 {
-    const struct x86_function *function = planner->function;
-    uint8_t jump[X86_SHORT_JUMP_BYTES];
+    const struct code_function *function = planner->function;
+    uint8_t jump[PATCH_SHORT_JUMP_BYTES];
     VEC_FOREACH (island, &planner->islands) {
         if ((*island < function->addr || *island >= patch->end) &&
-            x86_encode_short_jump(patch->site, *island, jump)) {
+            patch_encode_short_jump(patch->site, *island, jump)) {
             patch->island = *island;
             memcpy(patch->island_original, function->code->bytes + (*island - function->code->addr),
-                   X86_ISLAND_BYTES);
+                   ISLAND_BYTES);
             return true;
         }
     }
@@ -66,18 +66,18 @@ static bool choose_island(const struct planner *planner, struct x86_patch *patch
 }
 
 // Tries the jump behind the instructions that @patch has so far.
-static bool plan_here(const struct planner *planner, enum way way, struct x86_patch *patch)
+static bool plan_here(const struct planner *planner, enum way way, struct patch *patch)
 {
-    size_t jump_bytes = way == ONE_SHORT ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES;
+    size_t jump_bytes = way == ONE_SHORT ? PATCH_SHORT_JUMP_BYTES : PATCH_JUMP_BYTES;
     patch->site = patch->end;
 
     // A write across two pages could be cut in two by heapsnap's death.
-    if (patch->site % PAGE_BYTES > PAGE_BYTES - jump_bytes)
+    if (patch->site % MIN_PAGE_BYTES > MIN_PAGE_BYTES - jump_bytes)
         return false;
     for (bool is_last = false; !is_last;) {
         if (!take_next(planner, patch))
             return false;
-        const struct x86_instruction *insn = &patch->insns[patch->insn_count - 1];
+        const struct instruction *insn = &patch->insns[patch->insn_count - 1];
         is_last = patch->end >= patch->site + jump_bytes;
 
         // A crash on a bad pointer should happen where the program's unwinder knows the code.
@@ -87,15 +87,15 @@ static bool plan_here(const struct planner *planner, enum way way, struct x86_pa
     return way != ONE_SHORT || choose_island(planner, patch);
 }
 
-static bool plan_at_entry(const struct planner *planner, enum way way, struct x86_patch *ret)
+static bool plan_at_entry(const struct planner *planner, enum way way, struct patch *ret)
 {
-    *ret = (struct x86_patch){.end = planner->function->addr};
+    *ret = (struct patch){.end = planner->function->addr};
     return plan_here(planner, way, ret);
 }
 
-static bool plan_past_entry(const struct planner *planner, enum way way, struct x86_patch *ret)
+static bool plan_past_entry(const struct planner *planner, enum way way, struct patch *ret)
 {
-    struct x86_patch before = {.end = planner->function->addr};
+    struct patch before = {.end = planner->function->addr};
     struct x86_undo undo = {.needed = X86_ARGS(planner->function->arg_count)};
     while (take_next(planner, &before) &&
            x86_undo_add(&undo, &before.insns[before.insn_count - 1])) {
@@ -107,18 +107,18 @@ static bool plan_past_entry(const struct planner *planner, enum way way, struct 
     return false;
 }
 
-struct error *x86_patch_plan(const struct x86_function *function, uint64_t limit,
-                             const x86_addresses *taken, struct x86_patch *ret)
+struct error *patch_plan(const struct code_function *function, uint64_t limit,
+                         const address_list *taken, struct patch *ret)
 {
-    AUTO(vec_freep) x86_addresses islands = {0};
+    AUTO(vec_freep) address_list islands = {0};
     struct planner planner = {.function = function, .limit = limit};
     if (plan_past_entry(&planner, ONE_LONG, ret))
         return NULL;
 
-    x86_find_islands(function, &islands);
-    planner.islands = (x86_addresses){.items = islands.items};
+    island_find_all(function, &islands);
+    planner.islands = (address_list){.items = islands.items};
     VEC_FOREACH (island, &islands) {
-        if (x86_island_is_free(*island, taken))
+        if (island_is_free(*island, taken))
             planner.islands.items[planner.islands.count++] = *island;
     }
     if (plan_past_entry(&planner, ONE_SHORT, ret) || plan_at_entry(&planner, ONE_LONG, ret) ||
@@ -136,22 +136,22 @@ static bool encode_distance(uint64_t next_addr, uint64_t to, uint8_t *out)
     return narrow == distance;
 }
 
-bool x86_encode_jump(uint64_t from, uint64_t to, uint8_t out[X86_JUMP_BYTES])
+bool patch_encode_jump(uint64_t from, uint64_t to, uint8_t out[PATCH_JUMP_BYTES])
 {
     out[0] = 0xe9;
-    return encode_distance(from + X86_JUMP_BYTES, to, out + 1);
+    return encode_distance(from + PATCH_JUMP_BYTES, to, out + 1);
 }
 
-bool x86_encode_short_jump(uint64_t from, uint64_t to, uint8_t out[X86_SHORT_JUMP_BYTES])
+bool patch_encode_short_jump(uint64_t from, uint64_t to, uint8_t out[PATCH_SHORT_JUMP_BYTES])
 {
-    int64_t distance = (int64_t)(to - (from + X86_SHORT_JUMP_BYTES));
+    int64_t distance = (int64_t)(to - (from + PATCH_SHORT_JUMP_BYTES));
     out[0] = 0xeb;
     out[1] = (uint8_t)distance;
     return distance >= INT8_MIN && distance <= INT8_MAX;
 }
 
 // The displacement comes last but for an immediate. Each place is tried and the result decoded.
-static bool move_operand(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+static bool move_operand(const struct instruction *insn, uint64_t addr, uint8_t *out)
 {
     static const unsigned immediate_sizes[] = {0, 1, 2, 4};
     uint8_t old_distance[4];
@@ -162,11 +162,11 @@ static bool move_operand(const struct x86_instruction *insn, uint64_t addr, uint
         if (insn->length < immediate_sizes[i] + 4 + 2)
             break;
         size_t at = insn->length - immediate_sizes[i] - 4;
-        struct x86_instruction moved;
+        struct instruction moved;
         memcpy(out, insn->bytes, insn->length);
         if (memcmp(out + at, old_distance, 4) == 0 &&
             encode_distance(addr + insn->length, insn->memory_addr, out + at) &&
-            x86_decode(&(struct x86_code){out, insn->length, addr}, addr, &moved) &&
+            instruction_decode(&(struct machine_code){out, insn->length, addr}, addr, &moved) &&
             moved.length == insn->length && moved.memory_addr == insn->memory_addr)
             return true;
     }
@@ -175,25 +175,25 @@ static bool move_operand(const struct x86_instruction *insn, uint64_t addr, uint
 
 // The callee must return into the function, since no unwinder knows the copy. So the return address
 // is pushed, from behind a jump.
-static size_t move_call(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+static size_t move_call(const struct instruction *insn, uint64_t addr, uint8_t *out)
 {
-    static const uint8_t push[] = {0xff, 0x35, X86_JUMP_BYTES, 0, 0, 0};
+    static const uint8_t push[] = {0xff, 0x35, PATCH_JUMP_BYTES, 0, 0, 0};
     uint64_t return_addr = insn->addr + insn->length;
     memcpy(out, push, sizeof(push));
-    memcpy(out + sizeof(push) + X86_JUMP_BYTES, &return_addr, sizeof(return_addr));
-    return x86_encode_jump(addr + sizeof(push), insn->target, out + sizeof(push))
-               ? sizeof(push) + X86_JUMP_BYTES + sizeof(return_addr)
+    memcpy(out + sizeof(push) + PATCH_JUMP_BYTES, &return_addr, sizeof(return_addr));
+    return patch_encode_jump(addr + sizeof(push), insn->target, out + sizeof(push))
+               ? sizeof(push) + PATCH_JUMP_BYTES + sizeof(return_addr)
                : 0;
 }
 
 // Returns the length of the new instruction, or 0.
-static size_t move(const struct x86_instruction *insn, uint64_t addr, uint8_t *out)
+static size_t move(const struct instruction *insn, uint64_t addr, uint8_t *out)
 {
-    if (insn->kind == X86_JUMP)
-        return x86_encode_jump(addr, insn->target, out) ? X86_JUMP_BYTES : 0;
-    if (insn->kind == X86_CALL)
+    if (insn->kind == INSN_JUMP)
+        return patch_encode_jump(addr, insn->target, out) ? PATCH_JUMP_BYTES : 0;
+    if (insn->kind == INSN_CALL)
         return move_call(insn, addr, out);
-    if (insn->kind == X86_BRANCH) {
+    if (insn->kind == INSN_BRANCH) {
         out[0] = 0x0f;
         out[1] = 0x80 | (insn->bytes[insn->length == 2 ? 0 : 1] & 0x0f);
         return encode_distance(addr + 6, insn->target, out + 2) ? 6 : 0;
@@ -202,10 +202,9 @@ static size_t move(const struct x86_instruction *insn, uint64_t addr, uint8_t *o
     return !insn->memory_addr || move_operand(insn, addr, out) ? insn->length : 0;
 }
 
-struct error *x86_patch_relocate(struct x86_patch *patch, uint64_t addr, uint8_t *out,
-                                 size_t capacity)
+struct error *patch_relocate(struct patch *patch, uint64_t addr, uint8_t *out, size_t capacity)
 {
-    uint8_t code[X86_MAX_DISPLACED * X86_MAX_INSN_BYTES + X86_JUMP_BYTES];
+    uint8_t code[PATCH_MAX_DISPLACED * INSN_MAX_BYTES + PATCH_JUMP_BYTES];
     size_t used = 0;
     for (size_t i = 0; i < patch->insn_count; i++) {
         patch->moved_to[i] = addr + used;
@@ -214,20 +213,30 @@ struct error *x86_patch_relocate(struct x86_patch *patch, uint64_t addr, uint8_t
             return error_new(ERR_UNSAFE, "its first instructions refer to something out of reach");
         used += length;
     }
-    if (!x86_encode_jump(addr + used, patch->end, code + used))
+    if (!patch_encode_jump(addr + used, patch->end, code + used))
         return error_new(ERR_UNSAFE, "it is out of reach");
-    used += X86_JUMP_BYTES;
+    used += PATCH_JUMP_BYTES;
     if (used > capacity)
         return error_new(ERR_UNSAFE, "its first instructions are too long");
     memcpy(out, code, used);
     return NULL;
 }
 
-uint64_t x86_patch_redirect(const struct x86_patch *patch, uint64_t pc)
+uint64_t patch_redirect(const struct patch *patch, uint64_t pc)
 {
     for (size_t i = 0; pc > patch->site && i < patch->insn_count; i++) {
         if (patch->insns[i].addr == pc)
             return patch->moved_to[i];
     }
     return 0;
+}
+
+// Each gets a REX prefix, needed or not, so that all have one length.
+void patch_encode_push(unsigned number, uint8_t push[PATCH_PUSH_BYTES],
+                       uint8_t pop[PATCH_PUSH_BYTES])
+{
+    unsigned encoded = number == REGISTER_FP ? 5 : number; // the others are numbered as in DWARF
+    push[0] = pop[0] = 0x40 | encoded >> 3;
+    push[1] = 0x50 | (encoded & 7);
+    pop[1] = push[1] | 8;
 }

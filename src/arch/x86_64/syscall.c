@@ -1,7 +1,11 @@
-#include "arch/x86_64/syscall.h"
+#include "arch/syscall.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
+
+#include "arch/x86_64/thread.h"
+
+#define SYSCALL_INSN_BYTES 2
 
 // Results that only a tracer ever sees.
 #define ERESTARTSYS 512
@@ -43,29 +47,30 @@ static bool is_repeatable(long long number)
     }
 }
 
-bool x86_syscall_hide_interruption(struct user_regs_struct *regs)
+bool syscall_hide_interruption(struct thread_regs *regs)
 {
-    if ((long long)regs->rax != -EINTR || !is_repeatable((long long)regs->orig_rax))
+    if ((long long)regs->words[WORD_RAX] != -EINTR ||
+        !is_repeatable((long long)regs->words[WORD_ORIG_RAX]))
         return false;
-    regs->rax = (unsigned long long)-ERESTARTNOHAND;
+    regs->words[WORD_RAX] = (unsigned long long)-ERESTARTNOHAND;
     return true;
 }
 
-struct user_regs_struct x86_syscall_rewound(struct user_regs_struct regs)
+struct thread_regs syscall_rewound(struct thread_regs regs)
 {
-    if ((long long)regs.orig_rax < 0)
+    if ((long long)regs.words[WORD_ORIG_RAX] < 0)
         return regs;
 
-    switch ((long long)regs.rax) {
+    switch ((long long)regs.words[WORD_RAX]) {
     case -ERESTARTSYS:
     case -ERESTARTNOINTR:
     case -ERESTARTNOHAND:
-        regs.rax = regs.orig_rax;
-        regs.rip -= SYSCALL_INSN_BYTES;
+        regs.words[WORD_RAX] = regs.words[WORD_ORIG_RAX];
+        regs.words[WORD_RIP] -= SYSCALL_INSN_BYTES;
         break;
     case -ERESTART_RESTARTBLOCK:
-        regs.rax = SYS_restart_syscall;
-        regs.rip -= SYSCALL_INSN_BYTES;
+        regs.words[WORD_RAX] = SYS_restart_syscall;
+        regs.words[WORD_RIP] -= SYSCALL_INSN_BYTES;
         break;
     default:
         break;

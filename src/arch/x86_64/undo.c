@@ -7,7 +7,7 @@
 #define MAX_STACK_BYTES 4096
 
 // For `sub $N, %rsp`; else 0.
-static uint32_t subtracted_bytes(const struct x86_instruction *insn)
+static uint32_t subtracted_bytes(const struct instruction *insn)
 {
     int32_t bytes = 0;
     if (memcmp(insn->bytes, "\x48\x83\xec", 3) == 0)
@@ -17,7 +17,7 @@ static uint32_t subtracted_bytes(const struct x86_instruction *insn)
     return bytes > 0 && bytes <= MAX_STACK_BYTES ? (uint32_t)bytes : 0;
 }
 
-static bool add_push(struct x86_undo *undo, const struct x86_instruction *insn)
+static bool add_push(struct x86_undo *undo, const struct instruction *insn)
 {
     unsigned set = insn->reads & ~X86_SP;
     undo->stack_bytes += sizeof(uint64_t);
@@ -33,9 +33,9 @@ static bool add_push(struct x86_undo *undo, const struct x86_instruction *insn)
     return true;
 }
 
-bool x86_undo_add(struct x86_undo *undo, const struct x86_instruction *insn)
+bool x86_undo_add(struct x86_undo *undo, const struct instruction *insn)
 {
-    if (insn->kind == X86_PUSH)
+    if (insn->kind == INSN_PUSH)
         return add_push(undo, insn);
     if (subtracted_bytes(insn)) {
         undo->stack_bytes += subtracted_bytes(insn);

@@ -1,7 +1,7 @@
 // Follows a function's first instructions, for as long as what they have done can be undone.
 #pragma once
 
-#include "arch/x86_64/decode.h"
+#include "arch/decode.h"
 
 #define X86_MAX_PUSHES 7
 
@@ -18,7 +18,7 @@ struct x86_undo {
 };
 
 /** Takes in the next instruction. Fails if that cannot be undone, or does not lead to the next. */
-bool x86_undo_add(struct x86_undo *undo, const struct x86_instruction *insn);
+bool x86_undo_add(struct x86_undo *undo, const struct instruction *insn);
 
 /** Writes the code that undoes them all, up to 64 bytes of it, and returns its length. */
 size_t x86_undo_encode(const struct x86_undo *undo, uint8_t *out);

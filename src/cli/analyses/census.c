@@ -1,6 +1,5 @@
 // heapsnap census: what the heap holds, and where the resident memory goes.
 
-#include "analysis/strings/strings.h"
 #include "cli/analyses/census_print.h"
 #include "cli/message.h"
 #include "heap/walk/walk.h"
@@ -29,42 +28,6 @@ struct side {
     struct census census;
 };
 
-static struct scan_source blocks_of(const struct side *side)
-{
-    return (struct scan_source){side->input.image, side->census.heap.blocks, true, true};
-}
-
-static int compare_texts(const void *left, const void *right)
-{
-    const struct census_row *a = left, *b = right;
-    return a->total.bytes != b->total.bytes ? COMPARE(b->total.bytes, a->total.bytes)
-                                            : strcmp(a->name, b->name);
-}
-
-// A string with a number in it is shown as its pattern.
-static void count_texts(const struct side *side, const struct side *base,
-                        struct census_answer *answer)
-{
-    struct strings_options request = {ENCODING_UTF8, 7, COUNTER_BLOCK_BYTES, 4 * answer->top,
-                                      strings_default_memory_bytes()};
-    struct scan_source now = blocks_of(side), before = blocks_of(base);
-    AUTO(strings_result_free) struct strings_result result;
-    strings_count(&now, answer->base ? &before : NULL, &request, &result);
-
-    const struct strings_table *tables[] = {&result.patterns, &result.strings};
-    for (size_t t = 0; t < ARRAY_SIZE(tables); t++) {
-        for (size_t i = 0; i < tables[t]->count; i++) {
-            AUTO(strings_row_free)
-            struct strings_row row = strings_read_row(&result, tables[t], i, PAGE_BYTES);
-            if (row.values[COUNTER_COUNT] > 1 && (row.example || !strpbrk(row.text, "0123456789")))
-                VEC_PUSH(
-                    &answer->texts,
-                    {TAKE(row.text), {row.values[COUNTER_COUNT], row.values[COUNTER_BLOCK_BYTES]}});
-        }
-    }
-    VEC_SORT(&answer->texts, compare_texts);
-}
-
 static struct error *take_side(const struct input_settings *from, struct side *side)
 {
     TRY(input_open(from, LIVE_ALL_DATA, true, &side->input));
@@ -87,7 +50,6 @@ static void side_close(struct side *side)
 
 static void answer_free(struct census_answer *answer)
 {
-    census_rows_free(&answer->texts);
     free(answer->verdict);
 }
 
@@ -111,7 +73,7 @@ static struct error *take_census(struct census_settings *settings)
     AUTO(answer_free)
     struct census_answer answer = {
         .census = &side.census, .base = base.input.image, .top = settings->top};
-    count_texts(&side, &base, &answer);
+    census_count_texts(&side.census, settings->base_path ? &base.census : NULL, settings->top);
     message_clear_progress();
     TRY(input_finish(&side.input));
     if (settings->base_path) {

@@ -7,7 +7,6 @@
 struct census_answer {
     const struct census *census;
     const struct image *base;
-    census_rows texts; // whose blocks are counts of strings
     size_t top;
     char *verdict;
 };

@@ -2,20 +2,13 @@
 
 #include "cli/terminal.h"
 
-static bool is_shown(const struct heap *heap, enum region region)
-{
-    return heap->is_walked || region > REGION_FREE;
-}
-
 void heap_print_regions(FILE *out, const struct heap *heap, const struct regions *regions,
                         bool is_growth)
 {
     fprintf(out, "\nResident memory%s%s: %s\n", regions->swap_bytes ? " and swap" : "",
             regions->is_estimate ? ", estimated from the core's contents" : "",
             output_amount(regions->total_bytes, "bytes", is_growth).text);
-    for (enum region region = 0; region < REGION_COUNT; region++) {
-        if (!is_shown(heap, region))
-            continue;
+    for (enum region region = regions_first(heap); region < REGION_COUNT; region++) {
         fprintf(out, "%12s", output_amount(regions->bytes[region], "bytes", is_growth).text);
         if (!is_growth)
             fprintf(out, " %4.0f %%",
@@ -23,20 +16,6 @@ void heap_print_regions(FILE *out, const struct heap *heap, const struct regions
         fputs("  ", out);
         terminal_wrap(out, is_growth ? 14 : 21, regions_describe(region, heap));
     }
-}
-
-void heap_json_regions(struct json *json, const struct heap *heap, const struct regions *regions)
-{
-    json_begin(json, "regions", '[');
-    for (enum region region = 0; region < REGION_COUNT; region++) {
-        if (!is_shown(heap, region))
-            continue;
-        json_begin_row(json, NULL);
-        json_string(json, "name", regions_key(region));
-        json_integer(json, "bytes", regions->bytes[region]);
-        json_end(json, '}');
-    }
-    json_end(json, ']');
 }
 
 void heap_json_amount(struct json *json, struct heap_total total)

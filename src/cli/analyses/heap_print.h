@@ -6,7 +6,6 @@
 
 void heap_print_regions(FILE *out, const struct heap *heap, const struct regions *regions,
                         bool is_growth);
-void heap_json_regions(struct json *json, const struct heap *heap, const struct regions *regions);
 
 /** Writes the members "blocks" and "bytes". */
 void heap_json_amount(struct json *json, struct heap_total total);

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/csv.h"
 #include "cli/analyses/heap_print.h"
+#include "cli/table_print.h"
 #include "cli/terminal.h"
 #include "format/pprof.h"
 #include "symbol/locations.h"
@@ -12,7 +12,6 @@
 #define LEAST_SHOWN_SHARE 50 // a holder is shown from this fraction of what is held
 #define LEAST_CHILD_SHARE 10 // and of its parent
 
-static const char *const class_keys[] = {"lost", "indirectly_lost", "possibly_lost", "reachable"};
 static const char *const class_titles[] = {"Lost", "Indirectly lost", "Possibly lost", "Reachable"};
 
 struct printer {
@@ -96,41 +95,12 @@ static void print_group(const struct printer *printer, const struct leaks_group 
 
 static size_t shown_groups(const struct printer *printer)
 {
-    size_t count = printer->leaks->order.count;
-    return printer->top ? MIN(printer->top, count) : count;
+    return table_top(printer->leaks->order.count, printer->top);
 }
 
 static const struct leaks_group *group_at(const struct printer *printer, size_t rank)
 {
     return &printer->leaks->groups.items[printer->leaks->order.items[rank]];
-}
-
-static char *verdict_of(const struct leaks *leaks, const struct regions *regions)
-{
-    const struct heap *heap = &leaks->heap;
-    const struct heap_total *totals = leaks->reach.totals;
-    double lost = (double)(totals[REACH_LOST].bytes + totals[REACH_INDIRECTLY_LOST].bytes);
-    if (lost > 0)
-        return xasprintf("%s of what is in use is lost. `heapsnap -p PID --leaks` shows the code "
-                         "that loses more.",
-                         units_percent(lost / (double)heap->in_use.bytes).text);
-    if (leaks->reach.doubt)
-        return xasprintf("Whether anything is lost cannot be told: %s.", leaks->reach.doubt);
-    if (!leaks_saw_all(leaks))
-        return xstrdup("Nothing lost was found in the part that could be read; see the warnings.");
-    if (totals[REACH_POSSIBLY_LOST].bytes > heap->in_use.bytes / LEAST_CHILD_SHARE)
-        return xasprintf(
-            "%s of what is in use may be lost: it hangs on pointers into the middle of "
-            "blocks, which may be stale. `heapsnap -p PID` shows whether it grows.",
-            units_percent((double)totals[REACH_POSSIBLY_LOST].bytes / (double)heap->in_use.bytes)
-                .text);
-    if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
-        return xasprintf("No block of glibc's is lost. But %s of anonymous memory lies outside its "
-                         "heap, as in a pool or another allocator, and a leak there is not ruled "
-                         "out; see `heapsnap -p PID --type faults`.",
-                         units_size((double)regions->bytes[REGION_ANONYMOUS]).text);
-    return xstrdup(
-        "No block is lost. If it grows, see who holds the most above, or run `heapsnap census`.");
 }
 
 static void print_text(const struct printer *printer, const struct regions *regions)
@@ -153,25 +123,9 @@ static void print_text(const struct printer *printer, const struct regions *regi
         fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks", "Who holds the rest");
     print_holders(printer, HOLDERS_TOP);
 
-    AUTO(freep) char *verdict = image_fill_advice(leaks->heap.image, verdict_of(leaks, regions));
+    AUTO(freep) char *verdict = leaks_verdict(leaks, regions);
     fputc('\n', out);
     terminal_wrap(out, 0, verdict);
-}
-
-static void print_json_group(struct json *json, const struct leaks *leaks,
-                             const struct leaks_group *group)
-{
-    AUTO(freep) char *name = leaks_group_name(leaks, group);
-    AUTO(freep) char *preview = leaks_group_preview(group);
-    json_begin_row(json, NULL);
-    json_string(json, "class", class_keys[group->class]);
-    json_string(json, "name", name);
-    json_integer(json, "size", (int64_t)group->block_bytes);
-    heap_json_amount(json, group->direct);
-    heap_json_total(json, "indirect", group->indirect, true);
-    json_address(json, "address", group->example_addr);
-    json_string(json, "preview", preview);
-    json_end(json, '}');
 }
 
 static void print_json_holders(struct json *json, const struct printer *printer, uint32_t parent)
@@ -197,35 +151,17 @@ static void print_json(const struct printer *printer, const struct regions *regi
     json_begin(&json, NULL, '{');
     heap_json_total(&json, "in_use", leaks->heap.in_use, leaks->heap.is_walked);
     for (enum reach_class class = 0; class < REACH_CLASSES; class ++)
-        heap_json_total(&json, class_keys[class], leaks->reach.totals[class],
+        heap_json_total(&json, leaks_class_keys[class], leaks->reach.totals[class],
                         leaks->heap.is_walked);
-    json_begin(&json, "groups", '[');
-    for (size_t i = 0; i < shown_groups(printer); i++)
-        print_json_group(&json, leaks, group_at(printer, i));
-    json_end(&json, ']');
+    struct table groups = leaks_table(leaks, printer->top),
+                 rest = regions_table(regions, &leaks->heap);
+    table_print_json(&json, &groups);
     if (leaks->heap.is_walked)
         print_json_holders(&json, printer, HOLDERS_TOP);
     else
-        heap_json_regions(&json, &leaks->heap, regions);
+        table_print_json(&json, &rest);
     output_json_warnings(&json, leaks->heap.image, NULL);
     json_end(&json, '}');
-}
-
-static void print_csv(const struct printer *printer)
-{
-    fputs("class,name,size,blocks,bytes,indirect_blocks,indirect_bytes,preview\n", printer->out);
-    for (size_t i = 0; i < shown_groups(printer); i++) {
-        const struct leaks_group *group = group_at(printer, i);
-        AUTO(freep) char *name = leaks_group_name(printer->leaks, group);
-        AUTO(freep) char *preview = leaks_group_preview(group);
-        fprintf(printer->out, "%s,", class_keys[group->class]);
-        csv_write_text(printer->out, name);
-        fprintf(printer->out, ",%" PRIu64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",",
-                group->block_bytes, group->direct.blocks, group->direct.bytes,
-                group->indirect.blocks, group->indirect.bytes);
-        csv_write_text(printer->out, preview);
-        fputc('\n', printer->out);
-    }
 }
 
 static void add_sample(struct profile *profile, struct heap_total total, const char *label)
@@ -284,10 +220,11 @@ struct error *leaks_print(struct outfile *file, enum output_format format,
         VEC_PUSH(&printer.order, node);
     VEC_SORT_WITH(&printer.order, compare_holders, printer.holders->nodes.items);
 
+    struct table groups = leaks_table(leaks, top);
     if (format == OUTPUT_JSON)
         print_json(&printer, regions);
     else if (format == OUTPUT_CSV)
-        print_csv(&printer);
+        table_print_csv(printer.out, NULL, &groups, 1);
     else if (leaks->heap.is_walked)
         print_text(&printer, regions);
     else

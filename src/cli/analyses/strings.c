@@ -83,7 +83,7 @@ struct side {
 static void side_close(struct side *side)
 {
     input_close(&side->input);
-    free(side->scan.mmaps.items);
+    free(side->scan.spans.items);
 }
 
 static struct error *find_blocks(struct scan_source *scan)
@@ -95,8 +95,8 @@ static struct error *find_blocks(struct scan_source *scan)
         AUTO(freep) char *reason = heap_explain_unwalked(&heap);
         return error_new(ERR_UNSUPPORTED, "cannot use --live: %s", reason);
     }
-    scan->mmaps = TAKE_LEAVING(heap.blocks, (range_list){0});
-    scan->mmaps_are_blocks = scan->skips_pointers = true;
+    scan->spans = TAKE_LEAVING(heap.blocks, (range_list){0});
+    scan->spans_are_blocks = scan->skips_pointers = true;
     return NULL;
 }
 
@@ -110,7 +110,7 @@ static struct error *open_side(const struct strings_settings *settings,
 
     struct image *image = side->scan.image = side->input.image;
     if (settings->raw)
-        image_find_data(image, (struct range){0, UINT64_MAX}, &side->scan.mmaps);
+        image_find_data(image, (struct range){0, UINT64_MAX}, &side->scan.spans);
     else if (settings->live)
         TRY(find_blocks(&side->scan));
     else

@@ -3,63 +3,33 @@
 #include <inttypes.h>
 
 #include "analysis/strings/fold.h"
-#include "base/csv.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/terminal.h"
+#include "cli/table_print.h"
 #include "format/pprof.h"
 #include "symbol/locations.h"
 
-#define SHOWN_BYTES 100   // of a string in a table
-#define PROFILE_BYTES 200 // of one that names a frame
-#define EXAMPLE_LEAD "    e.g. "
+#define PROFILE_BYTES 200 // of a string that names a frame
 
 static bool has_blocks(const struct strings_result *result)
 {
-    return result->source->mmaps_are_blocks;
+    return result->source->spans_are_blocks;
 }
 
-static size_t numbers_columns(const struct strings_result *result)
+static void print_table(FILE *out, const struct strings_result *result, const struct table *table)
 {
-    return has_blocks(result) ? 36 : 24;
+    const struct strings_table *counted = table->part;
+    if (!table->row_count)
+        fprintf(out, "\nNo %s %s.\n", table->row_name,
+                table->is_growth ? "became more common" : "was found");
+    table_print_text(out, table, !result->options.top);
+    if (counted->count && counted->total_count > counted->count && !counted->doubt)
+        fprintf(out, "%*sand %s more\n", (int)table_text_column(table), "",
+                units_count((double)(counted->total_count - counted->count)).text);
 }
 
-static void print_table(FILE *out, const struct strings_result *result,
-                        const struct strings_table *table, bool is_growth)
-{
-    const char *noun = table->is_patterns ? "pattern" : "string";
-    if (!table->count) {
-        fprintf(out, "\nNo %s %s.\n", noun, is_growth ? "became more common" : "was found");
-        return;
-    }
-    fprintf(out, "\n%12s %11s%s  %s\n", "Count", "Bytes", has_blocks(result) ? "   In blocks" : "",
-            table->is_patterns ? "Pattern" : "String");
-    for (size_t i = 0; i < table->count && !ferror(out); i++) {
-        AUTO(strings_row_free)
-        struct strings_row row = strings_read_row(
-            result, table, i, result->options.top ? SHOWN_BYTES + 4 : STRINGS_MAX_TEXT_BYTES);
-        size_t shown_bytes = result->options.top ? SHOWN_BYTES : SIZE_MAX;
-        fprintf(out, "%12s %11s", output_amount(row.values[COUNTER_COUNT], "count", is_growth).text,
-                output_amount(row.values[COUNTER_BYTES], "bytes", is_growth).text);
-        if (has_blocks(result))
-            fprintf(out, " %11s",
-                    output_amount(row.values[COUNTER_BLOCK_BYTES], "bytes", is_growth).text);
-        fputs("  ", out);
-        size_t column = output_print_cell(out, row.text, shown_bytes, numbers_columns(result) + 2);
-        column += strlen(EXAMPLE_LEAD);
-        if (row.example && (!result->options.top ||
-                            column + terminal_room(out, column) <= terminal_columns(out))) {
-            fputs(EXAMPLE_LEAD, out);
-            output_print_cell(out, row.example, shown_bytes, column);
-        }
-        fputc('\n', out);
-    }
-    if (table->total_count > table->count && !table->doubt)
-        fprintf(out, "%*s  and %s more\n", (int)numbers_columns(result), "",
-                units_count((double)(table->total_count - table->count)).text);
-}
-
-static void print_text(FILE *out, const struct strings_result *result, const struct image *base)
+static void print_text(FILE *out, const struct strings_result *result, const struct image *base,
+                       const struct table tables[2])
 {
     fprintf(out, "Strings of %" PRIu64 " characters or more in %s of ", result->options.min_length,
             units_size((double)result->scanned_bytes).text);
@@ -69,60 +39,21 @@ static void print_text(FILE *out, const struct strings_result *result, const str
         output_print_text(out, base->title, SIZE_MAX);
     }
     fputc('\n', out);
-    print_table(out, result, &result->strings, base);
-    print_table(out, result, &result->patterns, base);
+    print_table(out, result, &tables[0]);
+    print_table(out, result, &tables[1]);
 }
 
-static void print_json_table(struct json *json, const struct strings_result *result,
-                             const struct strings_table *table)
-{
-    json_begin(json, table->is_patterns ? "patterns" : "strings", '[');
-    for (size_t i = 0; i < table->count && !ferror(json->out); i++) {
-        AUTO(strings_row_free)
-        struct strings_row row = strings_read_row(result, table, i, STRINGS_MAX_TEXT_BYTES);
-        json_begin_row(json, NULL);
-        json_string(json, "string", row.text);
-        json_integer(json, "count", row.values[COUNTER_COUNT]);
-        json_integer(json, "bytes", row.values[COUNTER_BYTES]);
-        if (has_blocks(result))
-            json_integer(json, "block_bytes", row.values[COUNTER_BLOCK_BYTES]);
-        if (row.example)
-            json_string(json, "example", row.example);
-        if (row.is_cut)
-            json_bool(json, "truncated", true);
-        json_address(json, "address", row.addr);
-        json_end(json, '}');
-    }
-    json_end(json, ']');
-}
-
-static void print_json(FILE *out, const struct strings_result *result, const struct image *base)
+static void print_json(FILE *out, const struct strings_result *result, const struct image *base,
+                       const struct table tables[2])
 {
     struct json json = {.out = out};
     json_begin(&json, NULL, '{');
-    print_json_table(&json, result, &result->strings);
-    print_json_table(&json, result, &result->patterns);
+    table_print_json(&json, &tables[0]);
+    table_print_json(&json, &tables[1]);
     json_integer(&json, "scanned_bytes", (int64_t)result->scanned_bytes);
     json_bool(&json, "approximate", result->strings.doubt || result->patterns.doubt);
     output_json_warnings(&json, result->source->image, base);
     json_end(&json, '}');
-}
-
-static void print_csv_table(FILE *out, const struct strings_result *result,
-                            const struct strings_table *table)
-{
-    for (size_t i = 0; i < table->count && !ferror(out); i++) {
-        AUTO(strings_row_free)
-        struct strings_row row = strings_read_row(result, table, i, STRINGS_MAX_TEXT_BYTES);
-        fputs(table->is_patterns ? "pattern," : "string,", out);
-        csv_write_text(out, row.text);
-        fprintf(out, ",%" PRId64 ",%" PRId64 ",", row.values[COUNTER_COUNT],
-                row.values[COUNTER_BYTES]);
-        csv_write_text(out, row.example ? row.example : "");
-        if (has_blocks(result))
-            fprintf(out, ",%" PRId64, row.values[COUNTER_BLOCK_BYTES]);
-        fputc('\n', out);
-    }
 }
 
 struct pattern_node {
@@ -189,15 +120,13 @@ struct error *strings_print(FILE *out, enum output_format format,
 {
     if (format == OUTPUT_PPROF)
         return print_pprof(out, result);
-    if (format == OUTPUT_JSON) {
-        print_json(out, result, base);
-    } else if (format == OUTPUT_CSV) {
-        fprintf(out, "kind,string,count,bytes,example%s\n",
-                has_blocks(result) ? ",block_bytes" : "");
-        print_csv_table(out, result, &result->strings);
-        print_csv_table(out, result, &result->patterns);
-    } else {
-        print_text(out, result, base);
-    }
+    struct table tables[] = {strings_as_table(result, &result->strings, base),
+                             strings_as_table(result, &result->patterns, base)};
+    if (format == OUTPUT_JSON)
+        print_json(out, result, base, tables);
+    else if (format == OUTPUT_CSV)
+        table_print_csv(out, "kind", tables, ARRAY_SIZE(tables));
+    else
+        print_text(out, result, base, tables);
     return NULL;
 }

@@ -8,7 +8,7 @@
 
 _Static_assert(ALLOCATOR_MAX_GROUPS == BINDING_MAX_SCOPES, "a group for each");
 
-// What x86_forwards() looks for: any other entry point.
+// What flow_forwards() looks for: any other entry point.
 struct forwarding {
     const binding_scope *all;
     const struct allocator_entry *entry;
@@ -32,27 +32,28 @@ static bool is_other_entry(const void *context, uint64_t addr, bool indirect)
     return false;
 }
 
-struct error *allocator_function(const struct allocator_entry *entry, struct x86_function *ret)
+struct error *allocator_function(const struct allocator_entry *entry, struct code_function *ret)
 {
     const struct module *module = &entry->module;
-    const struct x86_code *code =
+    const struct machine_code *code =
         binary_code(module->binary, entry->addr - module->bias, module->bias);
-    if (!code || !entry->size || !x86_code_holds(code, entry->addr, entry->size))
+    if (!code || !entry->size || !machine_code_holds(code, entry->addr, entry->size))
         return error_new(ERR_FORMAT, "cannot read the code of %s in %s", entry->entrypoint.symbol,
                          module->binary->path);
-    *ret = (struct x86_function){code, entry->addr, entry->size, entry->entrypoint.shape.arg_count};
+    *ret =
+        (struct code_function){code, entry->addr, entry->size, entry->entrypoint.shape.arg_count};
     return NULL;
 }
 
-struct error *allocator_plan_patch(const struct allocator_entry *entry, x86_addresses *islands,
-                                   struct x86_patch *ret)
+struct error *allocator_plan_patch(const struct allocator_entry *entry, address_list *islands,
+                                   struct patch *ret)
 {
     const char *name = entry->entrypoint.symbol;
     if (entry->why_no_gate)
         return error_new(ERR_UNSAFE, "%s %s", name, entry->why_no_gate);
-    struct x86_function function;
+    struct code_function function;
     TRY(allocator_function(entry, &function));
-    TRY(error_wrap(x86_patch_plan(&function, entry->first_landing, islands, ret), "cannot patch %s",
+    TRY(error_wrap(patch_plan(&function, entry->first_landing, islands, ret), "cannot patch %s",
                    name));
     if (ret->island)
         VEC_PUSH(islands, ret->island);
@@ -102,11 +103,11 @@ static struct error *choose_entries(const struct loader *loader, const binding_s
             .size = bound->symbol.size,
             .group = allocator->group_count,
         };
-        struct x86_function function;
+        struct code_function function;
         TRY(allocator_function(&entry, &function));
         if (allocator_has_entry(allocator, entry.addr) ||
             (point->role != ROLE_CORE &&
-             x86_forwards(&function, is_other_entry, &(struct forwarding){all, &entry, &imports})))
+             flow_forwards(&function, is_other_entry, &(struct forwarding){all, &entry, &imports})))
             continue;
 
         if (point->role == ROLE_WRAPPER) {
@@ -121,23 +122,23 @@ static struct error *choose_entries(const struct loader *loader, const binding_s
 
 struct error *allocator_find_landings(struct allocator *allocator)
 {
-    AUTO(vec_freep) x86_jumps far_jumps = {0};
+    AUTO(vec_freep) flow_jumps far_jumps = {0};
     uint64_t searched_addr = 0;
     VEC_FOREACH (entry, &allocator->entries) {
-        struct x86_function function;
+        struct code_function function;
         TRY(allocator_function(entry, &function));
         if (function.code->addr != searched_addr) {
             uint64_t low = UINT64_MAX, high = 0;
             VEC_FOREACH (other, &allocator->entries) {
-                if (x86_code_holds(function.code, other->addr, 1)) {
+                if (machine_code_holds(function.code, other->addr, 1)) {
                     low = MIN(low, other->addr);
-                    high = MAX(high, other->addr + X86_PROLOGUE_BYTES);
+                    high = MAX(high, other->addr + FLOW_PROLOGUE_BYTES);
                 }
             }
-            x86_find_far_jumps(function.code, low, high, &far_jumps);
+            flow_find_far_jumps(function.code, low, high, &far_jumps);
         }
         searched_addr = function.code->addr;
-        entry->first_landing = x86_first_landing(&function, &far_jumps);
+        entry->first_landing = flow_first_landing(&function, &far_jumps);
     }
     return NULL;
 }

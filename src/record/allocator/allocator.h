@@ -1,7 +1,7 @@
 // Finds the allocators that a process really calls, and which of their functions to follow.
 #pragma once
 
-#include "arch/x86_64/patch.h"
+#include "arch/patch.h"
 #include "image/loader.h"
 #include "record/allocator/entrypoints.h"
 
@@ -39,12 +39,12 @@ MUST_CHECK struct error *allocator_find_landings(struct allocator *allocator);
 
 /** The code of @entry as its file has it, valid until the next call. */
 MUST_CHECK struct error *allocator_function(const struct allocator_entry *entry,
-                                            struct x86_function *ret);
+                                            struct code_function *ret);
 
 /** How the gate would patch @entry. Fails with ERR_UNSAFE if it must not.
  *  @islands has those that other entries have taken, and gets any that this one takes. */
 MUST_CHECK struct error *allocator_plan_patch(const struct allocator_entry *entry,
-                                              x86_addresses *islands, struct x86_patch *ret);
+                                              address_list *islands, struct patch *ret);
 
 bool allocator_has_entry(const struct allocator *allocator, uint64_t addr);
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch/x86_64/flow.h"
+#include "arch/flow.h"
 #include "base/text.h"
 #include "symbol/cfi.h"
 #include "symbol/extent.h"
@@ -36,30 +36,30 @@ static bool add_function(struct search *search, uint64_t addr)
 }
 
 // The caller's frame begins at the canonical frame address.
-static bool stays_in_frame(struct search *search, const struct x86_instruction *insn)
+static bool stays_in_frame(struct search *search, const struct instruction *insn)
 {
-    if (!insn->stack_base && insn->kind != X86_JUMP_INDIRECT)
+    if (!insn->stack_base && insn->kind != INSN_JUMP_INDIRECT)
         return true;
     struct cfi_rule rule = cfi_compile(&search->pool, search->cfi, insn->addr);
     if (!rule.step_count)
         return false;
     const struct cfi_step *frame = &search->pool.steps.items[rule.first_step];
-    if (frame->how != CFI_REGISTER || (frame->base != REGISTER_SP && frame->base != REGISTER_BP))
+    if (frame->how != CFI_REGISTER || (frame->base != REGISTER_SP && frame->base != REGISTER_FP))
         return false;
 
     // With nothing but the return address on the stack, it may be a call of who knows what.
-    if (insn->kind == X86_JUMP_INDIRECT && frame->base == REGISTER_SP && frame->offset == 8)
+    if (insn->kind == INSN_JUMP_INDIRECT && frame->base == REGISTER_SP && frame->offset == 8)
         return false;
     return insn->stack_base != frame->base || insn->stack_offset < frame->offset;
 }
 
 static bool check_function(struct search *search, struct range function)
 {
-    const struct x86_code *code = binary_code(search->binary, function.start, 0);
-    struct x86_instruction insn;
+    const struct machine_code *code = binary_code(search->binary, function.start, 0);
+    struct instruction insn;
     for (uint64_t addr = function.start; addr < function.end; addr += insn.length) {
-        if (!code || !x86_decode(code, addr, &insn) || !stays_in_frame(search, &insn) ||
-            (insn.target && insn.kind != X86_CALL && !add_function(search, insn.target)))
+        if (!code || !instruction_decode(code, addr, &insn) || !stays_in_frame(search, &insn) ||
+            (insn.target && insn.kind != INSN_CALL && !add_function(search, insn.target)))
             return false;
     }
     return true;

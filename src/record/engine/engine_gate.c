@@ -24,7 +24,7 @@ struct gate_engine {
 static struct error *plan_patches(const struct allocator *allocator, size_t group,
                                   gate_entries *entries)
 {
-    AUTO(vec_freep) x86_addresses islands = {0};
+    AUTO(vec_freep) address_list islands = {0};
     VEC_FOREACH (found, &allocator->entries) {
         struct gate_entry entry = {.name = found->entrypoint.symbol,
                                    .shape = found->entrypoint.shape,

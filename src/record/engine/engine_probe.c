@@ -20,16 +20,16 @@ typedef VEC(struct planned_site) planned_sites;
 
 // Whether the bytes from @start up to the end of the instruction at @site are the file's. The
 // breakpoints of other uprobes are no obstacle; a debugger's are.
-static bool is_intact(const struct process *process, bool traced, const struct x86_code *code,
+static bool is_intact(const struct process *process, bool traced, const struct machine_code *code,
                       uint64_t start, uint64_t site)
 {
-    struct x86_instruction insn;
+    struct instruction insn;
     for (uint64_t addr = start; addr <= site; addr += insn.length) {
-        uint8_t found[X86_MAX_INSN_BYTES];
-        if (!x86_decode(code, addr, &insn) ||
+        uint8_t found[INSN_MAX_BYTES];
+        if (!instruction_decode(code, addr, &insn) ||
             error_failed(process_read(process, addr, found, insn.length)))
             return false;
-        if (found[0] == X86_INT3 && !traced)
+        if (found[0] == BREAKPOINT_BYTE && !traced)
             found[0] = insn.bytes[0];
         if (memcmp(found, insn.bytes, insn.length) != 0)
             return false;
@@ -42,12 +42,12 @@ static struct error *plan_entry(const struct engine_setup *setup, bool traced,
 {
     const struct process *process = setup->modules->process;
     struct call_shape shape = entry->entrypoint.shape;
-    struct x86_function function;
+    struct code_function function;
     TRY(allocator_function(entry, &function));
 
     // A return probe would turn a caught bad_alloc into std::terminate.
-    AUTO(vec_freep) x86_addresses exits = {0};
-    if (call_may_throw(shape) && !x86_find_exits(&function, &exits)) {
+    AUTO(vec_freep) address_list exits = {0};
+    if (call_may_throw(shape) && !flow_find_exits(&function, &exits)) {
         if (call_is_to_pool(shape))
             return error_new(ERR_UNSAFE, "%s may throw, and its exits cannot all be found",
                              entry->entrypoint.symbol);
@@ -56,7 +56,7 @@ static struct error *plan_entry(const struct engine_setup *setup, bool traced,
         return NULL;
     }
 
-    uint64_t emulated = x86_find_emulated(&function, entry->first_landing), addr = emulated;
+    uint64_t emulated = flow_find_emulated(&function, entry->first_landing), addr = emulated;
     if (!addr || !is_intact(process, traced, function.code, entry->addr, addr))
         addr = entry->addr;
     if (entry->module.is_moved)

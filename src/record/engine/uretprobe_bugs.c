@@ -9,9 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/machine.h"
 #include "base/file.h"
-
-#define SYSCALL_URETPROBE 335
 
 static void exit_quietly(int signal __attribute__((unused)))
 {

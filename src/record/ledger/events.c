@@ -36,15 +36,13 @@ void events_free(struct events *events)
 
 static struct registers registers_of(const struct caller_regs *caller)
 {
+    static const uint8_t numbers[] = REGISTERS_OF_CALLER;
+    uint64_t values[ARRAY_SIZE(numbers)];
+    _Static_assert(sizeof(values) == sizeof(*caller), "a number for each");
+    memcpy(values, caller, sizeof(values));
     struct registers regs = {0};
-    registers_set(&regs, REGISTER_PC, caller->ip);
-    registers_set(&regs, REGISTER_SP, caller->sp);
-    registers_set(&regs, REGISTER_BP, caller->bp);
-    registers_set(&regs, REGISTER_BX, caller->bx);
-    registers_set(&regs, REGISTER_R12, caller->r12);
-    registers_set(&regs, REGISTER_R13, caller->r13);
-    registers_set(&regs, REGISTER_R14, caller->r14);
-    registers_set(&regs, REGISTER_R15, caller->r15);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        registers_set(&regs, numbers[i], values[i]);
     return regs;
 }
 

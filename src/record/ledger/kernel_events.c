@@ -1,20 +1,21 @@
 #include "record/ledger/kernel_events.h"
+#include "base/page.h"
 
 static uint32_t unwind(struct events *events, const struct trace_event *event,
-                       const struct user_regs_struct *regs, uint32_t label)
+                       const struct thread_regs *regs, uint32_t label)
 {
     struct stack_window stack = {
         .addr = event->stack_addr, .size = event->stack_bytes, .bytes = event->stack};
-    return events_unwind(events, event->head.tid, registers_of_thread(regs), stack, label);
+    return events_unwind(events, event->head.tid, ARCH_NATIVE.first_frame(regs), stack, label);
 }
 
 static void take_call(struct events *events, const struct trace_event *event,
-                      const struct user_regs_struct *regs)
+                      const struct thread_regs *regs)
 {
-    struct mmaps_call call = {event->head.tid,
-                              regs->orig_rax,
-                              {regs->rdi, regs->rsi, regs->rdx, regs->r10},
-                              event->head.address};
+    struct mmaps_call call = {
+        event->head.tid, REGS_NATIVE(*regs, REGS_SYSCALL), {0}, event->head.address};
+    for (size_t i = 0; i < ARRAY_SIZE(call.args); i++)
+        call.args[i] = REGS_NATIVE(*regs, REGS_FIRST_ARG + i);
     struct range mapped = mmaps_mapped_by(&events->mmaps, &call);
     uint32_t stack = LEDGER_NO_STACK;
     if (mapped.start < mapped.end) {
@@ -26,11 +27,11 @@ static void take_call(struct events *events, const struct trace_event *event,
 
 void kernel_events_take(struct events *events, const struct trace_event *event)
 {
-    struct user_regs_struct regs = {0};
+    struct thread_regs regs = {0};
     memcpy(&regs, event->regs, sizeof(event->regs));
     if (event->head.kind == EVENT_FAULT) {
-        events_book(events, (struct ledger_sample){event->head.address, PAGE_BYTES, event->interval,
-                                                   (uint32_t)event->rank,
+        events_book(events, (struct ledger_sample){event->head.address, page_bytes(),
+                                                   event->interval, (uint32_t)event->rank,
                                                    unwind(events, event, &regs, EVENTS_NO_LABEL)});
     } else if (event->head.kind == EVENT_TICK) {
         char name[sizeof(event->thread_name) + 1] = "";
@@ -49,7 +50,7 @@ struct error *kernel_events_find_heap_end(struct events *events)
     const struct process *process = events->modules->process;
     AUTO(maps_free) struct maps maps = {0};
     TRY(maps_read(process, &maps));
-    events->mmaps.heap_end = ALIGN_UP(process->heap_base, PAGE_BYTES);
+    events->mmaps.heap_end = ALIGN_UP(process->heap_base, page_bytes());
     VEC_FOREACH (mapping, &maps.list) {
         if (strcmp(mapping->path, "[heap]") == 0)
             events->mmaps.heap_end = mapping->end;

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "base/page.h"
 #include "bpf/sampling.h"
 
 #define MAX_THREADS 65536 // calls that fail are never ended, so now and then all are forgotten
@@ -89,7 +90,7 @@ void mmaps_begin(struct mmaps *mmaps, uint32_t tid)
 
 static struct range pages(uint64_t start, uint64_t bytes)
 {
-    return (struct range){start, start + ALIGN_UP(bytes, PAGE_BYTES)};
+    return (struct range){start, start + ALIGN_UP(bytes, page_bytes())};
 }
 
 struct range mmaps_mapped_by(const struct mmaps *mmaps, const struct mmaps_call *call)
@@ -101,7 +102,7 @@ struct range mmaps_mapped_by(const struct mmaps *mmaps, const struct mmaps_call 
         return pages(call->result, call->args[2]);
     case SYS_brk:
         return (struct range){mmaps->heap_end,
-                              MAX(ALIGN_UP(call->result, PAGE_BYTES), mmaps->heap_end)};
+                              MAX(ALIGN_UP(call->result, page_bytes()), mmaps->heap_end)};
     default:
         return (struct range){0};
     }
@@ -110,7 +111,7 @@ struct range mmaps_mapped_by(const struct mmaps *mmaps, const struct mmaps_call 
 static struct range unmapped_by(const struct mmaps *mmaps, const struct mmaps_call *call)
 {
     if (call->number == SYS_brk)
-        return (struct range){ALIGN_UP(call->result, PAGE_BYTES), mmaps->heap_end};
+        return (struct range){ALIGN_UP(call->result, page_bytes()), mmaps->heap_end};
     if (call->number == SYS_munmap ||
         (call->number == SYS_mremap && !(call->args[3] & MREMAP_DONTUNMAP)))
         return pages(call->args[0], call->args[1]);
@@ -136,7 +137,7 @@ void mmaps_apply(struct mmaps *mmaps, const struct mmaps_call *call, uint32_t st
     if (begun)
         intmap_remove(&mmaps->begun, begun);
     if (call->number == SYS_brk)
-        mmaps->heap_end = ALIGN_UP(call->result, PAGE_BYTES);
+        mmaps->heap_end = ALIGN_UP(call->result, page_bytes());
     if (mapped.start >= mapped.end)
         return;
 

@@ -75,8 +75,8 @@ static struct registers find_registers(const struct golang *go, const struct lay
     bool in_call = words[layout->syscall_sp] != 0;
     if (!in_call && goroutine->state == STATUS_RUNNING) {
         VEC_FOREACH (thread, &go->image->threads) {
-            if (holds(goroutine->stack, thread->regs.rsp))
-                return registers_of_thread(&thread->regs);
+            if (holds(goroutine->stack, thread->sp))
+                return go->image->arch->first_frame(&thread->regs);
         }
     }
     uint64_t sp = words[in_call ? layout->syscall_sp : WORD_SAVED_SP];
@@ -85,7 +85,7 @@ static struct registers find_registers(const struct golang *go, const struct lay
         return regs;
     registers_set(&regs, REGISTER_SP, sp);
     registers_set(&regs, REGISTER_PC, pc);
-    registers_set(&regs, REGISTER_BP, words[layout->saved_bp]);
+    registers_set(&regs, REGISTER_FP, words[layout->saved_bp]);
     regs.interrupted = goroutine->state != STATUS_WAITING && is_entry(go, pc);
     return regs;
 }

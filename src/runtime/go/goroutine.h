@@ -1,7 +1,7 @@
 // The goroutines of a Go program that holds still: a clone, a frozen process or a core.
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/registers.h"
 #include "runtime/go/runtime.h"
 
 struct goroutine {

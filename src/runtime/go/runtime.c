@@ -75,7 +75,7 @@ bool golang_has_cgo(const struct golang *go)
     return pclntab_find_named(go->table, "crosscall2", &function);
 }
 
-typedef VEC(struct x86_instruction) instructions;
+typedef VEC(struct instruction) instructions;
 
 static void decode_function(const struct golang *go, const char *name, instructions *list)
 {
@@ -87,9 +87,9 @@ static void decode_function(const struct golang *go, const char *name, instructi
     AUTO(freep) uint8_t *bytes = xzalloc(size + 1);
     pclntab_read(go->table, function.entry, bytes, size);
 
-    struct x86_code code = {bytes, size, function.entry};
-    struct x86_instruction instruction;
-    for (uint64_t addr = code.addr; x86_decode(&code, addr, &instruction);
+    struct machine_code code = {bytes, size, function.entry};
+    struct instruction instruction;
+    for (uint64_t addr = code.addr; instruction_decode(&code, addr, &instruction);
          addr += instruction.length)
         VEC_PUSH(list, instruction);
 }
@@ -151,8 +151,7 @@ int64_t golang_find_thread_slot(const struct golang *go)
     for (size_t i = 0; i < list.count; i++) {
         if (list.items[i].bytes[0] != FS_PREFIX)
             continue;
-        const struct x86_instruction *holder =
-            &list.items[list.items[i].length < 9 && i ? i - 1 : i];
+        const struct instruction *holder = &list.items[list.items[i].length < 9 && i ? i - 1 : i];
         int32_t offset = 0;
         if (holder->length >= 7 && !holder->memory_addr)
             memcpy(&offset, holder->bytes + holder->length - sizeof(offset), sizeof(offset));

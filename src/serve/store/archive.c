@@ -107,7 +107,7 @@ static bool read_mark(const char *path, struct stored *ret)
     ret->facts.time_ns = strtoll(at, &at, 10);
     ret->facts.run_ns = strtoll(at, &at, 10);
     snprintf(ret->facts.version, sizeof(ret->facts.version), "%s", at + (*at != '\0'));
-    ret->bytes = ALIGN_UP((uint64_t)info.st_size, PAGE_BYTES);
+    ret->bytes = ALIGN_UP((uint64_t)info.st_size, MIN_PAGE_BYTES);
     return *at == ' ' && ret->facts.time_ns > 0 && ret->facts.run_ns >= 0;
 }
 
@@ -234,7 +234,7 @@ struct error *archive_add(struct archive *archive, unsigned kind,
         archive_forget_missing(archive);
         TRY(write_file(archive, kind, &marked));
         stored.path = xstrdup(archive->stores[kind].last_path);
-        stored.bytes = ALIGN_UP(marked.count, PAGE_BYTES);
+        stored.bytes = ALIGN_UP(marked.count, MIN_PAGE_BYTES);
     } else {
         stored.data = TAKE_LEAVING(profile, (byte_list){0});
     }

@@ -67,7 +67,7 @@ static uint64_t find_size_offset(struct reader *reader, uint64_t addr, uint64_t 
     uint64_t offset = next_addr(bins_offset) + 8;
     for (int skipped = 0; skipped < 2; skipped++, offset += 8) {
         uint64_t word = reader_word(reader, addr + offset);
-        bool is_size = (word >= 64 * KIB || (word && word % PAGE_BYTES == 0)) &&
+        bool is_size = (word >= 64 * KIB || (word && word % reader->image->page_bytes == 0)) &&
                        word <= reader_word(reader, addr + offset + 8);
         if (is_size)
             break;

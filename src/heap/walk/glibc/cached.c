@@ -156,7 +156,7 @@ void glibc_remove_cached(const struct glibc_arenas *arenas, const range_list *ga
 
     if (arenas->has_tcache) {
         VEC_FOREACH (thread, &heap->image->threads)
-            remove_empty_tcache(&search, thread->regs.fs_base);
+            remove_empty_tcache(&search, thread->thread_pointer);
     }
 
     size_t kept = 0;

@@ -40,7 +40,8 @@ bool glibc_is_chain(struct reader *reader, const struct glibc_run *run, uint64_t
             return count > 0 || addr == run->arena->top;
         uint64_t bytes = glibc_chunk_bytes(reader, run, addr);
         if (bytes < CHUNK_MIN_BYTES)
-            return count && bytes && -(addr + 2 * bytes) % PAGE_BYTES <= 16; // a fence ends a page
+            return count && bytes &&
+                   -(addr + 2 * bytes) % reader->image->page_bytes <= 16; // a fence ends a page
         addr += bytes;
     }
     return true;
@@ -72,7 +73,7 @@ static void add_brk_heap(struct reader *reader, const struct glibc_arena *arena,
         return;
     struct range around = plain_range(reader->image, mapping);
     uint64_t end = arena->top + (reader_word(reader, arena->top + 8) & ~CHUNK_FLAGS);
-    if (end % PAGE_BYTES || end <= arena->top || end > around.end)
+    if (end % reader->image->page_bytes || end <= arena->top || end > around.end)
         end = mapping->end;
     uint64_t start = MAX(end - MIN(end, arena->system_bytes), around.start);
     start = MIN(start, arena->top);
@@ -83,7 +84,7 @@ static bool read_heap_head(struct reader *reader, const struct glibc_arena *aren
                            struct heap_head *ret)
 {
     memcpy(ret, reader_at(reader, addr, sizeof(*ret)), sizeof(*ret));
-    return ret->arena == arena->addr && ret->bytes && ret->bytes % PAGE_BYTES == 0 &&
+    return ret->arena == arena->addr && ret->bytes && ret->bytes % reader->image->page_bytes == 0 &&
            ret->bytes <= ret->usable_bytes && ret->usable_bytes <= 4 * GIB;
 }
 
@@ -92,7 +93,7 @@ static void add_heaps(struct heap *heap, struct reader *reader, const struct gli
                       glibc_runs *runs)
 {
     static const uint64_t alignments[] = {64 * MIB, 8 * MIB, 4 * GIB};
-    uint64_t head_bytes = arena->addr % PAGE_BYTES, addr = 0;
+    uint64_t head_bytes = arena->addr % MIN_PAGE_BYTES, addr = 0;
     struct heap_head head;
     for (size_t i = 0; i < ARRAY_SIZE(alignments) && !addr; i++) {
         if (read_heap_head(reader, arena, ALIGN_DOWN(arena->top, alignments[i]), &head))
@@ -132,7 +133,9 @@ static uint64_t mapped_end(struct reader *reader, uint64_t addr, uint64_t offset
         bytes > limit - addr - offset)
         return 0;
     uint64_t end = addr + offset + bytes;
-    return -end % PAGE_BYTES == 0 || -end % PAGE_BYTES == 16 ? ALIGN_UP(end, PAGE_BYTES) : 0;
+    return -end % reader->image->page_bytes == 0 || -end % reader->image->page_bytes == 16
+               ? ALIGN_UP(end, reader->image->page_bytes)
+               : 0;
 }
 
 // The first word in @range that is not zero, if it comes soon enough; or 0.
@@ -153,7 +156,7 @@ static uint64_t skip_zeros(struct reader *reader, struct range range)
 // An aligned block has a second header, past a gap. After realloc only that has the right size.
 struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t limit)
 {
-    uint64_t first_end = mapped_end(reader, addr, 0, UINT64_MAX - PAGE_BYTES);
+    uint64_t first_end = mapped_end(reader, addr, 0, UINT64_MAX - reader->image->page_bytes);
     if (!first_end)
         return (struct range){0};
     uint64_t second =
@@ -178,7 +181,8 @@ static uint64_t find_open_end(struct reader *reader, const struct glibc_run *run
         addr += bytes;
     uint64_t last_bytes =
         addr == run->arena->top ? reader_word(reader, addr + 8) & ~CHUNK_FLAGS : CHUNK_MIN_BYTES;
-    return MIN(ALIGN_UP(addr + MIN(last_bytes, run->end - addr), PAGE_BYTES), run->end);
+    return MIN(ALIGN_UP(addr + MIN(last_bytes, run->end - addr), reader->image->page_bytes),
+               run->end);
 }
 
 // Of the main arenas that are in pieces, the one whose top comes next. A piece without the top ends
@@ -202,7 +206,8 @@ static void search_range(struct reader *reader, const struct glibc_arenas *arena
     uint64_t addr = 0;
     bool has_pieces = guess_owner(arenas, 0);
     VEC_FOREACH (part, &data) {
-        for (addr = MAX(addr, ALIGN_DOWN(part->start, PAGE_BYTES)); addr < part->end;) {
+        for (addr = MAX(addr, ALIGN_DOWN(part->start, reader->image->page_bytes));
+             addr < part->end;) {
             struct glibc_run run = {addr, glibc_mapped_block(reader, addr, range.end).end, addr,
                                     NULL, true};
             if (!run.end && has_pieces && reader_word(reader, addr + 8) & CHUNK_PREVIOUS_IN_USE) {
@@ -211,7 +216,7 @@ static void search_range(struct reader *reader, const struct glibc_arenas *arena
             }
             if (run.end && addr >= range.start)
                 VEC_PUSH(runs, run);
-            addr = MAX(run.end, addr + PAGE_BYTES);
+            addr = MAX(run.end, addr + reader->image->page_bytes);
         }
     }
 }

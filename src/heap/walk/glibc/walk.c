@@ -57,8 +57,9 @@ static void report_gap(struct walk *walk, const struct glibc_run *run, uint64_t 
 // malloc_trim() returns the whole pages in a free chunk, past its links.
 static void add_trimmable(struct walk *walk, uint64_t start, uint64_t end)
 {
-    range_list_add(&walk->heap->trimmable, ALIGN_UP(start + FREE_HEAD_BYTES, PAGE_BYTES),
-                   ALIGN_DOWN(end, PAGE_BYTES));
+    range_list_add(&walk->heap->trimmable,
+                   ALIGN_UP(start + FREE_HEAD_BYTES, walk->heap->image->page_bytes),
+                   ALIGN_DOWN(end, walk->heap->image->page_bytes));
 }
 
 static void add_chunk(struct walk *walk, const struct glibc_run *run, uint64_t addr, uint64_t bytes)

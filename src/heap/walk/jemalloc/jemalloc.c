@@ -40,7 +40,7 @@ static void search_thread(struct reader *reader, uint64_t start, uint64_t end, r
                 break;
         }
         if (bins >= LEAST_BINS && last > first && maps_find(&reader->image->maps, first)) {
-            VEC_PUSH(found, {ALIGN_DOWN(first, PAGE_BYTES), last});
+            VEC_PUSH(found, {ALIGN_DOWN(first, MIN_PAGE_BYTES), last});
             addr += (bins - 1) * BIN_BYTES;
         }
     }
@@ -50,10 +50,10 @@ void jemalloc_find_caches(struct image *image, range_list *found)
 {
     AUTO(freep) struct reader *reader = reader_new(image);
     VEC_FOREACH (thread, &image->threads) {
-        uint64_t pointer = thread->regs.fs_base, start = pointer - TLS_REACH;
+        uint64_t pointer = thread->thread_pointer, start = pointer - TLS_REACH;
         const struct mapping *mapping = maps_find(&image->maps, pointer);
-        if (mapping && thread->regs.rsp < pointer)
-            start = MAX(start, ALIGN_UP(thread->regs.rsp, 8));
+        if (mapping && thread->sp < pointer)
+            start = MAX(start, ALIGN_UP(thread->sp, 8));
         if (mapping)
             search_thread(reader, MAX(start, mapping->start), pointer, found);
     }

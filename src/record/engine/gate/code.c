@@ -2,12 +2,9 @@
 
 #include <string.h>
 
-#include "arch/x86_64/registers.h"
 #include "base/embed.h"
 
-#define ENCODED_BP 5 // the other saved registers have DWARF's numbers in instructions too
-
-_Static_assert(X86_MAX_UNDO_BYTES <= GATE_UNDO_BYTES, "each stub has room for it");
+_Static_assert(PATCH_MAX_UNDO_BYTES <= GATE_UNDO_BYTES, "each stub has room for it");
 
 EMBED(gate_template, "generated/gate.bin");
 
@@ -15,7 +12,6 @@ struct stub_range {
     unsigned next, end;
 };
 
-// Each push and each pop gets a REX prefix, needed or not, so that all have one length.
 static void fit_frame(const struct gate_host *host, uint64_t addr, union gate_code *code)
 {
     struct gate_header *header = &code->header;
@@ -24,8 +20,8 @@ static void fit_frame(const struct gate_host *host, uint64_t addr, union gate_co
     header->sets_frame_pointer = host->sets_frame_pointer;
     for (size_t i = 0; i < GATE_SAVED_REGISTERS; i++) {
         header->saved[i] = host->saved[i];
-        unsigned number = host->saved[i] == REGISTER_BP ? ENCODED_BP : host->saved[i];
-        uint8_t push[] = {0x40 | number >> 3, 0x50 | (number & 7)}, pop[] = {push[0], push[1] | 8};
+        uint8_t push[PATCH_PUSH_BYTES], pop[PATCH_PUSH_BYTES];
+        patch_encode_push(host->saved[i], push, pop);
         memcpy(code->bytes + header->pushes_offset + 2 * i, push, sizeof(push));
         for (size_t n = 0; n < ARRAY_SIZE(header->pops_offsets); n++)
             memcpy(code->bytes + header->pops_offsets[n] + 2 * (GATE_SAVED_REGISTERS - 1 - i), pop,
@@ -36,7 +32,7 @@ static void fit_frame(const struct gate_host *host, uint64_t addr, union gate_co
 struct error *gate_code_build(gate_entries *entries, const struct gate_host *host, uint64_t addr,
                               union gate_code *ret)
 {
-    memset(ret->bytes, X86_INT3, sizeof(ret->bytes));
+    memset(ret->bytes, BREAKPOINT_BYTE, sizeof(ret->bytes));
     memcpy(ret->bytes, gate_template, (size_t)(gate_template_end - gate_template));
     fit_frame(host, addr, ret);
 
@@ -54,16 +50,16 @@ struct error *gate_code_build(gate_entries *entries, const struct gate_host *hos
         struct gate_stub *stub = &ret->header.stubs[range->next++];
         stub->shape = entry->shape;
 
-        struct x86_patch *patch = &entry->patch;
-        TRY(error_wrap(x86_patch_relocate(patch, addr + stub->resume_offset,
-                                          ret->bytes + stub->resume_offset, GATE_RESUME_BYTES),
+        struct patch *patch = &entry->patch;
+        TRY(error_wrap(patch_relocate(patch, addr + stub->resume_offset,
+                                      ret->bytes + stub->resume_offset, GATE_RESUME_BYTES),
                        "cannot patch %s", entry->name));
         size_t undo_offset = stub->entry_offset - patch->undo_bytes;
         memcpy(ret->bytes + undo_offset, patch->undo, patch->undo_bytes);
         entry->stub_addr = addr + undo_offset;
 
-        uint8_t jump[X86_JUMP_BYTES];
-        if (!x86_encode_jump(patch->island ?: patch->site, entry->stub_addr, jump))
+        uint8_t jump[PATCH_JUMP_BYTES];
+        if (!patch_encode_jump(patch->island ?: patch->site, entry->stub_addr, jump))
             return error_new(ERR_UNSAFE, "cannot patch %s: it is out of reach", entry->name);
     }
     return NULL;
@@ -73,8 +69,8 @@ void gate_code_retire(union gate_code *code)
 {
     for (size_t i = 0; i < GATE_USES; i++) {
         struct gate_use use = code->header.uses[i];
-        if (!x86_encode_short_jump(0, X86_SHORT_JUMP_BYTES + use.distance,
-                                   code->bytes + use.offset))
+        if (!patch_encode_short_jump(0, PATCH_SHORT_JUMP_BYTES + use.distance,
+                                     code->bytes + use.offset))
             abort(); // the stubs have outgrown a short jump
     }
 }

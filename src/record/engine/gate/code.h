@@ -2,7 +2,7 @@
 // is how a later run knows a gate that an earlier one left.
 #pragma once
 
-#include "arch/x86_64/patch.h"
+#include "arch/patch.h"
 #include "record/engine/gate/host.h"
 
 /** A function to be gated. */
@@ -10,7 +10,7 @@ struct gate_entry {
     const char *name;
     struct call_shape shape;
     uint64_t addr;
-    struct x86_patch patch;
+    struct patch patch;
     uint64_t stub_addr; // set by gate_code_build()
 };
 

@@ -8,9 +8,9 @@
 struct forms {
     size_t site_bytes;
     const uint8_t *site_original;
-    uint8_t site_gated[X86_JUMP_BYTES];
-    uint8_t island_gated[X86_JUMP_BYTES];
-    uint8_t island_retired[X86_JUMP_BYTES]; // for a thread that a signal has interrupted there
+    uint8_t site_gated[PATCH_JUMP_BYTES];
+    uint8_t island_gated[PATCH_JUMP_BYTES];
+    uint8_t island_retired[PATCH_JUMP_BYTES]; // for a thread that a signal has interrupted there
 };
 
 enum state {
@@ -22,14 +22,14 @@ enum state {
 // gate_code_build() has seen that the stub is within reach.
 static struct forms forms_of(const struct gate_entry *entry)
 {
-    const struct x86_patch *patch = &entry->patch;
-    struct forms forms = {.site_bytes = patch->island ? X86_SHORT_JUMP_BYTES : X86_JUMP_BYTES,
+    const struct patch *patch = &entry->patch;
+    struct forms forms = {.site_bytes = patch->island ? PATCH_SHORT_JUMP_BYTES : PATCH_JUMP_BYTES,
                           .site_original = patch->original + (patch->site - entry->addr)};
     bool fits = patch->island
-                    ? x86_encode_short_jump(patch->site, patch->island, forms.site_gated) &&
-                          x86_encode_jump(patch->island, entry->stub_addr, forms.island_gated) &&
-                          x86_encode_jump(patch->island, patch->site, forms.island_retired)
-                    : x86_encode_jump(patch->site, entry->stub_addr, forms.site_gated);
+                    ? patch_encode_short_jump(patch->site, patch->island, forms.site_gated) &&
+                          patch_encode_jump(patch->island, entry->stub_addr, forms.island_gated) &&
+                          patch_encode_jump(patch->island, patch->site, forms.island_retired)
+                    : patch_encode_jump(patch->site, entry->stub_addr, forms.site_gated);
     if (!fits)
         abort();
     return forms;
@@ -37,22 +37,22 @@ static struct forms forms_of(const struct gate_entry *entry)
 
 static bool holds(const struct process *process, uint64_t addr, const uint8_t *bytes, size_t count)
 {
-    uint8_t found[X86_PROLOGUE_BYTES];
+    uint8_t found[FLOW_PROLOGUE_BYTES];
     return !error_failed(process_read(process, addr, found, count)) &&
            memcmp(found, bytes, count) == 0;
 }
 
 static enum state state_of(const struct process *process, const struct gate_entry *entry)
 {
-    const struct x86_patch *patch = &entry->patch;
+    const struct patch *patch = &entry->patch;
     struct forms forms = forms_of(entry);
     bool is_linked =
-        !patch->island || holds(process, patch->island, forms.island_gated, X86_JUMP_BYTES);
+        !patch->island || holds(process, patch->island, forms.island_gated, PATCH_JUMP_BYTES);
     if (is_linked && holds(process, patch->site, forms.site_gated, forms.site_bytes))
         return GATED;
     bool is_free = is_linked ||
-                   holds(process, patch->island, patch->island_original, X86_JUMP_BYTES) ||
-                   holds(process, patch->island, forms.island_retired, X86_JUMP_BYTES);
+                   holds(process, patch->island, patch->island_original, PATCH_JUMP_BYTES) ||
+                   holds(process, patch->island, forms.island_retired, PATCH_JUMP_BYTES);
     return is_free && holds(process, entry->addr, patch->original, patch->end - entry->addr)
                ? ORIGINAL
                : FOREIGN;
@@ -82,8 +82,8 @@ struct error *entries_check_unvisited(const struct pause *pause, const gate_entr
     AUTO(vec_freep) range_list covered = {0};
     const char *name = NULL;
     VEC_FOREACH (entry, entries) {
-        const struct x86_patch *patch = &entry->patch;
-        if (!x86_patch_covers_several(patch) || state_of(pause->process, entry) == GATED)
+        const struct patch *patch = &entry->patch;
+        if (!patch_covers_several(patch) || state_of(pause->process, entry) == GATED)
             continue;
         name = name ?: entry->name;
         for (size_t i = 0; i < patch->insn_count; i++) {
@@ -103,12 +103,12 @@ struct error *entries_check_unvisited(const struct pause *pause, const gate_entr
 }
 
 // A thread that is inside the bytes to be replaced goes on in the gate's copy of them instead.
-static struct error *move_threads_out(struct pause *pause, const struct x86_patch *patch)
+static struct error *move_threads_out(struct pause *pause, const struct patch *patch)
 {
     VEC_FOREACH (thread, &pause->threads) {
-        uint64_t moved = x86_patch_redirect(patch, thread->regs.rip);
+        uint64_t moved = patch_redirect(patch, REGS_NATIVE(thread->regs, REGS_PC));
         if (moved) {
-            thread->regs.rip = moved;
+            REGS_NATIVE(thread->regs, REGS_PC) = moved;
             TRY(pause_store_registers(thread));
         }
     }
@@ -117,11 +117,11 @@ static struct error *move_threads_out(struct pause *pause, const struct x86_patc
 
 static struct error *divert(struct pause *pause, const struct gate_entry *entry)
 {
-    const struct x86_patch *patch = &entry->patch;
+    const struct patch *patch = &entry->patch;
     struct forms forms = forms_of(entry);
     TRY(move_threads_out(pause, patch));
     if (patch->island)
-        TRY(process_write(pause->process, patch->island, forms.island_gated, X86_JUMP_BYTES));
+        TRY(process_write(pause->process, patch->island, forms.island_gated, PATCH_JUMP_BYTES));
     return process_write(pause->process, patch->site, forms.site_gated, forms.site_bytes);
 }
 
@@ -140,13 +140,13 @@ struct error *entries_divert(struct pause *pause, const gate_entries *entries)
 struct error *entries_restore(const struct process *process, const gate_entries *entries)
 {
     VEC_FOREACH (entry, entries) {
-        const struct x86_patch *patch = &entry->patch;
+        const struct patch *patch = &entry->patch;
         struct forms forms = forms_of(entry);
         if (state_of(process, entry) != GATED)
             continue;
         TRY(process_write(process, patch->site, forms.site_original, forms.site_bytes));
         if (patch->island)
-            TRY(process_write(process, patch->island, forms.island_retired, X86_JUMP_BYTES));
+            TRY(process_write(process, patch->island, forms.island_retired, PATCH_JUMP_BYTES));
     }
     return NULL;
 }

@@ -167,7 +167,7 @@ struct error *gate_plant(const struct modules *modules, gate_entries *entries,
     gate->fd = -1;
     gate->pauses = pauses;
 
-    AUTO(vec_freep) x86_addresses islands = {0};
+    AUTO(vec_freep) address_list islands = {0};
     VEC_FOREACH (entry, &gate->entries)
         VEC_PUSH(&islands, entry->patch.island);
     gate->host = host_find(modules, gate->entries.items[0].addr, &islands);
@@ -208,7 +208,7 @@ struct error *gate_arm(struct gate *gate, uint64_t seed)
     uint8_t nop;
     TRY(process_read(gate->process, gate->region.addr + gate->code.header.nop_offset, &nop,
                      sizeof(nop)));
-    if (nop != X86_INT3)
+    if (nop != BREAKPOINT_BYTE)
         return error_new(ERR_UNSAFE, "the kernel did not put the uprobe on the gate");
     uint64_t magic = GATE_MAGIC, size = gate->region.size;
     TRY(process_write(gate->process, DATA_ADDR(gate, presence), &magic, sizeof(magic)));

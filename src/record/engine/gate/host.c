@@ -2,21 +2,20 @@
 
 #include <string.h>
 
-#include "arch/x86_64/island.h"
+#include "arch/island.h"
 #include "symbol/cfi.h"
 #include "symbol/extent.h"
 
 #define LEAST_FRAME_BYTES 64
 #define MAX_FRAME_BYTES 160
 
-static const uint8_t long_nop[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
-static const uint8_t instructions[X86_ISLAND_BYTES] = {0x41, 0xff, 0xd7, // call *%r15
-                                                       0xff, 0xe3};      // jmp *%rbx
+static const uint8_t long_nop[] = GATE_HOST_NOP;
+static const uint8_t instructions[ISLAND_BYTES] = GATE_HOST_CODE;
 
 struct search {
     const struct process *process;
     const struct module *module;
-    const struct x86_code *code;
+    const struct machine_code *code;
     Dwarf_CFI *cfi;
     struct cfi_pool pool;
 };
@@ -40,7 +39,7 @@ static bool read_frame(struct search *search, uint64_t addr, struct gate_host *h
         if (place)
             host->saved[place - 1] = step->reg;
     }
-    host->sets_frame_pointer = steps->base == REGISTER_BP;
+    host->sets_frame_pointer = steps->base == REGISTER_FP;
     host->frame_bytes = host->sets_frame_pointer ? LEAST_FRAME_BYTES : (uint64_t)steps->offset;
     return places == (2U << GATE_SAVED_REGISTERS) - 1 && host->frame_bytes % 16 == 0 &&
            host->frame_bytes >= LEAST_FRAME_BYTES && host->frame_bytes <= MAX_FRAME_BYTES &&
@@ -52,16 +51,16 @@ static bool is_unused_operand(const struct search *search, uint64_t addr)
 {
     const struct module *module = search->module;
     struct range function;
-    struct x86_instruction insn = {0};
+    struct instruction insn = {0};
     if (!extent_find(module->binary, addr - module->bias, &function))
         return false;
     for (uint64_t at = module->bias + function.start; at <= addr; at += insn.length) {
-        if (!x86_decode(search->code, at, &insn))
+        if (!instruction_decode(search->code, at, &insn))
             return false;
     }
 
-    uint8_t found[X86_ISLAND_BYTES];
-    return x86_island_in(&insn) == addr &&
+    uint8_t found[ISLAND_BYTES];
+    return island_in(&insn) == addr &&
            !error_failed(process_read(search->process, addr, found, sizeof(found))) &&
            (memcmp(found, instructions, sizeof(found)) == 0 ||
             memcmp(found, search->code->bytes + (addr - search->code->addr), sizeof(found)) == 0);
@@ -74,19 +73,19 @@ static int compare_distances(const void *left, const void *right, void *near_add
 }
 
 static bool search_module(const struct process *process, const struct module *module,
-                          uint64_t near_addr, const x86_addresses *taken, struct gate_host *ret)
+                          uint64_t near_addr, const address_list *taken, struct gate_host *ret)
 {
     struct search search = {.process = process, .module = module};
     if (!module ||
         !(search.code = binary_code(module->binary, near_addr - module->bias, module->bias)))
         return false;
 
-    AUTO(vec_freep) x86_addresses operands = {0};
+    AUTO(vec_freep) address_list operands = {0};
     const uint8_t *bytes = search.code->bytes, *end = bytes + search.code->size;
     for (const uint8_t *at = bytes;
          (at = memmem(at, (size_t)(end - at), long_nop, sizeof(long_nop)));) {
         at += sizeof(long_nop);
-        VEC_PUSH(&operands, search.code->addr + (uint64_t)(at - bytes) - X86_ISLAND_BYTES);
+        VEC_PUSH(&operands, search.code->addr + (uint64_t)(at - bytes) - ISLAND_BYTES);
     }
     VEC_SORT_WITH(&operands, compare_distances, &near_addr);
 
@@ -94,7 +93,7 @@ static bool search_module(const struct process *process, const struct module *mo
     ret->addr = 0;
     for (size_t i = 0; i < operands.count && !ret->addr; i++) {
         uint64_t addr = operands.items[i];
-        if (x86_island_is_free(addr, taken) && read_frame(&search, addr, ret) &&
+        if (island_is_free(addr, taken) && read_frame(&search, addr, ret) &&
             is_unused_operand(&search, addr))
             ret->addr = addr;
     }
@@ -104,7 +103,7 @@ static bool search_module(const struct process *process, const struct module *mo
 }
 
 struct gate_host host_find(const struct modules *modules, uint64_t near_addr,
-                           const x86_addresses *taken)
+                           const address_list *taken)
 {
     const struct process *process = modules->process;
     struct gate_host host;
@@ -114,7 +113,7 @@ struct gate_host host_find(const struct modules *modules, uint64_t near_addr,
     uint64_t loader_bias = process_auxv(process, AT_BASE);
     VEC_FOREACH (module, &modules->loaded) {
         if (loader_bias && module->bias == loader_bias &&
-            search_module(process, module, module->end - PAGE_BYTES, taken, &host))
+            search_module(process, module, module->end - MIN_PAGE_BYTES, taken, &host))
             return host;
     }
 
@@ -122,7 +121,7 @@ struct gate_host host_find(const struct modules *modules, uint64_t near_addr,
     return (struct gate_host){
         .frame_bytes = LEAST_FRAME_BYTES,
         .sets_frame_pointer = true,
-        .saved = {REGISTER_BP, REGISTER_R15, REGISTER_R14, REGISTER_R13, REGISTER_R12, REGISTER_BX},
+        .saved = REGISTERS_OF_GATE,
     };
 }
 

@@ -5,9 +5,9 @@
 // two instructions for that go into the unused operand of a long NOP, which stays a NOP.
 #pragma once
 
-#include "arch/x86_64/flow.h"
+#include "arch/flow.h"
+#include "arch/gate_layout.h"
 #include "image/modules.h"
-#include "record/engine/gate/layout.h"
 
 struct gate_host {
     uint64_t addr; // of the two instructions; 0 if there is no host, and the gate has its own
@@ -18,7 +18,7 @@ struct gate_host {
 
 /** The nearest to @near_addr in that module, or else one in the loader. It is none of @taken. */
 struct gate_host host_find(const struct modules *modules, uint64_t near_addr,
-                           const x86_addresses *taken);
+                           const address_list *taken);
 
 /** Writes the two instructions. They stay, for a call that is under way when the gate goes. */
 MUST_CHECK struct error *host_prepare(const struct process *process, const struct gate_host *host);

@@ -1,4 +1,5 @@
 #include "record/engine/gate/place.h"
+#include "base/page.h"
 
 #include <string.h>
 
@@ -13,7 +14,7 @@ static uint64_t gap_ceiling(const struct mapping *above, const struct place_requ
     if (strcmp(above->path, "[stack]") != 0)
         return above->start;
     uint64_t room = MIN(request->stack_limit, above->end / 2) + STACK_MARGIN;
-    return MIN(above->start, ALIGN_DOWN(above->end - MIN(room, above->end), PAGE_BYTES));
+    return MIN(above->start, ALIGN_DOWN(above->end - MIN(room, above->end), page_bytes()));
 }
 
 uint64_t place_find(const struct maps *maps, const struct place_request *request)
@@ -32,8 +33,8 @@ uint64_t place_find(const struct maps *maps, const struct place_request *request
         }
         gap_start = above->end;
 
-        start = ALIGN_UP(start, PAGE_BYTES);
-        end = ALIGN_DOWN(end, PAGE_BYTES);
+        start = ALIGN_UP(start, page_bytes());
+        end = ALIGN_DOWN(end, page_bytes());
         if (start >= end || end - start < request->bytes)
             continue;
         uint64_t addr = end <= request->low ? end - request->bytes : start;

@@ -113,7 +113,7 @@ static struct error *write_uses(const struct process *process, uint64_t addr,
                                 const union gate_code *code)
 {
     size_t start = code->header.uses[0].offset;
-    size_t bytes = code->header.uses[GATE_USES - 1].offset + X86_SHORT_JUMP_BYTES - start;
+    size_t bytes = code->header.uses[GATE_USES - 1].offset + PATCH_SHORT_JUMP_BYTES - start;
     union gate_code found;
     TRY(process_read(process, addr + start, found.bytes, bytes));
     return memcmp(found.bytes, code->bytes + start, bytes) == 0

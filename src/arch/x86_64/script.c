@@ -1,11 +1,12 @@
-#include "process/script.h"
+#include "arch/script.h"
 
 #include <assert.h>
 #include <linux/audit.h>
 #include <signal.h>
 #include <string.h>
 
-#include "arch/x86_64/syscall.h"
+#include "arch/syscall.h"
+#include "arch/x86_64/thread.h"
 
 // As instructions number them.
 enum reg {
@@ -143,13 +144,14 @@ static void add_ending(struct writer *writer, const struct script_request *reque
                                   INJECT_COPY_OF(request->signal_mask), INJECT_NUMBER(0),
                                   INJECT_NUMBER(sizeof(request->signal_mask))));
 
-    struct user_regs_struct r = x86_syscall_rewound(*request->regs);
-    const uint64_t values[REG_COUNT] = {r.rax, r.rcx, r.rdx, [RSI] = r.rsi, r.rdi, r.r8,
-                                        r.r9,  r.r10, r.r11, r.r12,         r.r13};
+    struct thread_regs r = syscall_rewound(*request->regs);
+    static const uint8_t word_of[REG_COUNT] = {WORD_RAX, WORD_RCX, WORD_RDX, [RSI] = WORD_RSI,
+                                               WORD_RDI, WORD_R8,  WORD_R9,  WORD_R10,
+                                               WORD_R11, WORD_R12, WORD_R13};
     for (enum reg reg = RAX; reg < REG_COUNT; reg = reg == RDX ? RSI : reg + 1)
-        load(writer, reg, values[reg]);
+        load(writer, reg, r.words[word_of[reg]]);
 
-    uint64_t stored_addr = store(writer, &r.rip, sizeof(r.rip));
+    uint64_t stored_addr = store(writer, &r.words[WORD_RIP], sizeof(r.words[WORD_RIP]));
     EMIT(writer, 0xff, 0x25); // jmp *stored(%rip)
     uint32_t distance = (uint32_t)(stored_addr - (writer->addr + writer->code_end + 4));
     emit(writer, &distance, sizeof(distance));
@@ -159,7 +161,7 @@ struct error *script_build(const struct script_request *request, struct script *
 {
     *ret = (struct script){.start_addr = request->addr + sizeof(struct script_head)};
     struct writer writer = {.script = ret, .addr = request->addr, .data_start = SCRIPT_BYTES};
-    emit(&writer, &(struct script_head){SCRIPT_MAGIC, request->regs->rsp},
+    emit(&writer, &(struct script_head){SCRIPT_MAGIC, request->regs->words[WORD_RSP]},
          sizeof(struct script_head));
     add_calls(&writer, request->calls, request->count);
     if (request->child_count)

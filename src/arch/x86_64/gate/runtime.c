@@ -2,9 +2,9 @@
 // makes no system call and calls nothing but the allocator.
 //
 // heapsnap may rewrite the plan, or wipe all the data, between any two instructions here.
-#include "arch/x86_64/registers.h"
-#include "record/engine/gate/layout.h"
-#include "record/engine/gate/target/table.h"
+#include "arch/gate_layout.h"
+#include "arch/registers.h"
+#include "arch/x86_64/gate/table.h"
 
 #define INT3 0xcc
 
@@ -150,7 +150,7 @@ static struct caller_regs find_caller(const struct gate_call *call)
     struct caller_regs regs = {.ip = *return_addr, .sp = (__u64)(return_addr + 1)};
     for (int i = 0; i < GATE_SAVED_REGISTERS; i++) {
         unsigned number = gate_header.saved[i];
-        *(number == REGISTER_BP    ? &regs.bp
+        *(number == REGISTER_FP    ? &regs.bp
           : number == REGISTER_BX  ? &regs.bx
           : number == REGISTER_R12 ? &regs.r12
           : number == REGISTER_R13 ? &regs.r13

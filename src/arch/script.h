@@ -5,8 +5,8 @@
 #include <linux/seccomp.h>
 #include <stdint.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 
+#include "arch/arch.h"
 #include "base/error.h"
 
 #define SCRIPT_BYTES 512
@@ -57,8 +57,8 @@ struct script_request {
     size_t count;
     const struct inject_call *child_calls; // if the one call is a clone; they end in exit
     size_t child_count;
-    const struct user_regs_struct *regs; // that the thread has again afterwards,
-    uint64_t signal_mask;                // and likewise
+    const struct thread_regs *regs; // that the thread has again afterwards,
+    uint64_t signal_mask;           // and likewise
 };
 
 struct script {

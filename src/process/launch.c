@@ -8,11 +8,11 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "arch/x86_64/decode.h"
+#include "arch/arch.h"
+#include "arch/decode.h"
 #include "base/file.h"
 #include "process/budget.h"
 
@@ -62,8 +62,8 @@ static struct error *run_to_entry(const struct process *process, const char *nam
 {
     pid_t pid = process->pid;
     uint64_t entry = process_auxv(process, AT_ENTRY);
-    uint8_t original, trap = X86_INT3;
-    struct user_regs_struct regs;
+    uint8_t original, trap = BREAKPOINT_BYTE;
+    struct thread_regs regs;
     ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
     TRY(error_wrap(process_read(process, entry, &original, 1), "'%s' is not an x86-64 program",
                    name));
@@ -74,7 +74,7 @@ static struct error *run_to_entry(const struct process *process, const char *nam
 
     if (ptrace(PTRACE_GETREGS, pid, NULL, &regs) != 0)
         return error_os(errno, "cannot stop '%s'", name);
-    regs.rip = entry;
+    REGS_NATIVE(regs, REGS_PC) = entry;
     if (ptrace(PTRACE_SETREGS, pid, NULL, &regs) != 0 ||
         ptrace(PTRACE_DETACH, pid, NULL, (long)SIGSTOP) != 0)
         return error_os(errno, "cannot stop '%s'", name);
@@ -83,13 +83,14 @@ static struct error *run_to_entry(const struct process *process, const char *nam
 
 struct error *launch_load(const struct process *process)
 {
-    struct user_regs_struct regs;
+    struct thread_regs regs;
     pid_t pid = process->pid;
     TRY(await_stop(process));
     if (ptrace(PTRACE_SEIZE, pid, NULL, NULL) != 0 || waitpid(pid, NULL, 0) != pid ||
         ptrace(PTRACE_GETREGS, pid, NULL, &regs) != 0)
         return error_os(errno, "cannot trace '%s'", process->name);
-    if (regs.orig_rax != SYS_execve && regs.orig_rax != SYS_execveat) {
+    if (REGS_NATIVE(regs, REGS_SYSCALL) != SYS_execve &&
+        REGS_NATIVE(regs, REGS_SYSCALL) != SYS_execveat) {
         ptrace(PTRACE_DETACH, pid, NULL, NULL);
         return await_stop(process);
     }

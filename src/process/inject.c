@@ -40,8 +40,8 @@ static bool may_be_running(const struct pause *pause, const struct inject_slot *
                      &code, &found)))
         return true;
     VEC_FOREACH (thread, &pause->threads) {
-        uint64_t sp = thread->regs.rsp;
-        if (found || thread->regs.rip - script.start < SCRIPT_BYTES ||
+        uint64_t sp = REGS_NATIVE(thread->regs, REGS_SP);
+        if (found || REGS_NATIVE(thread->regs, REGS_PC) - script.start < SCRIPT_BYTES ||
             error_failed(
                 search_for_code(pause, (struct range){sp, sp + HANDLER_REACH}, &code, &found)))
             return true;
@@ -142,11 +142,11 @@ static struct error *begin_call(const struct process *process, pid_t tid, uint64
 static struct error *end_call(const struct process *process, pid_t tid, uint64_t deadline_ns,
                               pid_t *ret_child, int64_t *ret_result)
 {
-    struct user_regs_struct regs;
+    struct thread_regs regs;
     TRY(await_syscall_stop(process, tid, deadline_ns, ret_child));
     if (ptrace(PTRACE_GETREGS, tid, NULL, &regs) != 0)
         return error_new(ERR_GONE, "thread %d has exited", tid);
-    *ret_result = (int64_t)regs.rax;
+    *ret_result = (int64_t)REGS_NATIVE(regs, REGS_RESULT);
     return NULL;
 }
 
@@ -161,8 +161,9 @@ struct error *inject_step(const struct process *process, pid_t tid, uint64_t dea
 static struct error *send_to(const struct injection *injection, uint64_t addr)
 {
     struct paused_thread diverted = *injection->thread;
-    diverted.regs.rip = addr;
-    diverted.regs.orig_rax = UINT64_MAX; // or the kernel would restart the interrupted call there
+    REGS_NATIVE(diverted.regs, REGS_PC) = addr;
+    REGS_NATIVE(diverted.regs, REGS_SYSCALL) =
+        UINT64_MAX; // or the kernel would restart the interrupted call there
     return pause_store_registers(&diverted);
 }
 

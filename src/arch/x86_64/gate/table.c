@@ -1,7 +1,7 @@
 // An address has a fixed sequence of buckets: one in each of three small levels, then a run in a
 // large one. It goes into the first that has room, so that the target's memory is touched only as
 // samples pile up. A search ends at the first bucket that nothing has passed.
-#include "record/engine/gate/target/table.h"
+#include "arch/x86_64/gate/table.h"
 
 #define RANK_SHIFT 58
 #define ADDRESS_MASK ((1ULL << RANK_SHIFT) - 1)

@@ -15,7 +15,7 @@
 #define GATE_USES (4 * GATE_COUNTDOWN_STUBS + 2 * GATE_FILTER_STUBS + GATE_THROUGH_STUBS + 1)
 
 #define GATE_SAVED_REGISTERS 6
-#define GATE_HAS_WORK (1 << 24) // in the state of a call, which the stubs keep in r12
+#define GATE_HAS_WORK (1 << 24) // in the state of a call, which the stubs keep in a register
 
 #define GATE_PRESENCE_BITS 8
 #define GATE_SLOT_BITS 12

@@ -5,9 +5,6 @@
 
 #include "process/seccomp.h"
 
-#define USER64_CS 0x33
-#define TRAP_FLAG 0x100
-
 // Of Linux 6.4, and so missing from older headers.
 #define GET_DISPATCH_CONFIG 0x4211
 struct dispatch_config {
@@ -20,7 +17,8 @@ static struct error *abort_rseq(const struct process *process, struct paused_thr
 {
     struct __ptrace_rseq_configuration config = {0};
     if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->tid, sizeof(config), &config) < 0) {
-        bool is_in_call = (int64_t)thread->regs.orig_rax >= 0; // which no sequence may make
+        bool is_in_call =
+            (int64_t)REGS_NATIVE(thread->regs, REGS_SYSCALL) >= 0; // which no sequence may make
         return is_in_call ? NULL
                           : error_new(ERR_UNSAFE, "it may be in a restartable sequence, which "
                                                   "shows only from Linux 5.13 on");
@@ -35,8 +33,8 @@ static struct error *abort_rseq(const struct process *process, struct paused_thr
     if (!section_addr)
         return NULL;
     TRY(process_read(process, section_addr, &section, sizeof(section)));
-    if (thread->regs.rip - section.start_ip < section.post_commit_offset)
-        thread->regs.rip = section.abort_ip;
+    if (REGS_NATIVE(thread->regs, REGS_PC) - section.start_ip < section.post_commit_offset)
+        REGS_NATIVE(thread->regs, REGS_PC) = section.abort_ip;
     return NULL;
 }
 
@@ -53,9 +51,9 @@ static struct error *check_thread(const struct process *process, struct paused_t
     TRY(process_read_status(process, thread->tid, &status));
     if (status.shadow_stack)
         return error_new(ERR_UNSAFE, "it runs with a shadow stack");
-    if (thread->regs.cs != USER64_CS)
+    if (ARCH_NATIVE.is_32_bit(&thread->regs))
         return error_new(ERR_UNSAFE, "it runs 32-bit code");
-    if (thread->regs.eflags & TRAP_FLAG)
+    if (ARCH_NATIVE.is_stepping(&thread->regs))
         return error_new(ERR_UNSAFE, "it steps through its own code");
     if (dispatches_calls(thread->tid))
         return error_new(ERR_UNSAFE, "it intercepts its own system calls");

@@ -1,7 +1,7 @@
 // The gate's entry stubs. They run in the target, on the way into an allocator's function.
 // Every register survives them but the flags and, for a function that returns a value, rax:
 // a compiler that can see the allocator keeps values in the registers that it does not touch.
-#include "record/engine/gate/layout.h"
+#include "arch/gate_layout.h"
 
 #define GENERATION gate_data + GATE_CONTROL_OFFSET(%rip)
 #define SLOT_TAG 0

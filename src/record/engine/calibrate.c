@@ -5,23 +5,13 @@
 #include <link.h>
 #include <unistd.h>
 
+#include "arch/probed.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "record/engine/uretprobe_bugs.h"
 
 #define BATCHES 5
 #define CALLS_PER_BATCH 40
-
-__asm__(".pushsection .text\n"
-        ".globl calibrate_emulated, calibrate_stepped, calibrate_returning\n"
-        ".hidden calibrate_emulated, calibrate_stepped, calibrate_returning\n"
-        "calibrate_emulated: nop; ret\n"
-        "calibrate_stepped: mov %rdi, %rax; ret\n"
-        "calibrate_returning: nop; ret\n"
-        ".popsection");
-void calibrate_emulated(void);
-void calibrate_stepped(void);
-void calibrate_returning(void);
 
 // Turns *@context from an address in the program, which is the first object, into a file offset.
 static int to_file_offset(struct dl_phdr_info *info, size_t size __attribute__((unused)),

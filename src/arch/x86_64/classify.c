@@ -1,6 +1,6 @@
-#include <immintrin.h>
+#include "arch/classify.h"
 
-#include "analysis/strings/classify.h"
+#include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2")))
 
@@ -27,7 +27,7 @@ static AVX2 uint64_t lead_bits(const uint8_t *at)
         _mm256_and_si256(is_between(bytes, 0xc1, 0xf5), continues));
 }
 
-AVX2 void classify_avx2(const uint8_t *bytes, size_t words, uint64_t *ascii, uint64_t *leads)
+static AVX2 void classify_avx2(const uint8_t *bytes, size_t words, uint64_t *ascii, uint64_t *leads)
 {
     for (size_t i = 0; i < words; i++, bytes += 64) {
         ascii[i] = ascii_bits(bytes) | ascii_bits(bytes + 32) << 32;
@@ -35,7 +35,7 @@ AVX2 void classify_avx2(const uint8_t *bytes, size_t words, uint64_t *ascii, uin
     }
 }
 
-classify_function *classify_fastest(void)
+classify_function *classify_with_vectors(void)
 {
-    return __builtin_cpu_supports("avx2") ? classify_avx2 : classify_portable;
+    return __builtin_cpu_supports("avx2") ? classify_avx2 : NULL;
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "record/engine/gate/layout.h"
+#include "arch/gate_layout.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -1,0 +1,58 @@
+// What differs between machines in a thread's state. It is chosen at run time, since a core may be
+// another machine's. Code is decoded and patched only for the native one: see decode.h and patch.h.
+#pragma once
+
+#include <stddef.h>
+
+#include "arch/registers.h"
+
+#define ARCH_MAX_CALL_BYTES 7
+#define ARCH_SYSCALL_ARGS 6
+
+/** A thread's general registers, in the order in which ptrace and cores have them. */
+struct thread_regs {
+    uint64_t words[34];
+};
+
+enum regs_role {
+    REGS_PC,
+    REGS_SP,
+    REGS_THREAD_POINTER,
+    REGS_SYSCALL, // its number, or negative outside of one
+    REGS_RESULT,
+    REGS_FIRST_ARG,
+    REGS_ROLES = REGS_FIRST_ARG + ARCH_SYSCALL_ARGS,
+};
+
+/** A signal frame, by the places of its words on the stack. */
+struct arch_signal_frame {
+    size_t pc_word, sp_word;
+};
+
+struct arch {
+    uint16_t elf_machine;
+    size_t word_count;           // of struct thread_regs
+    uint8_t word_of[REGS_ROLES]; // likewise
+    uint64_t red_zone_bytes;     // below the stack pointer, which a function may use
+    uint32_t vector_note;        // has all vector registers, and starts with those of NT_PRFPREG
+    size_t basic_vector_bytes;   // of NT_PRFPREG
+
+    struct registers (*first_frame)(const struct thread_regs *regs);
+    bool (*is_32_bit)(const struct thread_regs *regs);
+    bool (*is_stepping)(const struct thread_regs *regs);
+
+    /** Whether the @code before a return address may end with a call. */
+    bool (*ends_with_call)(const uint8_t code[ARCH_MAX_CALL_BYTES]);
+
+    /** Whether @words[@index] of a stack is the word by which a signal frame is known. */
+    bool (*find_signal_frame)(const uint64_t *words, size_t index, struct arch_signal_frame *ret);
+};
+
+extern const struct arch arch_x86_64;
+
+/** For ELF's e_machine; NULL if heapsnap does not know that one. */
+const struct arch *arch_of_machine(uint64_t machine);
+
+/** One of @regs, which can be assigned to. */
+#define REGS_AT(arch, regs, role) ((regs).words[(arch)->word_of[role]])
+#define REGS_NATIVE(regs, role) REGS_AT(&ARCH_NATIVE, regs, role)

@@ -1,0 +1,56 @@
+// What machine-neutral code needs to know of x86-64 at compile time.
+#pragma once
+
+#define ARCH_NATIVE arch_x86_64
+#define INSN_MAX_BYTES 15
+#define BREAKPOINT_BYTE 0xcc
+#define SYSCALL_URETPROBE 335
+
+// The general registers, numbered as DWARF numbers them.
+enum {
+    REGISTER_BX = 3,
+    REGISTER_FP = 6,
+    REGISTER_SP = 7,
+    REGISTER_R12 = 12,
+    REGISTER_R13,
+    REGISTER_R14,
+    REGISTER_R15,
+    REGISTER_PC,
+    REGISTER_COUNT,
+};
+
+#define REGISTERS_CALLEE_SAVED (1U << REGISTER_BX | 1U << REGISTER_FP | 0xfU << REGISTER_R12)
+
+// The order of struct caller_regs, in which the gate and the probes report a caller's registers.
+#define REGISTERS_OF_CALLER                                                             \
+    {                                                                                   \
+        REGISTER_PC, REGISTER_SP, REGISTER_FP, REGISTER_BX, REGISTER_R12, REGISTER_R13, \
+            REGISTER_R14, REGISTER_R15                                                  \
+    }
+
+// The order in which the gate saves them when it has no host.
+#define REGISTERS_OF_GATE                                                                \
+    {                                                                                    \
+        REGISTER_FP, REGISTER_R15, REGISTER_R14, REGISTER_R13, REGISTER_R12, REGISTER_BX \
+    }
+
+// While the gate calls the allocator, these hold what it calls and where it goes on afterwards.
+#define REGISTER_GATE_CALLEE REGISTER_R15
+#define REGISTER_GATE_AFTER REGISTER_BX
+
+// The instruction that may host that call, and what is put into its operand: call *%r15; jmp *%rbx.
+#define GATE_HOST_NOP                   \
+    {                                   \
+        0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0 \
+    }
+#define GATE_HOST_CODE               \
+    {                                \
+        0x41, 0xff, 0xd7, 0xff, 0xe3 \
+    }
+
+// Sets of general registers.
+#define X86_ARG(index) (1U << (index)) // rdi, rsi, rdx, rcx, r8, r9
+#define X86_ARGS(count) (X86_ARG(count) - 1)
+#define X86_SP (1U << 9) // after rax, r10 and r11
+#define X86_CALLEE_SAVED (0x3fU << 10)
+#define X86_OTHER (1U << 16) // any other register but the flags

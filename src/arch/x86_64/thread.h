@@ -1,0 +1,10 @@
+// The words of struct thread_regs on x86-64.
+#pragma once
+
+// clang-format off
+enum {
+    WORD_R15, WORD_R14, WORD_R13, WORD_R12, WORD_RBP, WORD_RBX, WORD_R11, WORD_R10, WORD_R9, WORD_R8, WORD_RAX,
+    WORD_RCX, WORD_RDX, WORD_RSI, WORD_RDI, WORD_ORIG_RAX, WORD_RIP, WORD_CS, WORD_EFLAGS, WORD_RSP, WORD_SS,
+    WORD_FS_BASE, WORD_GS_BASE, WORD_DS, WORD_ES, WORD_FS, WORD_GS, WORD_COUNT,
+};
+// clang-format on
