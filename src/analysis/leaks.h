@@ -43,6 +43,12 @@ static inline bool leaks_is_unheld(const struct leaks *leaks, uint32_t block)
            reach->holders.nodes.items[reach->owners[block]].parent == reach->unheld_root;
 }
 
+/** The holder of a block that is reachable or possibly lost. */
+static inline uint32_t leaks_holder_of(const struct leaks *leaks, uint32_t block)
+{
+    return leaks->reach.owners[block];
+}
+
 /** The group of a block that is lost, or of the lost block that leads to it. */
 uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block);
 

@@ -20,14 +20,14 @@ struct node {
 
 static void measure(const struct evidence *evidence, struct node *nodes)
 {
-    AUTO(intmap_clear) struct intmap earlier = INTMAP_OF(const struct look_holder *);
+    AUTO(intmap_clear) struct intmap earlier = INTMAP_OF(const struct held_step *);
     VEC_FOREACH (holder, &evidence->before.holders) {
         if (holder->name)
-            *(const struct look_holder **)intmap_insert(&earlier, holder->path, NULL) = holder;
+            *(const struct held_step **)intmap_insert(&earlier, holder->path, NULL) = holder;
     }
     for (size_t i = 1; evidence->before.is_taken && i < evidence->now.holders.count; i++) {
-        const struct look_holder *holder = &evidence->now.holders.items[i];
-        const struct look_holder *const *old =
+        const struct held_step *holder = &evidence->now.holders.items[i];
+        const struct held_step *const *old =
             holder->name ? intmap_find(&earlier, holder->path) : NULL;
         nodes[i].growth =
             holder->name ? holder->retained_bytes - (old ? (*old)->retained_bytes : 0) : 0;
@@ -38,7 +38,7 @@ static void measure(const struct evidence *evidence, struct node *nodes)
 // Each root is a finding. So is a small part of one that has nearly all of its growth.
 static void divide(const struct look *look, struct node *nodes)
 {
-    const struct look_holder *holders = look->holders.items;
+    const struct held_step *holders = look->holders.items;
     for (uint32_t i = 1; i < look->holders.count; i++) {
         uint32_t parent = holders[i].parent, above = nodes[parent].head;
         bool is_apart =
@@ -98,7 +98,7 @@ static double rate_of(const struct findings *findings, const struct node *head, 
 
 static char *describe_path(const struct look *look, uint32_t step, size_t shown)
 {
-    const struct look_holder *holder = &look->holders.items[step];
+    const struct held_step *holder = &look->holders.items[step];
     if (!holder->parent)
         return xstrdup(holder->name);
     AUTO(freep) char *before = describe_path(look, holder->parent, shown + 1);
@@ -114,7 +114,7 @@ static char *describe_holder(const struct look *look, const struct node *nodes, 
     while (look->holders.items[root].parent)
         root = look->holders.items[root].parent;
     for (uint32_t i = head, shown = 0; i < look->holders.count && shown < MAX_SHOWN_STEPS; i++) {
-        const struct look_holder *other = &look->holders.items[i];
+        const struct held_step *other = &look->holders.items[i];
         if (other->parent || !other->name || nodes[i].head != head || i == root)
             continue;
         AUTO(freep) char *before = text;
@@ -143,7 +143,7 @@ static void report(struct findings *findings, const struct node *nodes, uint32_t
 {
     const struct evidence *evidence = findings->evidence;
     const struct node *head = &nodes[index];
-    const struct look_holder *bulk = &evidence->now.holders.items[head->bulk];
+    const struct held_step *bulk = &evidence->now.holders.items[head->bulk];
     uint32_t stack = head->new_bytes > 0 ? find_site(findings, nodes, index) : LOOK_NOWHERE;
     double rate = rate_of(findings, head, stack);
     AUTO(freep) char *most = findings_describe(bulk->own_blocks, bulk->name);

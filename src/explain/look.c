@@ -1,82 +1,26 @@
 #include "explain/look.h"
 
-#include <xxhash.h>
-
 #include "analysis/leaks.h"
 #include "analysis/strings/fold.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "heap/walk/walk.h"
 
-#define LEAST_NAMED_BYTES 1024
-#define LEAST_LINKED_BLOCKS 16
-#define HEADER_BYTES 8
-
-// A large block may have been touched only in part.
-static int64_t resident_bytes(const struct heap *heap, uint32_t block)
-{
-    uint64_t bytes = heap_block_bytes(heap, block);
-    if (bytes <= 2 * MIN_PAGE_BYTES)
-        return (int64_t)bytes + HEADER_BYTES;
-    AUTO(vec_freep) range_list data = {0};
-    image_find_data(heap->image, heap->blocks.items[block], &data);
-    return (int64_t)range_list_overlap(&data, heap->blocks.items[block], 0);
-}
-
-static void name_holders(const struct leaks *leaks, struct look *look)
-{
-    struct look_holder *holders = look->holders.items;
-    for (size_t i = look->holders.count; i-- > 1;)
-        holders[holders[i].parent].retained_bytes += holders[i].retained_bytes +=
-            holders[i].own_bytes;
-    for (uint32_t i = 1; i < look->holders.count; i++) {
-        if (holders[i].retained_bytes < LEAST_NAMED_BYTES)
-            continue;
-        AUTO(freep) char *name = holders_name(&leaks->reach.holders, &leaks->kinds, i);
-        holders[i].name = text_copy_without(name, " (chain)");
-        holders[i].path = XXH3_64bits_withSeed(holders[i].name, strlen(holders[i].name),
-                                               holders[holders[i].parent].path) |
-                          1;
-    }
-    look->held_bytes = holders[0].retained_bytes;
-}
-
-// A list that has a root at each end is shared out between them.
-static void find_allies(const struct holders *holders, struct look *look)
-{
-    const struct holder *nodes = holders->nodes.items;
-    VEC_FOREACH (node, &holders->nodes) {
-        const struct holder *other = &nodes[node->link];
-        if (node->own.blocks >= LEAST_LINKED_BLOCKS && other->own.blocks >= LEAST_LINKED_BLOCKS &&
-            node->retained.bytes > nodes[node->root].retained.bytes / 2 &&
-            other->retained.bytes > nodes[other->root].retained.bytes / 2)
-            look->holders.items[MAX(node->root, other->root)].ally = MIN(node->root, other->root);
-    }
-}
-
 static void add_blocks(const struct leaks *leaks, struct look *look)
 {
     VEC_FOREACH (group, &leaks->groups)
         VEC_PUSH(&look->losses, {leaks_group_name(leaks, group),
                                  group->kind >= KIND_FIRST_CLASS || group->has_pattern, 0, 0});
-    VEC_FOREACH (node, &leaks->reach.holders.nodes)
-        VEC_PUSH(&look->holders, {.parent = node->parent});
-
     for (uint32_t block = 0; block < leaks->heap.blocks.count; block++) {
-        int64_t bytes = resident_bytes(&leaks->heap, block);
-        if (leaks->reach.classes[block] <= REACH_INDIRECTLY_LOST) {
-            struct look_loss *loss = &look->losses.items[leaks_group_of(leaks, block)];
-            loss->blocks += leaks->reach.classes[block] == REACH_LOST;
-            loss->bytes += bytes;
-            look->lost_bytes += bytes;
-        } else if (!leaks_is_unheld(leaks, block)) {
-            struct look_holder *holder = &look->holders.items[leaks->reach.owners[block]];
-            holder->own_blocks++;
-            holder->own_bytes += bytes;
-        }
+        if (leaks->reach.classes[block] > REACH_INDIRECTLY_LOST)
+            continue;
+        int64_t bytes = held_resident_bytes(&leaks->heap, block);
+        struct look_loss *loss = &look->losses.items[leaks_group_of(leaks, block)];
+        loss->blocks += leaks->reach.classes[block] == REACH_LOST;
+        loss->bytes += bytes;
+        look->lost_bytes += bytes;
     }
-    name_holders(leaks, look);
-    find_allies(&leaks->reach.holders, look);
+    look->held_bytes = held_copy(leaks, &look->holders);
 }
 
 static void add_samples(const struct leaks *leaks, const ledger_blocks *samples, struct look *look)
@@ -89,7 +33,7 @@ static void add_samples(const struct leaks *leaks, const ledger_blocks *samples,
         bool is_lost = leaks->reach.classes[block] == REACH_LOST;
         VEC_PUSH(&look->samples,
                  {sample->stack, is_lost ? leaks_group_of(leaks, block) : LOOK_NOWHERE,
-                  is_lost ? LOOK_NOWHERE : leaks->reach.owners[block],
+                  is_lost ? LOOK_NOWHERE : leaks_holder_of(leaks, block),
                   sample->weight * (double)sample->size});
     }
 }
@@ -132,7 +76,6 @@ static struct error *examine(struct image *image, struct leaks *leaks, struct lo
     look->arena_count = leaks->heap.arena_count;
     if (!look->is_walked)
         return NULL;
-    leaks->reach.wants_links = true;
     leaks_find(leaks);
     add_blocks(leaks, look);
     look->doubt = leaks->reach.doubt ? xstrdup(leaks->reach.doubt) : NULL;
@@ -220,10 +163,8 @@ void look_free(struct look *look)
 {
     VEC_FOREACH (loss, &look->losses)
         free(loss->name);
-    VEC_FOREACH (holder, &look->holders)
-        free(holder->name);
     free(look->losses.items);
-    free(look->holders.items);
+    held_free(&look->holders);
     free(look->samples.items);
     free(look->doubt);
     piles_free(&look->mappings);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/regions.h"
+#include "explain/held.h"
 #include "explain/piles.h"
 #include "explain/runtimes.h"
 #include "image/live.h"
@@ -14,15 +15,6 @@ struct look_loss {
     char *name;
     bool is_distinct; // it has a class or a text, and not just a size
     int64_t blocks, bytes;
-};
-
-/** A step on the way from a root to some blocks, as in heap/holders.h. */
-struct look_holder {
-    uint32_t parent; // comes earlier; the first is the parent of the roots
-    uint32_t ally;   // of a root: an earlier one that holds the rest of the same list or tree, or 0
-    char *name;      // NULL if it retains too little to matter
-    uint64_t path;   // a hash of the names that lead here, which is the same in the next look
-    int64_t own_blocks, own_bytes, retained_bytes;
 };
 
 /** A recorded block, and where the snapshot has it. */
@@ -46,7 +38,7 @@ struct look {
     struct piles mappings; // that the program has made itself
     int64_t lost_bytes, held_bytes;
     VEC(struct look_loss) losses;
-    VEC(struct look_holder) holders;
+    held_steps holders;
     VEC(struct look_sample) samples;
 };
 

@@ -73,7 +73,7 @@ static void drain(struct search *search, enum reach_class class)
         for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
             if (is_news(search, *edge))
                 follow(search, *edge, search->reach->owners[block], class);
-            else if (search->reach->wants_links && class == REACH_REACHABLE)
+            else if (class == REACH_REACHABLE)
                 note_link(search, block, *edge & ~GRAPH_INTERIOR);
         }
     }
@@ -361,7 +361,7 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
     *ret = (struct reach){
         .classes = memset(xzalloc(count + 1), UNSEEN, count),
         .owners = xcalloc(count + 1, sizeof(uint32_t)),
-        .wants_links = ret->wants_links,
+
     };
     holders_init(&ret->holders);
 

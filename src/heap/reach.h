@@ -12,7 +12,6 @@ enum reach_class {
 };
 
 struct reach {
-    bool wants_links; // the caller sets it, and leaves the rest as zeros; see struct holder
     uint8_t *classes; // by block
     uint32_t
         *owners; // by block: its holder or, if indirectly lost, the lost block that leads to it
