@@ -60,8 +60,8 @@ generated/gate.bin: src/arch/x86_64/gate/gate.lds $(gate_inputs) src/arch/x86_64
 	$(AM_V_at)$(OBJCOPY) -O binary -j .text generated/gate.elf $@
 
 # The page's modules are joined into one script, so their imports and exports go.
-page_scripts = $(addprefix $(srcdir)/web/,$(addsuffix .js,dom amounts data state sums flame \
-	functions stacks chart live main))
+page_scripts = $(addprefix $(srcdir)/web/,$(addsuffix .js,words data state dom slice calls flame \
+	tree functions stacks chart findings live main))
 
 generated/page.html: web/page.html web/page.css $(page_scripts)
 	@$(MKDIR_P) generated

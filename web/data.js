@@ -1,23 +1,34 @@
 // Reads the report that src/format/html.c put in the page.
+import { shortName } from './words.js';
 
 /**
- * @typedef {{ms: number, rss: number, total: number, charted: number[]}} Point
+ * @typedef {{ms: number, rss: number, total: number, charted: number[], isRestart?: boolean}} Point
  * @typedef {{point: number, previous: number}} Key a snapshot at which every stack's value is known
- * @typedef {{showsRss: boolean, trends: string[], charted: number[], keys: Key[], points: Point[]}} Series
+ * @typedef {{isTimed: boolean, countsOn: boolean, charted: number[], keys: Key[], points: Point[]}} Series
+ *   it counts on if each snapshot has everything since its recording began
+ * @typedef {{stack: number, trend: number, perHour: number, history: Float64Array}} Growth
+ *
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} unit
+ * @property {number} baseTotal
+ * @property {Series} [series]
+ * @property {Float64Array} values by stack
+ * @property {() => Growth[]} growth by rank
  *
  * @typedef {object} Description
  * @property {string} title
- * @property {string} headline
- * @property {boolean} isDiff
+ * @property {string} compared the sides of a diff, or empty
+ * @property {string} base
+ * @property {number} spanMs how long the values were gathered for, or 0
  * @property {number} metric
- * @property {{name: string, unit: string}[]} types
+ * @property {Metric[]} types
+ * @property {string[]} trends
  * @property {string[]} notes
  * @property {string[]} strings
  * @property {string[]} labels
- * @property {Series} [series]
  *
- * @typedef {{name: number, file: number, line: number, module: number, inlined: boolean}} Line
- * @typedef {{stack: number, trend: number, perHour: number, history: Float64Array}} Growth
+ * @typedef {{name: number, file: number, line: number, module: number, inlined: boolean, hash: number}} Line
  *
  * @typedef {object} Stacks
  * @property {number} count
@@ -25,22 +36,43 @@
  * @property {Uint16Array | Uint32Array} frames the lines of all stacks, each innermost first
  * @property {Uint16Array | Uint32Array} names the function of each of those frames
  * @property {Uint32Array} starts where each stack's frames start, and where the last one's end
+ * @property {Uint32Array} owns where each stack's first frame of the program's own code is
  * @property {(number[] | undefined)[]} stackLabels
- * @property {Float64Array[]} values by type, then by stack
- * @property {Growth[]} growth by rank
  *
  * @typedef {object} Live what a server says of the page that it sends
  * @property {string} type
  * @property {string[]} types
  * @property {string[]} versions the newest first
+ * @property {number} [ageMs] of the newest snapshot
+ * @property {number} costMs the CPU time that the page took
  * @property {number} everyMs
- * @property {string} trouble why nothing is being recorded
+ * @property {string} trouble why nothing is being recorded or stored
  * @property {string} whyEmpty
- * @property {string} compared
- * @property {string} base
  *
- * @typedef {Description & Stacks & {live: Live | null}} Report
+ * @typedef {{function: string, file: string | null, line: number | null, inferred: boolean}} Site
+ * @typedef {{kind: string, bytes: number, growth_bytes_per_s: number, site: Site | null} &
+ *   Record<'what' | 'holder' | 'advice' | 'evidence', string | null>} Finding
+ *
+ * @typedef {object} Why
+ * @property {string} headline
+ * @property {number} watchedMs
+ * @property {number[]} growth of the process's memory since the watch began, at even steps
+ * @property {{findings: Finding[], total_bytes: number, unexplained_bytes: number, warnings: string[]}} answer
+ *
+ * @typedef {Description & Stacks & {live: Live | null, why: Why | null}} Report
  */
+
+const GATE_MODULE = 'memfd:heapsnap-gate';
+export const GATE_NAME = "[heapsnap's own gate]";
+
+/**
+ * @param {string} text
+ * @param {number} hash of what went before
+ */
+export function hashOf(text, hash = 0x811c9dc5) {
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return hash >>> 0;
+}
 
 class NumberReader {
   /** @param {Uint8Array} bytes */
@@ -78,15 +110,21 @@ async function unpack(base64) {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
-/** @param {NumberReader} reader */
-function readLocations(reader) {
+/**
+ * @param {NumberReader} reader
+ * @param {string[]} strings
+ */
+function readLocations(reader, strings) {
+  const gate = strings.push(GATE_NAME) - 1;
   /** @type {Line[]} */
   const lines = [];
   const firstLines = new Uint32Array(reader.number() + 1);
   for (let location = 1; location < firstLines.length; location++) {
     const module = reader.number();
     for (let left = reader.number(); left > 0; left--) {
-      lines.push({ name: reader.number(), file: reader.number(), line: reader.number(), module, inlined: left > 1 });
+      const [name, file, line] = [reader.number(), reader.number(), reader.number()];
+      const hash = hashOf(strings[name], hashOf(strings[file], hashOf(strings[module]) + line));
+      lines.push({ name: strings[name].startsWith(GATE_MODULE) ? gate : name, file, line, module, inlined: left > 1, hash });
     }
     firstLines[location] = lines.length;
   }
@@ -139,25 +177,20 @@ class FrameReader {
 }
 
 /**
- * @param {NumberReader} reader
- * @param {number} count
- */
-function readValues(reader, count) {
-  const values = new Float64Array(count);
-  for (let i = 0; i < count; i++) values[i] = reader.signed();
-  return values;
-}
-
-/**
- * @param {NumberReader} reader
+ * Passes over the stacks' histories, and returns a function that reads them once they are wanted.
+ * @param {NumberReader} outer
  * @param {number} keys
  */
-function readGrowth(reader, keys) {
-  return Array.from({ length: reader.number() }, () => {
+function deferGrowth(outer, keys) {
+  const length = outer.number();
+  const reader = new NumberReader(outer.bytes.subarray(outer.at, (outer.at += length)));
+  /** @type {Growth[] | undefined} */
+  let all;
+  return () => (all ??= Array.from({ length: reader.number() }, () => {
     const growth = { stack: reader.number(), trend: reader.number(), perHour: reader.signed(), history: new Float64Array(keys) };
     for (let key = 0, value = 0; key < keys; key++) growth.history[key] = value += reader.signed();
     return growth;
-  });
+  }));
 }
 
 /**
@@ -170,7 +203,7 @@ export async function readReport(page) {
   /** @type {Description} */
   const description = JSON.parse(textOf('description'));
   const reader = new NumberReader(await unpack(textOf('numbers')));
-  const { lines, firstLines } = readLocations(reader);
+  const { lines, firstLines } = readLocations(reader, description.strings);
   const count = reader.number();
   const frameReader = new FrameReader(reader, lines, firstLines);
   const { frames, names } = frameReader;
@@ -180,9 +213,18 @@ export async function readReport(page) {
     const length = reader.number();
     return length ? Array.from({ length }, () => reader.number()) : undefined;
   });
-  const values = description.types.map(() => readValues(reader, count));
-  const growth = description.series ? readGrowth(reader, description.series.keys.length) : [];
-  return { ...description, count, lines, frames, names, starts, stackLabels, values, growth, live: JSON.parse(textOf('server') || 'null') };
+  const owns = starts.map((start, stack) => (stack < count ? start + reader.number() : start));
+  for (const type of description.types) {
+    type.values = new Float64Array(count).map(() => reader.signed());
+    type.growth = type.series ? deferGrowth(reader, type.series.keys.length) : () => [];
+  }
+  const [live, why] = ['server', 'why'].map((id) => JSON.parse(textOf(id) || 'null'));
+  return { ...description, count, lines, frames, names, starts, owns, stackLabels, live, why };
+}
+
+/** @param {string} path */
+export function baseName(path) {
+  return path.slice(path.lastIndexOf('/') + 1);
 }
 
 /**
@@ -190,19 +232,42 @@ export async function readReport(page) {
  * @param {Report} report
  * @param {Line} line
  */
-export function placeText(report, line) {
-  const path = report.strings[line.file && line.line ? line.file : line.module];
-  const name = path.slice(path.lastIndexOf('/') + 1);
-  return line.file && line.line ? `${name}:${line.line}${line.inlined ? ', inlined' : ''}` : name;
+export function placeText({ strings }, { file, line, module, inlined }) {
+  return file && line ? `${baseName(strings[file])}:${line}${inlined ? ', inlined' : ''}` : baseName(strings[module]);
 }
 
 /**
+ * It starts at the program's own code.
  * @param {Report} report
  * @param {number} stack
  * @param {number} most frames
  */
-export function stackTitle(report, stack, most) {
-  const start = report.starts[stack];
-  const names = report.names.subarray(start, Math.min(start + most, report.starts[stack + 1]));
-  return Array.from(names, (name) => report.strings[name]).join(' < ');
+export function stackTitle({ names, starts, owns, strings }, stack, most) {
+  const shown = names.subarray(owns[stack], Math.min(owns[stack] + most, starts[stack + 1]));
+  return Array.from(shown, (name) => shortName(strings[name]).replace(/(?<=[^\s:.])\([^()]+\)( const)?$/, '')).join(' ← ');
+}
+
+/**
+ * The line at which its title starts.
+ * @param {Report} report
+ * @param {number} stack
+ */
+export function stackPlace(report, stack) {
+  return placeText(report, report.lines[report.frames[report.owns[stack]]]);
+}
+
+/**
+ * The same for that stack in any report. It is two hashes, since one would not tell 100,000 apart.
+ * @param {Report} report
+ * @param {number} stack
+ */
+export function stackId({ lines, frames, starts, labels, stackLabels }, stack) {
+  let one = hashOf(stackLabels[stack]?.map((label) => labels[label]).join() ?? '');
+  let other = one;
+  for (let at = starts[stack]; at < starts[stack + 1]; at++) {
+    const { hash } = lines[frames[at]];
+    one = Math.imul(one ^ hash, 0x01000193);
+    other = Math.imul((other >>> 15) + (other << 17) + hash, 0x9e3779b1);
+  }
+  return (one >>> 0).toString(36) + (other >>> 0).toString(36);
 }

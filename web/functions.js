@@ -1,28 +1,74 @@
-// The table of functions, and beside it one function's callers, callees and lines.
-import { shareText } from './amounts.js';
+// The table of functions, and under the chosen one its callers, callees and lines.
 import { placeText } from './data.js';
-import { addRows, byId, element, link } from './dom.js';
-import { changeState } from './state.js';
-import { signClass, sumAround, sumByFunction } from './sums.js';
+import { amountCell, button, element, jump, table } from './dom.js';
+import { shortName } from './words.js';
 
 const MAX_NEIGHBOURS = 30;
 
 /**
- * @param {import('./sums.js').Slice} slice
- * @param {number} value
+ * A function counts once in a stack, however often it recurs. Its line is its costliest.
+ * @param {import('./slice.js').View} view
  */
-function amountCells(slice, value) {
-  const share = element('td', { class: 'share' }, [shareText(value, slice.whole)]);
-  share.style.setProperty('--share', shareText(Math.abs(value), slice.whole));
-  return [element('td', { class: `amount ${signClass(slice, value)}` }, [slice.text(value)]), share];
+function sumByFunction({ slice: { report, values }, shown }) {
+  const { names, frames, starts, lines, strings } = report;
+  const flat = new Float64Array(strings.length);
+  const cum = new Float64Array(strings.length);
+  const lastSeen = new Int32Array(strings.length).fill(-1);
+  const lineSizes = new Float64Array(lines.length);
+  for (const stack of shown) {
+    const value = values[stack];
+    flat[names[starts[stack]]] += value;
+    for (let at = starts[stack]; at < starts[stack + 1]; at++) {
+      if (lastSeen[names[at]] === stack) continue;
+      lastSeen[names[at]] = stack;
+      cum[names[at]] += value;
+      lineSizes[frames[at]] += Math.abs(value);
+    }
+  }
+
+  /** @type {Map<number, number>} */
+  const costliest = new Map();
+  lines.forEach(({ name }, line) => {
+    if (lineSizes[line] > (lineSizes[costliest.get(name) ?? -1] ?? 0)) costliest.set(name, line);
+  });
+  return Array.from(costliest, ([index, line]) => ({ index, name: strings[index], flat: flat[index], cum: cum[index], line: lines[line] }));
 }
 
 /**
- * @param {string} name
- * @param {string} where
+ * @param {import('./slice.js').View} view
+ * @param {number} name
  */
-function functionLink(name, where) {
-  return link(name, `${where} ${name}`, () => changeState({ function: name }));
+function functionDetails({ slice, shown }, name) {
+  const { report, values } = slice;
+  const { names, frames, starts, strings } = report;
+  /** @type {(id: string, title: string, keyAt: (at: number, stack: number) => number, cellOf: (key: number) => Node | string) => Node} */
+  const section = (id, title, keyAt, cellOf) => {
+    /** @type {Map<number, {value: number, lastSeen: number}>} */
+    const sums = new Map();
+    for (const stack of shown) {
+      for (let at = starts[stack]; at < starts[stack + 1] && values[stack]; at++) {
+        const key = names[at] === name ? keyAt(at, stack) : -1;
+        if (key >= 0 && sums.get(key)?.lastSeen !== stack) sums.set(key, { value: (sums.get(key)?.value ?? 0) + values[stack], lastSeen: stack });
+      }
+    }
+    const largest = [...sums].sort(([, a], [, b]) => Math.abs(b.value) - Math.abs(a.value)).slice(0, MAX_NEIGHBOURS);
+    const remark = sums.size > largest.length ? `: the largest ${largest.length} of ${sums.size}` : sums.size ? '' : ': none';
+    return element('div', {}, [element('table', { id }, [
+      element('caption', {}, [title + remark]),
+      element('tbody', {}, largest.map(([key, { value }]) => element('tr', {}, [element('td', {}, [cellOf(key)]), amountCell(slice, value)]))),
+    ])]);
+  };
+  /** @param {number} other */
+  const neighbour = (other) => jump(shortName(strings[other]), { function: strings[other] }, { class: 'plain', title: strings[other] });
+  return [
+    shortName(strings[name]) !== strings[name] && element('p', {}, [strings[name]]),
+    jump('Show the stacks through it', { view: 'stacks', search: `"${strings[name]}"` }, { id: 'through' }),
+    element('div', { class: 'columns' }, [
+      section('callers', 'Called by', (at, stack) => (at + 1 < starts[stack + 1] ? names[at + 1] : -1), neighbour),
+      section('callees', 'Calls', (at, stack) => (at > starts[stack] ? names[at - 1] : -1), neighbour),
+      section('lines', 'Lines', (at) => frames[at], (line) => placeText(report, report.lines[line]) || 'unknown'),
+    ]),
+  ];
 }
 
 /**
@@ -31,76 +77,31 @@ function functionLink(name, where) {
  * @param {string} title
  */
 function sortHeading(sort, column, title) {
-  const isNumber = column === 'flat' || column === 'cum';
-  const first = isNumber ? `-${column}` : column;
-  const next = sort !== first ? first : isNumber ? column : `-${column}`;
-  const direction = sort === column ? 'ascending' : sort === `-${column}` ? 'descending' : 'none';
-  const arrow = { ascending: ' ▲', descending: ' ▼', none: '' }[direction];
-  return element('th', { class: isNumber ? 'amount' : '', 'aria-sort': direction }, [
-    link(title + arrow, `sort ${column}`, () => changeState({ sort: next })),
+  const [first, second] = column === 'name' ? [column, `-${column}`] : [`-${column}`, column];
+  const [direction, arrow] = sort === column ? ['ascending', ' ▲'] : sort === `-${column}` ? ['descending', ' ▼'] : ['none', ''];
+  return element('th', { class: column === 'name' ? '' : 'amount', 'aria-sort': direction }, [
+    button(title + arrow, { sort: sort === first ? second : first }, { id: `sort-${column}`, class: 'plain' }),
   ]);
 }
 
-/**
- * @param {import('./sums.js').Slice} slice
- * @param {string} name
- */
-function showDetails(slice, name) {
-  const { report } = slice;
-  const around = sumAround(slice, report.strings.indexOf(name));
-  /** @type {(id: string, title: string, sums: typeof around.lines, cell: (key: number) => Node | string) => Node[]} */
-  const section = (id, title, sums, cell) => {
-    const rows = sums.slice(0, MAX_NEIGHBOURS).map(({ key, value }) =>
-      element('tr', {}, [...amountCells(slice, value), element('td', {}, [cell(key)])]));
-    const left = sums.length - rows.length;
-    const remark = left ? `And ${left} more.` : rows.length ? '' : 'None.';
-    return [element('h3', {}, [title]), element('table', { id }, [element('tbody', {}, rows)]), element('div', { class: 'faint' }, [remark])];
-  };
-  byId('details').replaceChildren(
-    element('h2', {}, [name]),
-    ...section('callers', 'Called by', around.callers, (key) => functionLink(report.strings[key], 'caller')),
-    ...section('callees', 'Calls', around.callees, (key) => functionLink(report.strings[key], 'callee')),
-    ...section('lines', 'Lines', around.lines, (key) =>
-      element('span', { title: report.strings[report.lines[key].file] }, [placeText(report, report.lines[key]) || 'unknown'])),
-  );
-}
-
-/**
- * @param {import('./sums.js').Slice} slice
- * @param {import('./state.js').State} state
- * @param {Uint8Array | null} matches
- */
-export function showFunctions(slice, state, matches) {
-  const { report } = slice;
-  const rows = sumByFunction(slice)
-    .filter((row) => !matches || matches[row.name])
-    .map((row) => ({ ...row, name: report.strings[row.name], place: placeText(report, row.line) }));
+/** @param {import('./slice.js').View} view */
+export function functionRows(view) {
+  const { slice, state, matches } = view;
+  const rows = sumByFunction(view).filter((row) => (row.flat || row.cum) && (!matches || matches[row.index]));
   const column = state.sort.replace('-', '');
-  const direction = state.sort.startsWith('-') ? -1 : 1;
   const collator = new Intl.Collator('en', { numeric: true });
-  rows.sort((a, b) => {
-    if (column === 'name' || column === 'place') return direction * collator.compare(a[column], b[column]);
-    return direction * ((column === 'cum' ? 0 : Math.abs(a.flat) - Math.abs(b.flat)) || Math.abs(a.cum) - Math.abs(b.cum));
-  });
+  rows.sort((a, b) => (state.sort.startsWith('-') ? -1 : 1) * (column === 'name'
+    ? collator.compare(a.name, b.name)
+    : (column === 'cum' ? 0 : Math.abs(a.flat) - Math.abs(b.flat)) || Math.abs(a.cum) - Math.abs(b.cum)));
 
-  const chosen = state.function || (rows[0]?.name ?? '');
-  const body = element('tbody');
-  const more = addRows(body, rows, (row) =>
-    element('tr', { class: row.name === chosen ? 'chosen' : '' }, [
-      ...amountCells(slice, row.flat),
-      ...amountCells(slice, row.cum),
-      element('td', {}, [functionLink(row.name, 'row')]),
-      element('td', { class: 'faint', title: report.strings[row.line.file] }, [row.place]),
-    ]));
-  const headings = element('tr', {}, [
-    sortHeading(state.sort, 'flat', 'Flat'),
-    element('th', { class: 'share' }, ['%']),
-    sortHeading(state.sort, 'cum', 'Cum'),
-    element('th', { class: 'share' }, ['%']),
-    sortHeading(state.sort, 'name', 'Function'),
-    sortHeading(state.sort, 'place', 'Where'),
-  ]);
-  byId('functions').replaceChildren(element('table', {}, [element('thead', {}, [headings]), body]), more);
-  if (chosen) showDetails(slice, chosen);
-  else byId('details').replaceChildren();
+  const headings = [['name', 'Function'], ['flat', 'Itself'], ['cum', 'With callees']].map(([key, title]) => sortHeading(state.sort, key, title));
+  return table(state, headings, rows, ({ index, name, line, flat, cum }, isChosen) => [
+    element('td', {}, [
+      button(shortName(name), { function: isChosen ? '' : name }, { id: `function-${index}`, class: 'plain', title: name, 'aria-expanded': isChosen }),
+      ' ',
+      element('small', {}, [placeText(slice.report, line)]),
+    ]),
+    amountCell(slice, flat),
+    amountCell(slice, cum),
+  ], rows.find(({ name }) => name === state.function), ({ index }) => functionDetails(view, index));
 }

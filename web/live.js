@@ -1,133 +1,109 @@
 // What `heapsnap serve` adds to the page: the choice of what to load, and newer data as it comes.
-// The choice lives in the URL's query, and src/serve/http/page.c answers it.
-import { dateText } from './amounts.js';
+// src/serve/http/page.c answers the address's query.
 import { readReport } from './data.js';
-import { byId } from './dom.js';
-import { readState } from './state.js';
+import { button, byId, fill, setText, showChoices } from './dom.js';
+import { keyTime } from './slice.js';
+import { LOAD_KEYS, readState, stateText } from './state.js';
+import { dateText, spanText } from './words.js';
+
+/**
+ * @typedef {import('./data.js').Live} Live
+ * @typedef {import('./state.js').State} State
+ */
 
 const WINDOWS = [['', 'All that is stored'], ['5m', 'Last 5 minutes'], ['1h', 'Last hour'], ['6h', 'Last 6 hours'],
   ['1d', 'Last day'], ['7d', 'Last 7 days']];
-const LEAST_REST_MS = 2000;
 const REST_FACTOR = 20; // so that an open page takes a twentieth of a core from the server
-const PAUSE_CHECK_MS = 500;
+const TICK_MS = 250;
+const LATE_MS = 5e3; // an answer or a snapshot that is this late gets a warning
+const GIVE_UP_MS = 125e3; // just after the server would
 
-/** @param {Record<string, string>} changes an empty value takes the field away */
-function loadWith(changes) {
-  const fields = { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes };
-  const { view, search, invert, theme } = readState();
-  /** @param {Record<string, string>} entries */
-  const joined = (entries) => new URLSearchParams(Object.entries(entries).filter(([, value]) => value));
-  location.assign(`${location.pathname}?${joined(fields)}#${joined({ view, search, invert, theme })}`);
+/** @type {(live: Live) => number} */
+const refreshMs = ({ everyMs, costMs }) => 1e3 * Math.ceil(Math.min(Math.max(everyMs, costMs * REST_FACTOR, 2e3), 60e3) / 1e3);
+
+/** @type {(live: Live, state: State) => boolean} */
+const isPast = ({ versions }, { to, version }) => to !== '' || (version !== '' && version !== versions[0]);
+
+/** @type {(state: State) => boolean} */
+const isPaused = ({ live, range, zoom, stack }) => (live ? live === 'off' : Boolean(range || zoom || stack));
+
+/**
+ * @param {Live} live
+ * @param {import('./slice.js').View} view
+ */
+export function showLiveControls(live, { state, slice: { series, range } }) {
+  const anew = { range: '', zoom: '', stack: '' };
+  const zoomed = state.from || state.to ? [state.from, state.to].map((ms) => (ms ? dateText(Number(ms)) : '…')).join(' to ') : '';
+  const shown = state.version || (state.base ? live.versions[0] : '');
+  /** @type {(other: string, title: string) => string[][]} */
+  const versionsBut = (other, title) => live.versions.filter((name) => live.versions.length > 1 && name !== other).map((name) => [name, title + name]);
+  byId('live').hidden = false;
+  showChoices('live-type', live.types.map((type) => [type, type]), state.type || live.type, (type) => ({ ...anew, type, metric: '' }));
+  showChoices('live-window', state.base ? [] : WINDOWS, zoomed || state.last, (last) => ({ range: '', last, from: '', to: '' }));
+  showChoices('live-version', [...(state.base ? [] : [['', 'All versions']]), ...versionsBut(state.base, 'Version ')], shown, (version) => ({ ...anew, version }));
+  showChoices('live-base', [['', state.base ? 'No comparison' : 'Compare with…'], ...versionsBut(shown || live.versions[0], 'Against version ')],
+    state.base, (base) => ({ ...anew, base }));
+
+  const [from, to] = series && range ? range.map((key) => String(keyTime(series, key))) : [];
+  fill(byId('live-buttons'), [
+    from && button('Zoom to the range', { from, to, last: '', range: '', end: '' }, { id: 'live-zoom', title: 'Load more snapshots from that time' }),
+    !isPast(live, state) && button(isPaused(state) ? 'Resume' : 'Pause', { live: isPaused(state) ? 'on' : 'off' }, { id: 'live-pause' }),
+  ]);
 }
 
 /**
- * @param {string} id
- * @param {string[][]} choices values and their texts
- * @param {string} chosen
+ * Loads what the state asks for, and newer data while that is not paused.
+ * @param {Live} live
+ * @param {(report: import('./data.js').Report) => void} show
  */
-function fillChoices(id, choices, chosen) {
-  const select = /** @type {HTMLSelectElement} */ (byId(id));
-  const all = choices.some(([value]) => value === chosen) ? choices : [...choices, [chosen, chosen]];
-  if (select === document.activeElement) return;
-  select.replaceChildren(...all.map(([value, text]) => new Option(text, value, false, value === chosen)));
-  select.hidden = all.length < 2;
-}
+export function followServer(live, show) {
+  const choice = () => stateText(readState(), LOAD_KEYS);
+  let loaded = { choice: choice(), at: Date.now() };
+  let asked = { ...loaded, request: new AbortController(), isOpen: false };
+  let failure = '';
 
-/** @param {import('./data.js').Live} live */
-function showChoices(live) {
-  const query = new URLSearchParams(location.search);
-  const [from, to] = [query.get('from'), query.get('to')].map((ms) => (ms ? dateText(Number(ms)) : '…'));
-  const isZoomed = query.has('from') || query.has('to');
-  const versions = live.versions.length > 1 ? live.versions : [];
-  fillChoices('live-type', live.types.map((type) => [type, type]), live.type);
-  fillChoices('live-window', isZoomed ? [...WINDOWS, ['zoomed', `${from} to ${to}`]] : WINDOWS,
-    isZoomed ? 'zoomed' : query.get('last') ?? '');
-  fillChoices('live-version', [['', live.base ? 'The newest version' : 'All versions'], ...versions.map((name) => [name, name])],
-    query.get('version') ?? '');
-  fillChoices('live-base', [['', 'Compare with…'], ...versions.map((name) => [name, `against ${name}`])], query.get('base') ?? '');
-  byId('live-window').hidden = query.has('base');
-}
-
-// These parts of the state are numbers that hold only for the data in hand.
-function isBeingStudied() {
-  const { range, zoom, stack } = readState();
-  return Boolean(range || zoom || stack || document.querySelector('#chart:active, #stacks-view:hover, #stacks-view:focus-within'));
-}
-
-export class LiveView {
-  /**
-   * @param {import('./data.js').Live} live
-   * @param {(report: import('./data.js').Report) => void} replace
-   */
-  constructor(live, replace) {
-    this.live = live;
-    this.replace = replace;
-    this.loadedMs = Date.now();
-    this.failure = '';
-    this.isFixed = new URLSearchParams(location.search).has('to');
-    /** @type {number[]} */
-    this.rangeMs = [];
-
-    /** @type {(id: string, changesOf: (value: string) => Record<string, string>) => void} */
-    const onChoice = (id, changesOf) => byId(id).addEventListener('change', () =>
-      loadWith(changesOf(/** @type {HTMLSelectElement} */ (byId(id)).value)));
-    onChoice('live-type', (type) => ({ type }));
-    onChoice('live-window', (last) => ({ last, from: '', to: '' }));
-    onChoice('live-version', (version) => ({ version }));
-    onChoice('live-base', (base) => ({ base }));
-    byId('live-zoom').addEventListener('click', () =>
-      loadWith({ from: String(this.rangeMs[0]), to: String(this.rangeMs[1]), last: '' }));
-    byId('live').hidden = false;
-    showChoices(live);
-    if (!this.isFixed) this.restAfter(performance.now());
-  }
-
-  /** @param {number} tookMs */
-  restAfter(tookMs) {
-    setTimeout(() => this.refresh(), Math.max(Math.min(this.live.everyMs, 60e3), LEAST_REST_MS, Math.min(tookMs * REST_FACTOR, 60e3)));
-  }
-
-  async refresh() {
-    if (document.hidden || isBeingStudied()) {
-      this.showStatus();
-      setTimeout(() => this.refresh(), PAUSE_CHECK_MS);
-      return;
-    }
-    const before = performance.now();
+  const load = async () => {
+    asked.request.abort();
+    asked = { choice: choice(), at: Date.now(), request: new AbortController(), isOpen: true };
+    const own = asked;
     try {
       // Not a relative address: one with a password in it cannot be fetched.
-      const response = await fetch(location.origin + location.pathname + location.search);
+      const response = await fetch(location.origin + location.pathname + location.search, { signal: own.request.signal });
       const text = await response.text();
-      if (!response.ok) throw new Error(text);
+      if (!response.ok) throw new Error(text.trim());
       const report = await readReport(new DOMParser().parseFromString(text, 'text/html'));
-      this.failure = '';
-      if (report.live && !isBeingStudied()) {
-        this.live = report.live;
-        this.loadedMs = Date.now();
-        showChoices(report.live);
-        this.replace(report);
+      if (own !== asked) return;
+      failure = '';
+      if (report.live && (own.choice !== loaded.choice || !isPaused(readState()))) {
+        live = report.live;
+        loaded = { choice: own.choice, at: Date.now() };
+        show(report);
       }
     } catch (error) {
-      this.failure = error instanceof Error ? error.message : String(error);
+      if (own === asked) failure = error instanceof Error ? error.message : String(error);
+    } finally {
+      own.isOpen = false;
     }
-    this.showStatus();
-    this.restAfter(performance.now() - before);
-  }
+  };
 
-  showStatus() {
-    const asOf = `as of ${dateText(this.loadedMs).slice(11)} UTC`;
-    const status = byId('live-status');
-    status.classList.toggle('grown', Boolean(this.failure || this.live.trouble));
-    if (this.failure) status.textContent = `heapsnap does not answer (${this.failure}); this is ${asOf}`;
-    else if (this.live.trouble) status.textContent = `Not recording: ${this.live.trouble}`;
-    else if (this.isFixed) status.textContent = 'A time in the past';
-    else status.textContent = isBeingStudied() ? `Held while you look, ${asOf}` : `Live, ${asOf}`;
-  }
+  const tick = () => {
+    const state = readState();
+    const isCurrent = choice() === loaded.choice;
+    const wantsNewer = !isCurrent || !(isPaused(state) || isPast(live, state) || document.hidden);
+    const waitedMs = Date.now() - asked.at;
+    if (choice() !== asked.choice || (wantsNewer && waitedMs >= (asked.isOpen ? GIVE_UP_MS : refreshMs(live)))) load();
 
-  /** @param {import('./sums.js').Slice} slice */
-  show({ report: { series }, range }) {
-    this.rangeMs = series && range ? range.map((key) => series.points[series.keys[key].point].ms) : [];
-    byId('live-zoom').hidden = !range;
-    this.showStatus();
-  }
+    const isSilent = failure !== '' || (asked.isOpen && Date.now() - asked.at > LATE_MS + 4 * live.costMs);
+    const isStale = (live.ageMs ?? 0) > 2 * (live.everyMs + LATE_MS);
+    const warning = isSilent
+      ? `heapsnap does not answer${failure && ` (${failure})`}. ${isCurrent ? '' : 'This is still your earlier choice. '}${wantsNewer ? 'The page keeps trying.' : ''}`
+      : live.trouble || (isStale ? `No new snapshot is being stored, though one is due every ${spanText(live.everyMs)}.` : '');
+    const mode = isPaused(state) ? 'Paused while you look' : warning ? 'Not up to date' : `Live: it refreshes every ${spanText(refreshMs(live))}`;
+    const age = live.ageMs === undefined ? '' : ` The data is ${spanText(1e3 * Math.round(Math.max(live.ageMs + Date.now() - loaded.at, 0) / 1e3))} old.`;
+    setText('live-warning', warning);
+    setText('live-status', !isCurrent && !isSilent ? 'Loading…' : isCurrent && isPast(live, state) ? 'This is the past, so it does not refresh.' : `${mode}.${age}`);
+  };
+  setInterval(tick, TICK_MS);
+  addEventListener('popstate', tick);
+  tick();
 }

@@ -1,171 +1,182 @@
-// Ties the controls to the state, and the state to the views.
-import { countText, shareText } from './amounts.js';
-import { ChartView } from './chart.js';
+// Draws the whole page from the report and the state, whenever either changes.
+import { runsOf, showChart, showsRss } from './chart.js';
 import { readReport } from './data.js';
-import { byId, element } from './dom.js';
-import { FlameView } from './flame.js';
-import { showFunctions } from './functions.js';
-import { LiveView } from './live.js';
-import { showStacks } from './stacks.js';
-import { changeState, readState } from './state.js';
-import { findMatches, makeSlice, stackMatches } from './sums.js';
+import { button, byId, element, fill, revealChosen, setText, showChoices } from './dom.js';
+import { findingParts } from './findings.js';
+import { showFlame } from './flame.js';
+import { functionRows } from './functions.js';
+import { followServer, showLiveControls } from './live.js';
+import { makeView } from './slice.js';
+import { stackRows } from './stacks.js';
+import { changeState, firstState, readState } from './state.js';
+import { treeRows } from './tree.js';
+import { amountText, countText, isTime, metricWords, rateText, shortName, spanText } from './words.js';
 
-const VIEWS = ['flame', 'functions', 'stacks'];
+/** @typedef {import('./slice.js').View} View */
+
+const VIEWS = [
+  { name: 'flame', title: 'Flame graph', rowsOf: null,
+    guide: (isInverted = false) => `Each box is a function, and under it are those that ${isInverted ? 'call it' : 'it calls'}. ` +
+      'The wider a box, the more it accounts for: follow the wide ones down, and click one to zoom.' },
+  { name: 'functions', title: 'Functions', rowsOf: functionRows,
+    guide: () => '“Itself” (flat) is what a function accounts for directly; “With callees” (cum) adds the functions that it calls. Click one for its callers.' },
+  { name: 'stacks', title: 'Stacks', rowsOf: stackRows,
+    guide: () => "A stack is a chain of calls: each function was called by the next. Its title starts at the program's own code." },
+  { name: 'tree', title: 'Tree', rowsOf: treeRows,
+    guide: (isInverted = false) => `Under each row is what ${isInverted ? 'calls or holds it' : 'it calls or holds'}. Click a row to open or close it.` },
+];
 const prefersDark = matchMedia('(prefers-color-scheme: dark)');
+const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
 
-/** @param {string} id */
-function field(id) {
-  return /** @type {HTMLInputElement} */ (byId(id));
+/** @param {import('./slice.js').Slice} slice */
+function headline(slice) {
+  const { report, type, series } = slice;
+  const { title } = metricWords(type.name);
+  const total = type.values.reduce((sum, value) => sum + value, 0);
+  /** @param {number} value */
+  const text = (value) => amountText(value, type.unit);
+  /** @type {(value: number, ms: number) => string} */
+  const spent = (value, ms) => `${title}: ${rateText((value * 1000) / ms, type.unit)}, or ${text(value)} in ${spanText(ms)}`;
+  if (report.base) {
+    return `${title}: ${amountText(total, type.unit, true)}, from ${text(type.baseTotal)} in ${report.base} to ${text(type.baseTotal + total)} in ${report.compared}.`;
+  }
+  const runs = series ? runsOf(series) : [];
+  const run = runs[runs.length - 1] ?? [];
+  const since = runs.length > 1 ? ' since the last restart' : '';
+  if (run.length < 2) return `${isTime(type.unit) && report.spanMs ? spent(total, report.spanMs) : `${title}: ${text(total)}`}${since}.`;
+
+  const [first, last] = [run[0], run[run.length - 1]];
+  const snapshots = `${since} (${countText(run.length, 'snapshot')}).`;
+  if (slice.isCumulative) return spent(last.total - first.total, last.ms - first.ms) + snapshots;
+  return `${title} went from ${text(first.total)} to ${text(last.total)}${series?.isTimed ? ` in ${spanText(last.ms - first.ms)}` : ''}${snapshots}` +
+    (showsRss(slice) ? ` RSS went from ${text(first.rss)} to ${text(last.rss)}.` : '');
 }
 
-function toggleTheme() {
-  changeState({ theme: document.documentElement.dataset.theme === 'dark' ? 'light' : 'dark' }, true);
+/** @param {View} view */
+function summary({ slice, shown }) {
+  const { report, type, values, range } = slice;
+  const inRange = slice.isAtEnd ? ' at the end of the chosen range' : ' over the chosen range';
+  const inSeries = slice.isCumulative ? ' since the recording began' : ' in the last snapshot';
+  const subject = metricWords(type.name).title + (range ? inRange : report.base ? ', the change' : type.series ? inSeries : '');
+  if (slice.stacks.length === 0) return `${subject}: no stack has any.`;
+  if (shown.length === 0) return `${subject}: the search matches nothing.`;
+
+  const sum = shown.reduce((before, stack) => before + values[stack], 0);
+  const empty = shown.filter((stack) => !values[stack]).length;
+  return `${subject}: ${slice.text(sum)} in ${countText(shown.length, 'stack')}` +
+    (empty ? `, of which ${countText(empty)} had some only earlier.` : '.') +
+    (shown === slice.stacks ? '' : ` That is ${slice.share(sum)} of all${slice.isChange ? ' change' : ''}.`) +
+    (slice.spanMs ? ` The rate is ${rateText((sum * 1000) / slice.spanMs, type.unit)}.` : '') +
+    (slice.isChange ? ' Red grew, and blue shrank.' : '');
 }
 
-function toggleInversion() {
-  changeState({ invert: readState().invert ? '' : '1', zoom: '' });
+/** @param {import('./slice.js').Slice} slice */
+function metricGuide({ report, type }) {
+  const { title, meaning } = metricWords(type.name);
+  const isRecorded = report.notes.some((note) => note.startsWith('Sampling:')) && !/^(cause|site)_/.test(type.name);
+  return meaning && `${title} (${type.name}) is ${meaning}${isRecorded ? ', since the recording began' : ''}. `;
 }
 
-function toggleEnd() {
-  changeState({ end: readState().end ? '' : '1', zoom: '' });
+/**
+ * A recording's notes were written for its summary. Here there are no error bars, and "Lost" would
+ * be taken for memory.
+ * @param {string} note
+ */
+function noteText(note) {
+  return note.replace('error bars are at 99 %', 'the amounts are estimates').replace(/^Lost:/, 'Events lost:');
 }
 
-function resetView() {
-  changeState({ zoom: '', search: '', range: '', end: '', label: '', function: '', stack: '' });
+/**
+ * @param {View} view
+ * @param {typeof VIEWS[0]} kind
+ */
+function showControls({ state, slice, tree, zoomed }, kind) {
+  const { report } = slice;
+  const isDark = state.theme ? state.theme === 'dark' : prefersDark.matches;
+  document.documentElement.dataset.theme = isDark ? 'dark' : 'light';
+  /** @type {(text: string, key: string, changes: import('./dom.js').Changes, isOn?: boolean) => HTMLElement} */
+  const control = (text, key, changes, isOn) => button(text, changes, {
+    id: text.toLowerCase().replaceAll(' ', '-'), title: `Key: ${key}`, 'aria-keyshortcuts': key, ...(isOn === undefined ? {} : { 'aria-pressed': isOn }),
+  });
+  const other = isDark ? 'Light' : 'Dark';
+  fill(byId('theme'), [button(other, () => changeState({ theme: other.toLowerCase() }, 'theme'), { id: 'other-theme', 'aria-keyshortcuts': 't' })]);
+  fill(byId('tabs'), VIEWS.map(({ name, title }, i) => control(title, String(i + 1), { view: name, rows: '100' }, name === kind.name)));
+  fill(byId('switches'), [
+    slice.range !== null && !slice.isCumulative && control('At its end', 'e', { end: state.end ? '' : '1' }, slice.isAtEnd),
+    ['flame', 'tree'].includes(kind.name) && control('Invert', 'i', { invert: state.invert ? '' : '1', zoom: '', open: '' }, tree.inverted),
+    control('Reset', 'Escape', firstState(state)),
+  ]);
+  showChoices('metric', report.types.map(({ name }) => [name, metricWords(name).title]), slice.type.name, (metric) => ({ metric }));
+  showChoices('label', [['', 'All labels'], ...[...report.labels].sort().map((label) => [label, label])],
+    report.labels.includes(state.label) ? state.label : '', (label) => ({ label }));
+  if (searchBox.value !== state.search) searchBox.value = state.search;
+  fill(byId('zoomed'), zoomed.parent ? [
+    element('span', {}, ['Only stacks through ', element('b', {}, [shortName(tree.nameOf(zoomed))])]),
+    kind.name !== 'stacks' && button('List them', { view: 'stacks' }, { id: 'list' }),
+    button('Show all', { zoom: '' }, { id: 'unzoom' }),
+  ] : []);
+}
+
+/** @param {View} view */
+function draw(view) {
+  const { slice, state } = view;
+  const { report } = slice;
+  const kind = VIEWS.find(({ name }) => name === state.view) ?? VIEWS[0];
+  const focused = document.activeElement?.id;
+
+  document.title = `${report.title} · heapsnap`;
+  setText('title', report.title);
+  setText('headline', report.why?.headline || report.live?.whyEmpty || headline(slice));
+  setText('summary', summary(view));
+  setText('guide', metricGuide(slice) + kind.guide(view.tree.inverted));
+  fill(byId('notes'), report.notes.map((note) => element('li', {}, [noteText(note)])));
+  showControls(view, kind);
+  if (report.live) showLiveControls(report.live, view);
+  fill(byId('findings'), findingParts(slice));
+  showChart(view);
+  byId('flame-view').hidden = kind.rowsOf !== null;
+  fill(byId('rows'), kind.rowsOf?.(view) ?? []);
+  if (!kind.rowsOf) showFlame(view);
+  if (focused) (document.getElementById(focused) ?? byId('views')).focus({ preventScroll: true });
 }
 
 /** @param {KeyboardEvent} event */
 function onPageKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
-    if (event.key === 'Escape' || event.key === 'Enter') event.target.blur();
-    return;
-  }
-  const actions = new Map([['/', () => field('search').select()], ['i', toggleInversion], ['e', toggleEnd], ['t', toggleTheme], ['Escape', resetView]]);
-  VIEWS.forEach((view, i) => actions.set(String(i + 1), () => changeState({ view })));
-  const action = actions.get(event.key);
-  if (!action) return;
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || target instanceof HTMLSelectElement) return;
+  const shortcut = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}"]`);
+  if (target === searchBox && key !== 'Escape' && key !== 'Enter') return;
+  if (key === 'Escape' && readState().search) changeState({ search: '' });
+  else if (target !== searchBox && key === '/') searchBox.select();
+  else if (target !== searchBox && shortcut instanceof HTMLElement) shortcut.click();
+  else if (target !== searchBox) return;
   event.preventDefault();
-  action();
-}
-
-/** @param {import('./data.js').Report} report */
-function showHeading(report) {
-  const { live } = report;
-  document.title = `${report.title} · heapsnap`;
-  byId('title').textContent = report.title;
-  byId('headline').textContent = live?.whyEmpty || (live?.compared ? `${report.headline}: ${live.compared}, against ${live.base}` : report.headline);
-  byId('notes').replaceChildren(...report.notes.map((note) => element('li', {}, [note])));
-  // A list that is open would close.
-  if (document.activeElement !== byId('metric')) byId('metric').replaceChildren(...report.types.map(({ name }) => new Option(name, name)));
-  if (document.activeElement !== byId('label')) {
-    byId('label').replaceChildren(new Option('All labels', ''), ...[...report.labels].sort().map((label) => new Option(label, label)));
-  }
-  byId('label').hidden = report.labels.length === 0;
-}
-
-function setUpControls() {
-  byId('metric').addEventListener('change', () => changeState({ metric: field('metric').value, range: '' }));
-  byId('label').addEventListener('change', () => changeState({ label: field('label').value }));
-  byId('search').addEventListener('input', () => changeState({ search: field('search').value }, true));
-  byId('invert').addEventListener('click', toggleInversion);
-  byId('at-end').addEventListener('click', toggleEnd);
-  byId('reset').addEventListener('click', resetView);
-  byId('theme').addEventListener('click', toggleTheme);
-  for (const view of VIEWS) {
-    document.querySelector(`[data-view=${view}]`)?.addEventListener('click', () => changeState({ view }));
-  }
-  addEventListener('keydown', onPageKey);
-}
-
-/**
- * @param {import('./sums.js').Slice} slice
- * @param {import('./state.js').State} state
- */
-function showControls(slice, state) {
-  const isDark = state.theme ? state.theme === 'dark' : prefersDark.matches;
-  document.documentElement.dataset.theme = isDark ? 'dark' : 'light';
-  byId('theme').textContent = isDark ? 'Light' : 'Dark';
-  for (const view of VIEWS) {
-    document.querySelector(`[data-view=${view}]`)?.setAttribute('aria-pressed', String(view === state.view));
-    byId(`${view}-view`).hidden = view !== state.view;
-  }
-  field('metric').value = slice.report.types[slice.metric].name;
-  field('label').value = slice.report.labels.includes(state.label) ? state.label : '';
-  field('search').value = state.search;
-  byId('at-end').hidden = !slice.range;
-  byId('at-end').setAttribute('aria-pressed', String(slice.isAtEnd));
-  field('invert').disabled = state.view !== 'flame';
-  byId('invert').setAttribute('aria-pressed', String(state.invert !== ''));
-}
-
-/**
- * @param {import('./sums.js').Slice} slice
- * @param {Uint8Array | null} matches
- */
-function summaryText(slice, matches) {
-  const { report, stacks, values } = slice;
-  const metric = report.types[slice.metric].name;
-  const inRange = slice.isAtEnd ? ' at the end of the chosen range' : ' over the chosen range';
-  const when = slice.range ? inRange : report.isDiff ? ' since the base' : report.series ? ' in the last snapshot' : '';
-  if (stacks.length === 0) return `No stack has any ${slice.isChange ? 'change in ' : ''}${metric}${when}.`;
-
-  const count = `${countText(stacks.length)} ${stacks.length === 1 ? 'stack' : 'stacks'}`;
-  const total = `${metric}${when}: ${slice.text(slice.net)} in ${count}.${slice.isChange ? ' Red grew, and blue shrank.' : ''}`;
-  if (!matches) return total;
-  const found = stacks.filter((stack) => stackMatches(report, stack, matches));
-  const sum = found.reduce((before, stack) => before + values[stack], 0);
-  return `${total} ${found.length ? `The search matches ${slice.text(sum)} (${shareText(sum, slice.whole)}).` : 'The search matches nothing.'}`;
+  if (target === searchBox) byId('views').focus({ preventScroll: true });
 }
 
 /** @param {import('./data.js').Report} report */
 function startPage(report) {
-  setUpControls();
-  const flame = new FlameView();
-  /** @type {ChartView | null} */
-  let chart = null;
-  /** @type {{key: string, slice: import('./sums.js').Slice} | null} */
-  let last = null;
-
-  const render = () => {
-    const state = readState();
-    if (!VIEWS.includes(state.view)) state.view = VIEWS[0];
-    const key = JSON.stringify([state.metric, state.label, state.range, state.end]);
-    if (last?.key !== key) last = { key, slice: makeSlice(report, state) };
-    const { slice } = last;
-    const matches = findMatches(report, state.search);
-    const focused = document.activeElement?.getAttribute('data-key');
-
-    showControls(slice, state);
-    byId('summary').textContent = summaryText(slice, matches);
-    if (!byId('trend').hidden) chart?.show(slice);
-    live?.show(slice);
-    if (state.view === 'flame') flame.show(slice, state, matches);
-    else (state.view === 'functions' ? showFunctions : showStacks)(slice, state, matches);
-
-    const again = focused && document.querySelector(`[data-key="${CSS.escape(focused)}"]`);
-    if (again instanceof HTMLElement) again.focus({ preventScroll: true });
-  };
-  /** @param {import('./data.js').Report} newer */
-  const replace = (newer) => {
-    report = newer;
-    last = null;
-    showHeading(report);
-    const series = report.series && report.series.keys.length > 1 ? report.series : null;
-    byId('trend').hidden = !series;
-    if (series && chart) chart.replace(report, series);
-    else if (series) chart = new ChartView(report, series);
-    render();
-  };
-  const live = report.live && new LiveView(report.live, replace);
-  for (const type of ['viewchange', 'hashchange', 'resize']) addEventListener(type, render);
+  /** @type {View | null} */
+  let view = null;
+  const render = () => draw((view = makeView(report, readState(), view)));
+  for (const type of ['popstate', 'resize']) addEventListener(type, render);
   prefersDark.addEventListener('change', render);
-  replace(report);
+  addEventListener('keydown', onPageKey);
+  searchBox.addEventListener('input', () => changeState({ search: searchBox.value, stack: '', open: '' }, 'search'));
+  document.querySelector('main')?.removeAttribute('hidden');
+  render();
+  if (readState().stack || readState().function) revealChosen();
+  if (report.live) {
+    followServer(report.live, (newer) => {
+      report = newer;
+      render();
+    });
+  }
   document.body.dataset.ready = '';
 }
 
-byId('headline').textContent = 'Loading…';
+setText('headline', 'Loading…');
 readReport(document).then(startPage).catch((error) => {
-  byId('headline').textContent = `This report cannot be shown; it may be damaged, or the browser older than 2023 (${error}).`;
+  setText('headline', `This report cannot be shown; it may be damaged, or the browser older than 2023 (${error}).`);
   throw error;
 });

@@ -1,67 +1,78 @@
-// Whole stacks: by size, or for a whole series by how steadily they grow.
-import { amountText, shareText } from './amounts.js';
-import { placeText, stackTitle } from './data.js';
-import { addRows, byId, element } from './dom.js';
-import { signClass, stackMatches } from './sums.js';
+// Whole stacks: by size, or over a whole series by how steadily they grow.
+import { placeText, stackId, stackPlace, stackTitle } from './data.js';
+import { amountCell, button, element, table } from './dom.js';
+import { amountText, joinParts, rateText, shortName } from './words.js';
 
-const TITLE_FRAMES = 8;
+const TITLE_FRAMES = 5;
 
 /**
- * The rate, or for a stack that has stopped growing its last value; and the trend.
- * @param {import('./data.js').Report} report
+ * @param {import('./slice.js').Slice} slice
  * @param {import('./data.js').Growth} growth
  */
-export function growthTexts(report, growth) {
-  const { unit } = report.types[report.metric];
-  const last = amountText(growth.history[growth.history.length - 1], unit);
-  return [growth.perHour ? `${amountText(growth.perHour, unit, true)} an hour` : last, report.series?.trends[growth.trend] ?? ''];
+export function growthText({ report, type }, { perHour, trend }) {
+  return (perHour ? `${amountText(perHour, type.unit, true)} an hour · ` : '') + report.trends[trend];
 }
 
 /**
- * @param {import('./data.js').Report} report
+ * How fast it grew or was spent, if that is known.
+ * @param {import('./slice.js').Slice} slice
  * @param {number} stack
  */
-function frameTable(report, stack) {
-  const frames = report.frames.subarray(report.starts[stack], report.starts[stack + 1]);
-  return element('table', {}, Array.from(frames, (frame) => {
-    const line = report.lines[frame];
-    const name = report.strings[line.name];
-    return element('tr', {}, [
-      element('td', { title: name }, [name]),
-      element('td', { class: 'faint', title: report.strings[line.file] }, [placeText(report, line)]),
-    ]);
-  }));
+export function paceText(slice, stack) {
+  const growth = slice.growth?.get(stack);
+  return growth ? growthText(slice, growth) : slice.spanMs ? rateText((slice.values[stack] * 1000) / slice.spanMs, slice.type.unit) : '';
 }
 
 /**
- * @param {import('./sums.js').Slice} slice
- * @param {import('./state.js').State} state
- * @param {Uint8Array | null} matches
+ * navigator.clipboard is missing on a page that came over plain HTTP from another machine.
+ * @param {string} text
  */
-export function showStacks(slice, state, matches) {
-  const { report, values } = slice;
-  const byGrowth = report.growth.length > 0 && !slice.range && !report.isDiff && slice.metric === report.metric;
-  const ranked = byGrowth
-    ? report.growth.map((growth) => growth.stack)
-    : [...slice.stacks].sort((a, b) => Math.abs(values[b]) - Math.abs(values[a]));
-  const ranks = [...ranked.keys()].filter((rank) =>
-    slice.hasLabel(ranked[rank]) && (!matches || stackMatches(report, ranked[rank], matches)));
+function copyText(text) {
+  document.addEventListener('copy', (event) => {
+    event.clipboardData?.setData('text/plain', text);
+    event.preventDefault();
+  }, { once: true });
+  return document.execCommand('copy');
+}
 
-  const list = element('div');
-  const more = addRows(list, ranks, (rank) => {
-    const stack = ranked[rank];
-    const [amount, remark] = byGrowth
-      ? growthTexts(report, report.growth[rank])
-      : [slice.text(values[stack]), shareText(values[stack], slice.whole)];
-    const labels = (report.stackLabels[stack] ?? []).map((label) => ` · ${report.labels[label]}`);
-    const row = element('details', {}, [element('summary', {}, [
-      element('b', { class: signClass(slice, values[stack]) }, [`#${rank + 1}  ${amount}`]),
-      element('span', { class: 'faint' }, [remark, ...labels]),
-      stackTitle(report, stack, TITLE_FRAMES),
-    ])]);
-    row.addEventListener('toggle', () => row.append(frameTable(report, stack)), { once: true });
-    row.toggleAttribute('open', state.stack ? state.stack === String(stack) : rank === ranks[0]);
-    return row;
-  });
-  byId('stacks-view').replaceChildren(list, more);
+/**
+ * @param {import('./slice.js').Slice} slice
+ * @param {number} stack
+ */
+function stackDetails(slice, stack) {
+  const { report } = slice;
+  const own = report.owns[stack] - report.starts[stack];
+  const frames = Array.from(report.frames.subarray(report.starts[stack], report.starts[stack + 1]), (frame) =>
+    ({ name: report.strings[report.lines[frame].name], place: placeText(report, report.lines[frame]) }));
+  const copy = button('Copy this stack', () => {
+    const heading = joinParts([`${slice.type.name} ${slice.text(slice.values[stack])}`, paceText(slice, stack)]);
+    const isCopied = copyText([heading, ...frames.map(({ name, place }) => `    ${name}  ${place}`), ''].join('\n'));
+    copy.textContent = isCopied ? 'Copied' : 'The browser would not copy it';
+  }, { id: 'copy' });
+  return [copy, element('ol', {}, frames.map(({ name, place }, i) => element('li', { class: i < own ? 'faint' : '', title: name }, [
+    element(i === own ? 'b' : 'span', {}, [shortName(name)]), ' ', element('small', {}, [place]),
+  ])))];
+}
+
+/** @param {import('./slice.js').View} view */
+export function stackRows({ slice, state, shown }) {
+  const { report, values } = slice;
+  const ranked = slice.growth ? shown : [...shown].sort((a, b) => Math.abs(values[b]) - Math.abs(values[a]));
+  const ranks = new Map(Array.from(slice.growth?.keys() ?? [], (stack, rank) => [stack, `#${rank + 1} `]));
+  const chosen = state.stack ? ranked.find((stack) => stackId(report, stack) === state.stack) : ranked[0];
+  const headings = [element('th', {}, ['Stack']), element('th', { class: 'amount' }, [slice.isChange ? 'Change' : 'Amount'])];
+  return table(state, headings, ranked, (stack, isChosen) => {
+    const id = stackId(report, stack);
+    const via = report.owns[stack] > report.starts[stack] ? `via ${shortName(report.strings[report.names[report.owns[stack] - 1]])}` : '';
+    const remarks = [paceText(slice, stack), stackPlace(report, stack), via, ...(report.stackLabels[stack] ?? []).map((label) => report.labels[label])];
+    return [
+      element('td', {}, [
+        button((ranks.get(stack) ?? '') + stackTitle(report, stack, TITLE_FRAMES), { stack: isChosen ? 'none' : id },
+          { id: `stack-${id}`, class: 'plain', 'aria-expanded': isChosen }),
+        ' ',
+        element('small', {}, [joinParts(remarks)]),
+      ]),
+      amountCell(slice, values[stack]),
+    ];
+  }, chosen, (stack) => stackDetails(slice, stack));
 }

@@ -1,4 +1,5 @@
-// What is being looked at. It lives in the URL's fragment, so that it can be linked to.
+// What is being looked at. All of it is in the address, and the page is drawn from it alone.
+// Stacks and times are named by what they are, so an address holds for newer data too.
 
 const DEFAULTS = {
   view: 'flame',
@@ -6,32 +7,66 @@ const DEFAULTS = {
   label: '',
   search: '',
   invert: '',
-  zoom: '', // the numbers of function names, from the root
-  range: '', // two of the series' keys
+  zoom: '', // the ids of function names, from the root
+  range: '', // two times, in ms since 1970
   end: '', // show the values at the end of the range, not their change
   sort: '-flat',
+  rows: '100',
   function: '',
-  stack: '',
+  stack: '', // its id; or else the first is open
+  open: '', // ids of the tree's nodes that were opened, or with a minus closed
+  live: '', // "on" or "off"; or else it pauses while something is chosen
   theme: '',
+  // What to load from a server.
+  type: '',
+  last: '',
+  from: '',
+  to: '',
+  version: '',
+  base: '',
 };
 
 /** @typedef {typeof DEFAULTS} State */
 
+/** @type {(keyof State)[]} */
+export const LOAD_KEYS = ['type', 'last', 'from', 'to', 'version', 'base'];
+
 /** @returns {State} */
 export function readState() {
-  return { ...DEFAULTS, ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) };
+  const fields = [location.search, location.hash].flatMap((part) => [...new URLSearchParams(part.slice(1))]);
+  return { ...DEFAULTS, ...Object.fromEntries(fields.filter(([key]) => Object.hasOwn(DEFAULTS, key))) };
+}
+
+/**
+ * @param {State} state
+ * @param {string[]} keys
+ */
+export function stateText(state, keys) {
+  const defaults = new Map(Object.entries(DEFAULTS));
+  return String(new URLSearchParams(Object.entries(state).filter(([key, value]) => keys.includes(key) && value !== defaults.get(key))));
 }
 
 /**
  * @param {Partial<State>} changes
- * @param {boolean} isSmall whether the Back button should pass over it
+ * @param {string} series steps that follow each other under one such name are one for the Back button
  */
-export function changeState(changes, isSmall = false) {
-  const defaults = new Map(Object.entries(DEFAULTS));
-  const entries = Object.entries({ ...readState(), ...changes });
-  const fragment = `#${new URLSearchParams(entries.filter(([key, value]) => value !== defaults.get(key)))}`;
-  if (fragment === (location.hash || '#')) return;
-  if (isSmall) history.replaceState(null, '', fragment);
-  else history.pushState(null, '', fragment);
-  dispatchEvent(new Event('viewchange'));
+export function changeState(changes, series = '') {
+  const state = { ...readState(), ...changes };
+  // A server is not sent the fragment, so what it must know goes in the query.
+  const sent = document.getElementById('server') ? [...LOAD_KEYS, 'range'] : null;
+  const address = new URL(location.href);
+  if (sent) address.search = stateText(state, sent);
+  address.hash = stateText(state, Object.keys(DEFAULTS).filter((key) => !sent?.includes(key)));
+  if (address.href === location.href) return;
+  history[series && history.state === series ? 'replaceState' : 'pushState'](series, '', address);
+  dispatchEvent(new Event('popstate'));
+}
+
+/**
+ * The first view of the same data.
+ * @param {State} state
+ * @returns {State}
+ */
+export function firstState(state) {
+  return { ...DEFAULTS, ...Object.fromEntries(LOAD_KEYS.map((key) => [key, state[key]])), theme: state.theme };
 }

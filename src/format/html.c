@@ -5,11 +5,12 @@
 #include <math.h>
 
 #include "base/base64.h"
+#include "base/clock.h"
 #include "base/embed.h"
 #include "base/gzip.h"
 #include "base/json.h"
 #include "format/format.h"
-#include "profile/stack.h"
+#include "profile/blame.h"
 
 #define POLICY_MARK "default-src 'none';"
 #define DATA_MARK "<!-- report -->"
@@ -123,23 +124,49 @@ static void put_labels(byte_list *out, const struct profile *profile, const inde
     }
 }
 
+// The place of the user's own frame in each stack.
+static void put_blame(byte_list *out, const struct profile *profile, const index_list *order)
+{
+    AUTO(vec_freep) stack_frames frames = {0};
+    VEC_FOREACH (index, order) {
+        stack_expand(profile, &profile->samples.items[*index], &frames);
+        put_number(out, blame_find(&(struct blame){0}, profile, &frames));
+    }
+}
+
+static const struct series *series_of(const struct report *report, size_t type)
+{
+    if (!report->series || type == report->metric)
+        return report->series;
+    const char *name = profile_text(report->profile, report->profile->types.items[type].name);
+    VEC_FOREACH (other, &report->series->others) {
+        if (strcmp((*other)->metric, name) == 0)
+            return *other;
+    }
+    return NULL;
+}
+
+// Its length comes first, so that the page reads it only if that type is chosen.
 static void put_growth(byte_list *out, const struct series *series, const index_list *order)
 {
     AUTO(freep) uint32_t *places = xcalloc(order->count + 1, sizeof(*places));
     for (uint32_t place = 0; place < order->count; place++)
         places[order->items[place]] = place;
 
-    put_number(out, series->growth.count);
+    AUTO(vec_freep) byte_list part = {0};
+    put_number(&part, series->growth.count);
     VEC_FOREACH (growth, &series->growth) {
-        put_number(out, places[growth->sample]);
-        put_number(out, growth->trend);
-        put_signed(out, series_is_growing(growth) && !isnan(growth->per_hour)
-                            ? llround(fmin(growth->per_hour, 9e18))
-                            : 0);
+        put_number(&part, places[growth->sample]);
+        put_number(&part, growth->trend);
+        put_signed(&part, series_is_growing(growth) && !isnan(growth->per_hour)
+                              ? llround(fmin(growth->per_hour, 9e18))
+                              : 0);
         const int64_t *values = series_history(series, growth->sample);
         for (size_t key = 0; key < series->keys.count; key++)
-            put_signed(out, values[key] - (key ? values[key - 1] : 0));
+            put_signed(&part, values[key] - (key ? values[key - 1] : 0));
     }
+    put_number(out, part.count);
+    VEC_APPEND(out, part.items, part.count);
 }
 
 // Stacks that share a box of the flame graph lie together, which the page lays out much faster.
@@ -154,12 +181,13 @@ static void put_report(byte_list *out, const struct report *report, struct inter
     put_locations(out, profile);
     put_stacks(out, profile, &order);
     put_labels(out, profile, &order, labels);
+    put_blame(out, profile, &order);
     for (size_t type = 0; type < profile->types.count; type++) {
         VEC_FOREACH (index, &order)
             put_signed(out, profile->samples.items[*index].values[type]);
+        if (series_of(report, type))
+            put_growth(out, series_of(report, type), &order);
     }
-    if (report->series)
-        put_growth(out, report->series, &order);
 }
 
 static void write_table(struct json *json, const char *key, const struct intern *table)
@@ -170,15 +198,13 @@ static void write_table(struct json *json, const char *key, const struct intern 
     json_end(json, ']');
 }
 
-static void write_series(struct json *json, const struct report *report)
+static void write_series(struct json *json, const struct series *series)
 {
-    const struct series *series = report->series;
     json_begin_row(json, "series");
-    json_bool(json, "showsRss", report_shows_rss(report));
-    json_begin(json, "trends", '[');
-    for (enum trend trend = 0; trend <= TREND_ENDED; trend++)
-        json_string(json, NULL, trend_describe(trend));
-    json_end(json, ']');
+    json_bool(json, "isTimed", !series->is_untimed);
+    const struct series_point *first = series->points.items;
+    bool is_one_run = first->run_ns == first[series->points.count - 1].run_ns;
+    json_bool(json, "countsOn", first->run_ns && (is_one_run || series->runs > 1));
     json_begin(json, "charted", '[');
     VEC_FOREACH (rank, &series->charted)
         json_integer(json, NULL, *rank);
@@ -197,6 +223,8 @@ static void write_series(struct json *json, const struct report *report)
     VEC_FOREACH (point, &series->points) {
         json_begin(json, NULL, '{');
         json_integer(json, "ms", point->time_ns / 1000000);
+        if (series->runs > 1 && point > first && point->run_ns != point[-1].run_ns)
+            json_bool(json, "isRestart", true);
         json_integer(json, "rss", point->rss_bytes);
         json_integer(json, "total", point->total);
         json_begin(json, "charted", '[');
@@ -209,23 +237,37 @@ static void write_series(struct json *json, const struct report *report)
     json_end(json, '}');
 }
 
+// How long the values were gathered for, or 0.
+static int64_t span_ns(const struct profile *profile)
+{
+    return profile->duration_ns || !profile->run_ns ? profile->duration_ns
+                                                    : profile->time_ns - profile->run_ns;
+}
+
 static void write_description(FILE *out, const struct report *report, const struct intern *labels)
 {
     const struct profile *profile = report->profile;
-    AUTO(freep) char *headline = report_headline(report);
     struct json json = {.out = out};
     json_begin_row(&json, NULL);
     json_string(&json, "title", report->title);
-    json_string(&json, "headline", headline);
-    json_bool(&json, "isDiff", report->is_diff);
+    json_string(&json, "compared", report->compared ?: "");
+    json_string(&json, "base", report->base ?: "");
+    json_integer(&json, "spanMs", span_ns(profile) / (int64_t)NS_PER_MS);
     json_integer(&json, "metric", (int64_t)report->metric);
     json_begin(&json, "types", '[');
-    VEC_FOREACH (type, &profile->types) {
+    for (size_t type = 0; type < profile->types.count; type++) {
         json_begin(&json, NULL, '{');
-        json_string(&json, "name", profile_text(profile, type->name));
-        json_string(&json, "unit", profile_text(profile, type->unit));
+        json_string(&json, "name", profile_text(profile, profile->types.items[type].name));
+        json_string(&json, "unit", profile_text(profile, profile->types.items[type].unit));
+        json_integer(&json, "baseTotal", report->base_totals[type]);
+        if (series_of(report, type))
+            write_series(&json, series_of(report, type));
         json_end(&json, '}');
     }
+    json_end(&json, ']');
+    json_begin(&json, "trends", '[');
+    for (enum trend trend = 0; trend <= TREND_ENDED; trend++)
+        json_string(&json, NULL, trend_describe(trend));
     json_end(&json, ']');
     json_begin(&json, "notes", '[');
     VEC_FOREACH (note, &report->notes)
@@ -233,8 +275,6 @@ static void write_description(FILE *out, const struct report *report, const stru
     json_end(&json, ']');
     write_table(&json, "strings", &profile->strings);
     write_table(&json, "labels", labels);
-    if (report->series)
-        write_series(&json, report);
     json_end(&json, '}');
 }
 
@@ -246,7 +286,7 @@ static void write_through(FILE *out, const unsigned char **at, const char *mark)
     *at = found + strlen(mark);
 }
 
-struct error *html_write_live(const struct report *report, const char *live, FILE *out)
+struct error *html_write(const struct report *report, struct html_extras extras, FILE *out)
 {
     AUTO(intern_free) struct intern labels = {0};
     AUTO(vec_freep) byte_list numbers = {0};
@@ -257,18 +297,20 @@ struct error *html_write_live(const struct report *report, const char *live, FIL
 
     const unsigned char *at = html_page;
     write_through(out, &at, POLICY_MARK);
-    fputs(live ? " connect-src 'self';" : "", out);
+    fputs(extras.live ? " connect-src 'self';" : "", out);
     write_through(out, &at, DATA_MARK);
     fputs("<script id=\"description\" type=\"application/json\">", out);
     write_description(out, report, &labels);
     fprintf(out, "</script>\n<script id=\"numbers\" type=\"text/plain\">%s</script>", encoded);
-    if (live)
-        fprintf(out, "\n<script id=\"server\" type=\"application/json\">%s</script>", live);
+    if (extras.live)
+        fprintf(out, "\n<script id=\"server\" type=\"application/json\">%s</script>", extras.live);
+    if (extras.why)
+        fprintf(out, "\n<script id=\"why\" type=\"application/json\">%s</script>", extras.why);
     fwrite(at, 1, (size_t)(html_page_end - at), out);
     return NULL;
 }
 
 struct error *format_write_html(const struct report *report, FILE *out)
 {
-    return html_write_live(report, NULL, out);
+    return html_write(report, (struct html_extras){0}, out);
 }

@@ -1,9 +1,15 @@
-// The page as a server sends it. format_write_html() writes the one that stands alone.
+// The page, with more in it than a report. format_write_html() writes the plain one.
 #pragma once
 
 #include <stdio.h>
 
 #include "format/report.h"
 
-/** A page that may ask its own server for newer data. @live is JSON, which web/live.js reads. */
-MUST_CHECK struct error *html_write_live(const struct report *report, const char *live, FILE *out);
+/** Each is JSON from base/json.h, as web/data.js describes it, or NULL. */
+struct html_extras {
+    const char *live; // with this, the page may ask its own server for newer data
+    const char *why;  // findings, with which the page opens
+};
+
+MUST_CHECK struct error *html_write(const struct report *report, struct html_extras extras,
+                                    FILE *out);

@@ -170,7 +170,8 @@ static struct series_growth measure(const struct series *series, uint32_t sample
                                    llround(curve.values[curve.count - 1])};
     if (growth.trend == TREND_STEADY)
         growth.per_hour = slope_from(&curve, 0);
-    if (series->runs > 1 && !series_last_value(series, sample) && series_is_growing(&growth))
+    if (series->runs > 1 && !series_last_value(series, sample) &&
+        (series_is_growing(&growth) || (growth.change > 0 && growth.trend != TREND_CAME_AND_WENT)))
         growth.trend = TREND_ENDED;
     return growth;
 }

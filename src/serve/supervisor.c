@@ -44,10 +44,14 @@ struct supervisor {
 
 static const char *const role_names[] = {"HTTP server", "keeper of the series", "pusher"};
 
+// A profile goes with the name of its process, after which the download is named.
 static void pass_answer(void *context, const struct wire_message *answer, int blob)
 {
     const struct supervisor *supervisor = context;
-    wire_send(supervisor->workers[ROLE_FRONT].fd, answer, blob);
+    struct wire_message named = *answer;
+    if (blob >= 0 && supervisor->target.process)
+        wire_set_text(&named, "%s", supervisor->config->name ?: supervisor->target.process->name);
+    wire_send(supervisor->workers[ROLE_FRONT].fd, &named, blob);
 }
 
 // A profile that does not reach the pusher is no loss: the next one holds it all.
@@ -98,7 +102,7 @@ static void take_request(struct supervisor *supervisor, struct wire_message *req
         return;
     }
     if (request->type == WIRE_GET_PAGE) {
-        wire_set_text(request, "%s", trouble ?: "");
+        wire_set_text(request, "%s%s", trouble ? "Not recording: " : "", trouble ?: "");
         if (wire_send(supervisor->workers[ROLE_KEEPER].fd, request, -1))
             return;
         wire_set_text(&answer, "the stored series cannot be read just now");

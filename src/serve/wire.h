@@ -45,6 +45,7 @@ struct snapshot_facts {
 struct page_query {
     int64_t from_ns, to_ns; // since 1970; 0 for no limit
     int64_t last_ns;        // only so long before the newest; 0 for no limit
+    int64_t range_ms[2];    // snapshots that must be among those shown; or 0
     char version[WIRE_VERSION_BYTES], base[WIRE_VERSION_BYTES];
 };
 

@@ -163,44 +163,7 @@ assert not [cell for sheet in book for row in sheet for cell in row if cell.data
 cells = [row["name"] for row in csv.DictReader(open("out.csv"))]
 assert sorted(cells) == sorted(name.replace("=cmd", "'=cmd") for name in names), cells
 END
-    browse hostile out.html
-}
-
-@test "the page: zoom, search, inversion, metrics and labels, all kept in the URL" {
-    synth small heap.pb.gz
-    report heap.pb.gz -o out.html
-    browse flame out.html
-}
-
-@test "the page: keys, and light and dark" {
-    synth small heap.pb.gz
-    report heap.pb.gz -o out.html
-    browse keyboard out.html
-}
-
-@test "the page: a table that sorts, with callers, callees and lines" {
-    synth small heap.pb.gz
-    report heap.pb.gz -o out.html
-    browse table out.html
-}
-
-@test "the page: a diff is red and blue" {
-    synth small heap.pb.gz
-    synth small base.pb.gz 2000 5000
-    report heap.pb.gz --base base.pb.gz -o out.html
-    browse diff out.html
-}
-
-@test "the page: dragging over a series shows what grew in that time" {
-    synth series series 41
-    report series -o out.html
-    browse series out.html
-}
-
-@test "the page: nothing to show, and a link that makes no sense" {
-    synth small heap.pb.gz
-    report heap.pb.gz --focus absent -o out.html
-    browse empty out.html
+    browse hostile
 }
 
 @test "a flame graph of many deep stacks stays small enough to open" {

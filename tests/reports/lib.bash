@@ -17,7 +17,7 @@ figure() { # flat|cum FUNCTION REPORT_ARGUMENT...
     query "[.functions[] | select(.name == \"$2\") | .$1] | add // 0" "${@:3}"
 }
 
-browse() { # SCENARIO FILE
+browse() { # GROUP
     node "$TESTS/reports/scenarios.js" "$@"
 }
 

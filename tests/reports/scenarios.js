@@ -1,173 +1,311 @@
-// Uses the page as a person would.
+// Uses the report's page as a person would. The pages are in the current folder.
 //
-//     node scenarios.js SCENARIO FILE.html
+//     node scenarios.js GROUP
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { load, withPage } from './browser.js';
-
-/** @typedef {import('playwright-core').Page} Page */
-
-const ROW_HEIGHT = 20;
-
-/** @type {(page: Page, selector: string, pattern: RegExp) => Promise<void>} */
-async function shows(page, selector, pattern) {
-  // A change of the fragment alone is drawn a moment later.
-  const found = page.locator(selector).filter({ hasText: pattern }).first();
-  await found.waitFor().catch(async () => assert.match(await page.innerText(selector), pattern));
-}
-
-/** @type {(page: Page, selector: string) => Promise<string[][]>} */
-const cells = (page, selector) => page.$$eval(`${selector} tbody tr`, (rows) =>
-  rows.map((row) => Array.from(row.children, (cell) => cell.textContent ?? '')));
-
-/** @type {(page: Page, ...keys: string[]) => Promise<void>} */
-async function press(page, ...keys) {
-  for (const key of keys) await page.keyboard.press(key);
-}
-
-/** @type {(page: Page, selector: string) => Promise<{x: number, y: number, width: number}>} */
-const boxOf = async (page, selector) => (await page.locator(selector).boundingBox()) ?? assert.fail(`no ${selector}`);
+import { eventually, withTabs } from './browser.js';
 
 /**
- * Red, green and blue near the top of the box at a share of the width.
- * @type {(page: Page, share: number, row: number) => Promise<number[]>}
+ * @typedef {import('./browser.js').Tab} Tab
+ * @typedef {[string, string, (tab: Tab) => Promise<unknown>]} Scenario its name, its page and its steps
  */
-const colourAt = (page, share, row) => page.evaluate(([across, y]) => {
-  const canvas = /** @type {HTMLCanvasElement} */ (document.getElementById('flame'));
-  const copy = new OffscreenCanvas(1, 1).getContext('2d');
-  copy?.drawImage(canvas, -Math.round(canvas.width * across), -y);
-  return Array.from(copy?.getImageData(0, 0, 1, 1).data ?? []);
-}, [share, row * ROW_HEIGHT + 2]);
 
-/** @type {Record<string, (page: Page) => Promise<void>>} */
-const SCENARIOS = {
-  async flame(page) {
-    await shows(page, '#summary', /inuse_space: 9.8 KiB in 4 stacks/);
-    const { x, y, width } = await boxOf(page, '#flame');
-    await page.mouse.move(x + width * 0.7, y + 4.5 * ROW_HEIGHT);
-    await shows(page, '#tooltip', /^cache2.9 KiB \(30.0%\).*daemon.c:5$/);
-    assert.notDeepEqual(await colourAt(page, 0.95, 4), await colourAt(page, 0.7, 4));
-    await page.mouse.click(x + width * 0.7, y + 4.5 * ROW_HEIGHT);
-    await shows(page, '#flame-status', /^cache · 2.9 KiB/);
-    assert.deepEqual(await colourAt(page, 0.95, 4), await colourAt(page, 0.05, 4));
-    await page.goBack();
-    await shows(page, '#flame-status', /^all · 9.8 KiB/);
+/** @type {(tab: Tab) => Promise<string[]>} */
+const rowNames = (tab) => tab.texts('.row > td:first-child > :first-child');
 
-    const plain = await colourAt(page, 0.7, 4);
-    await page.fill('#search', '^CACHE$');
-    await shows(page, '#summary', /matches 3.5 KiB \(36.0%\)/);
-    assert.notDeepEqual(await colourAt(page, 0.7, 4), plain);
-    await page.fill('#search', 'walk(');
-    await shows(page, '#summary', /matches nothing/);
+/** @type {(tab: Tab, names: string[]) => Promise<void>} */
+const listsRows = (tab, names) => eventually(async () => assert.deepEqual(await rowNames(tab), names));
 
-    await page.click('#reset');
-    await page.click('#invert');
-    await page.mouse.click(x + width * 0.7, y + 1.5 * ROW_HEIGHT);
-    await shows(page, '#flame-status', /^cache · 3.5 KiB \(36.0%\)/);
-    await page.selectOption('#metric', 'inuse_objects');
-    await page.selectOption('#label', 'thread=boot');
-    await page.click('#theme');
+/** @type {(tab: Tab) => Promise<void>} */
+const countsItsRows = (tab) => eventually(async () =>
+  assert.match((await tab.texts('#summary'))[0], new RegExp(` in ${(await rowNames(tab)).length} stack`)));
 
-    await load(page, page.url());
-    await shows(page, '#summary', /inuse_objects: 6 in 1 stack/);
-    await shows(page, '#flame-status', /^cache · 6 /);
-    assert.equal(await page.getAttribute('html', 'data-theme'), 'dark');
-  },
+/** @type {Scenario[]} */
+const PROFILE = [
+  ['hover, zoom, and Back for the view before', 'small', async (tab) => {
+    await tab.shows('#summary', /^Memory in use: 9.8 KiB in 4 stacks/);
+    await tab.pointAt(0.7, 4);
+    await tab.shows('#tooltip', /^cache 2.9 KiB \(30.0%\).*daemon.c:5$/);
+    assert.notDeepEqual(await tab.colourAt(0.95, 4), await tab.colourAt(0.7, 4));
+    await tab.search('main');
+    await tab.zoomAt(0.7, 4);
+    await tab.shows('#flame-status', /^cache · 2.9 KiB/);
+    assert.deepEqual(await tab.colourAt(0.95, 4), await tab.colourAt(0.05, 4));
+    await tab.back();
+    await tab.shows('#flame-status', /^all · 9.8 KiB/);
+    await tab.back();
+    await tab.shows('#summary', /in 4 stacks.$/);
+    assert.match(await tab.address(), /small.html$/);
+  }],
+  ['a search colours its matches, and Esc clears it', 'small', async (tab) => {
+    const plain = await tab.colourAt(0.7, 4);
+    await tab.search('^CACHE$');
+    await tab.shows('#summary', /3.5 KiB in 2 stacks. That is 36.0% of all/);
+    assert.notDeepEqual(await tab.colourAt(0.7, 4), plain);
+    await tab.press('Escape');
+    await tab.shows('#summary', /9.8 KiB in 4 stacks.$/);
+    assert.deepEqual(await tab.colourAt(0.7, 4), plain);
+    await tab.search('walk(');
+    await tab.shows('#summary', /matches nothing/);
+  }],
+  ['the address holds the view, and Reset gives the first one', 'small', async (tab) => {
+    await tab.click('#invert');
+    await tab.zoomAt(0.7, 1);
+    await tab.shows('#flame-status', /^cache · 3.5 KiB \(36.0%\)/);
+    await tab.choose('#metric', 'Blocks in use');
+    await tab.choose('#label', 'thread=boot');
+    await tab.click('#other-theme');
+    await tab.open(await tab.address());
+    await tab.shows('#summary', /^Blocks in use: 6 in 1 stack/);
+    await tab.shows('#flame-status', /^cache · 6 /);
+    await tab.click('#reset');
+    await tab.shows('#summary', /^Memory in use: 9.8 KiB in 4 stacks.$/);
+    await tab.shows('#invert[aria-pressed=false]', /Invert/);
+    assert.match(await tab.address(), /small.html#theme=dark$/);
+  }],
+  ['everything is reached by keyboard', 'small', async (tab) => {
+    const focus = () => tab.page.evaluate(() => document.activeElement?.id);
+    const order = [];
+    while (order.length < 20 && order.at(-1) !== 'flame') order.push(await tab.press('Tab').then(focus));
+    assert.equal(order.join(' '), 'other-theme start flame-graph functions stacks tree metric label invert reset search flame');
+    await tab.press('ArrowDown', 'ArrowDown', 'ArrowRight');
+    await tab.shows('#flame-status', /^warm · 600 B/);
+    await tab.press('Enter');
+    await tab.shows('#zoomed', /^Only stacks through warm/);
+    await tab.press('Escape', 'i', 'ArrowDown');
+    await tab.shows('#flame-status', /^leak · 5.9 KiB/);
+    await tab.press('2', '/', 'w', 'a', 'Enter');
+    await listsRows(tab, ['walk', 'warm']);
+    await tab.press('Escape', '3');
+    await tab.shows('.row', /^leak ← handle ← serve ← main .*thread=worker 5.9 KiB/);
+    await tab.focus('.chosen button');
+    await tab.press('Tab', 'Tab', 'Enter');
+    await tab.shows('.chosen', /^cache ← handle/);
+    assert.match(await focus() ?? '', /^stack-/);
 
-  async keyboard(page) {
-    await page.focus('#flame');
-    await press(page, 'ArrowDown', 'ArrowDown', 'ArrowRight');
-    await shows(page, '#flame-status', /^warm · 600 B/);
-    await press(page, 'Enter');
-    assert.match(page.url(), /#zoom=\d+\.\d+$/);
-    await press(page, 'Escape', 'i', 'ArrowDown');
-    await shows(page, '#flame-status', /^leak · 5.9 KiB/);
-    await press(page, '2', '/', 'w', 'a', 'Enter');
-    assert.deepEqual((await cells(page, '#functions')).map((row) => row[4]), ['walk', 'warm']);
-    await press(page, 'Escape', '3');
-    await shows(page, '#stacks-view summary', /#1 +5.9 KiB.*thread=worker.*leak < handle < serve < main/);
-
-    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const background = () => tab.page.evaluate(() => getComputedStyle(document.body).backgroundColor);
     const light = await background();
-    await page.emulateMedia({ colorScheme: 'dark' });
-    await page.waitForSelector('html[data-theme=dark]');
+    await tab.press('t');
     assert.notEqual(await background(), light);
-    await press(page, 't');
-    assert.equal(await background(), light);
-  },
-
-  async table(page) {
-    await page.click('[data-view=functions]');
-    assert.deepEqual((await cells(page, '#functions')).slice(0, 3), [
-      ['5.9 KiB', '60.0%', '5.9 KiB', '60.0%', 'leak', 'daemon.c:4'],
-      ['3.5 KiB', '36.0%', '3.5 KiB', '36.0%', 'cache', 'daemon.c:5'],
-      ['400 B', '4.0%', '400 B', '4.0%', 'walk', 'daemon.c:4'],
+    if (tab.name.startsWith('firefox')) return; // its driver cannot change the system's theme
+    await tab.open('small.html');
+    await tab.page.emulateMediaFeatures([{ name: 'prefers-color-scheme', value: 'dark' }]);
+    await tab.shows('#other-theme', /Light/);
+    await tab.page.emulateMediaFeatures([]);
+  }],
+  ['functions sort, and have callers, callees and lines', 'small', async (tab) => {
+    await tab.click('#functions');
+    assert.deepEqual((await tab.texts('.row')).slice(0, 3), [
+      'leak daemon.c:4 5.9 KiB 60.0% 5.9 KiB 60.0%', 'cache daemon.c:5 3.5 KiB 36.0% 3.5 KiB 36.0%', 'walk daemon.c:4 400 B 4.0% 400 B 4.0%',
     ]);
-    await page.click('th >> text=Cum');
-    assert.equal((await cells(page, '#functions'))[0][4], 'main');
-    await page.click('th >> text=Function');
-    await press(page, 'Enter');
-    assert.equal((await cells(page, '#functions'))[0][4], 'warm');
-
-    await page.click('#functions td >> text=cache');
-    assert.deepEqual(await cells(page, '#callers'), [['2.9 KiB', '30.0%', 'handle'], ['600 B', '6.0%', 'warm']]);
-    await page.click('#callers >> text=handle');
-    assert.deepEqual((await cells(page, '#callees')).map((row) => row[2]), ['leak', 'cache']);
-    assert.deepEqual(await cells(page, '#lines'), [['8.8 KiB', '90.0%', 'daemon.c:6']]);
-  },
-
-  async diff(page) {
-    await shows(page, '#summary', /since the base: \+2.0 KiB in 2 stacks/);
-    const [grown, shrunk] = [await colourAt(page, 0.3, 4), await colourAt(page, 0.9, 4)];
+    await tab.shows('#guide', /\(inuse_space\) is the bytes that have been allocated and not freed.*\(flat\) is.*\(cum\) adds/);
+    await tab.click('#sort-cum');
+    assert.equal((await rowNames(tab))[0], 'main');
+    await tab.click('#sort-name');
+    await tab.press('Enter');
+    assert.equal((await rowNames(tab))[0], 'warm');
+    await tab.click('.row button >> cache');
+    assert.deepEqual(await tab.texts('#callers tr'), ['handle 2.9 KiB 30.0%', 'warm 600 B 6.0%']);
+    await tab.click('#callers button >> handle');
+    assert.deepEqual(await tab.texts('#callees button'), ['leak', 'cache']);
+    assert.deepEqual(await tab.texts('#lines tr'), ['daemon.c:6 8.8 KiB 90.0%']);
+  }],
+  ['the details follow the view, or close', 'small', async (tab) => {
+    await tab.press('2');
+    await tab.click('.row button >> cache');
+    await tab.choose('#metric', 'Blocks in use');
+    assert.deepEqual(await tab.texts('#callers tr'), ['handle 30 30.0%', 'warm 6 6.0%']);
+    await tab.choose('#label', 'thread=boot');
+    assert.deepEqual(await tab.texts('#callers tr'), ['warm 6 100.0%']);
+    await tab.search('warm');
+    await listsRows(tab, ['warm']);
+    await tab.lacks('.details');
+  }],
+  ['a frame and a function lead to their stacks, which can be copied', 'small', async (tab) => {
+    await tab.zoomAt(0.1, 3);
+    await tab.click('#list');
+    await listsRows(tab, ['leak ← handle ← serve ← main', 'cache ← handle ← serve ← main']);
+    await tab.click('#unzoom');
+    await tab.click('#functions');
+    await tab.click('.row button >> cache');
+    await tab.click('#through');
+    await listsRows(tab, ['cache ← handle ← serve ← main', 'cache ← warm ← main']);
+    await tab.click('#copy');
+    await tab.shows('#copy', /^Copied$/);
+    await tab.page.evaluate(() => document.body.appendChild(document.createElement('textarea')).focus());
+    await tab.press('Control+v');
+    await eventually(async () => assert.equal(await tab.page.$eval('textarea', (area) => area.value),
+      'inuse_space 2.9 KiB\n    cache  daemon.c:5\n    handle  daemon.c:6\n    serve  daemon.c:5\n    main  daemon.c:4\n'));
+  }],
+  ['the tree opens, closes and is searched', 'small', async (tab) => {
+    await tab.press('4');
+    await listsRows(tab, ['main', 'serve', 'handle', 'leak', 'cache', 'warm', 'walk']);
+    await tab.click('.row button >> warm');
+    await tab.click('.row button >> serve');
+    await tab.open(await tab.address());
+    await listsRows(tab, ['main', 'serve', 'warm', 'cache', 'walk']);
+    await tab.search('cache');
+    await listsRows(tab, ['main', 'serve', 'handle', 'cache', 'warm', 'cache']);
+    await tab.shows('.row', /^main daemon.c:4 3.5 KiB 36.0%$/);
+  }],
+  ['a diff is red and blue, and its amounts and shares agree', 'diff', async (tab) => {
+    await tab.shows('#headline', /^Memory in use: \+2.0 KiB, from 7.8 KiB in base.pb.gz to 9.8 KiB in small.pb.gz/);
+    await tab.shows('#summary', /the change: \+2.0 KiB in 2 stacks/);
+    const [grown, shrunk] = [await tab.colourAt(0.3, 4), await tab.colourAt(0.9, 4)];
     assert.ok(grown[0] > grown[2] + 50 && shrunk[2] > shrunk[0] + 50, `${grown} and ${shrunk}`);
-    await press(page, '2');
-    await shows(page, '#functions td.grown', /^\+3.9 KiB$/);
-    await shows(page, '#functions td.shrunk', /^-2.0 KiB$/);
-  },
+    await tab.pointAt(0.9, 4);
+    await tab.shows('#tooltip', /^cache -2.0 KiB \(-33.3% of all change\)/);
+    await tab.pointAt(0.5, 3);
+    await tab.shows('#tooltip', /^handle \+2.0 KiB \(33.3% of all change\) It is as wide as both parts: \+3.9 KiB and -2.0 KiB/);
+    await tab.press('2');
+    await tab.shows('td.grown', /^\+3.9 KiB/);
+    await tab.shows('td.shrunk', /^-2.0 KiB/);
+    await tab.choose('#metric', 'Blocks in use');
+    await tab.shows('#headline', /^Blocks in use: \+20, from 80 in/);
+    await tab.assertAccessible();
+  }],
+  ['nothing to show, and a link that makes no sense', 'empty', async (tab) => {
+    await tab.shows('#summary', /no stack has any/);
+    await tab.press('2', '3', '4', 'i', '1');
+    await tab.open(`${await tab.address()}&zoom=9.x&range=5-1&view=none&metric=none&label=none&rows=x&stack=y&open=-`);
+    await tab.shows('#flame-status', /^all · 0 B/);
+  }],
+];
 
-  async series(page) {
-    await shows(page, '#legend li', /#1 leak < handle.*\+117 KiB an hour · grew steadily/);
-    assert.equal((await page.getAttribute('#chart .rss', 'points'))?.split(' ').length, 41);
-
-    const { x, y, width } = await boxOf(page, '#chart');
-    await page.mouse.move(x + 66 + (width - 68) * 0.4, y + 100);
-    await page.mouse.down();
-    await page.mouse.move(x + 66 + (width - 68) * 0.6, y + 100, { steps: 3 });
-    await page.mouse.up();
-    await shows(page, '#chart-status', /00:08:00 to 2026-01-01 00:12:00/);
-    await press(page, '2');
-    const grown = async () => (await cells(page, '#functions')).slice(0, 2).map((row) => `${row[4]} ${row[0]}`);
+/** @type {Scenario[]} */
+const SERIES = [
+  ['it opens with the stack that grows, its size and its rate', 'series', async (tab) => {
+    await tab.shows('#findings', /Growing fastest: leak \(daemon.c:4\), with 40.0 KiB · \+117 KiB an hour · grew steadily/);
+    await tab.shows('#legend li', /^#1 leak ← handle 40.0 KiB · \+117 KiB an hour · grew steadily/);
+    assert.equal(await tab.page.$eval('#chart .line', (line) => line.getAttribute('points')?.split(' ').length), 41);
+    await tab.click('#start');
+    await tab.shows('.chosen', /^#1 leak ← handle.*\+117 KiB an hour.* 40.0 KiB/);
+    await tab.assertOnScreen('.chosen');
+  }],
+  ['dragging shows what grew in that time', 'series', async (tab) => {
+    await tab.drag(0.4, 0.6);
+    await tab.shows('#chart-status', /^2026-01-01 00:08:00 UTC to 2026-01-01 00:12:00 UTC\. /);
+    await tab.press('2');
+    const grown = async () => (await tab.texts('.row')).slice(0, 2).map((row) => row.replace(/ daemon\S+| \S+%.*/g, ''));
     assert.deepEqual(await grown(), ['burst +100 MiB', 'leak +7.8 KiB']);
-
-    await load(page, page.url());
-    await page.focus('#chart');
-    await press(page, 'ArrowRight', 'Shift+ArrowLeft');
+    await tab.open(await tab.address());
+    await tab.focus('#chart');
+    await tab.press('ArrowRight', 'Shift+ArrowLeft');
     assert.deepEqual(await grown(), ['burst +100 MiB', 'leak +9.8 KiB']);
-    await page.click('#legend >> text=cache');
-    await shows(page, '#stacks-view details[open]', /#2 +500 MiB.*levelled off.*cachedaemon.c:5/);
-  },
+    await tab.open(`${tab.home}#range=3-5`);
+    await tab.shows('#chart-status', /^There are no snapshots of the range in the address/);
+  }],
+  ['the heading and the chart follow the metric', 'series', async (tab) => {
+    await tab.shows('#chart text', /^512 MiB$/);
+    await tab.choose('#metric', 'Blocks in use');
+    await tab.shows('#headline', /^Blocks in use went from 10 to 5,243,290 in 20 min \(41 snapshots\).$/);
+    await tab.shows('#chart-title', /^Blocks in use/);
+    await tab.shows('#chart text', /^6,000,000$/);
+    await tab.shows('#legend li', /^#1 leak ← handle 410 · \+1,200 an hour/);
+    await tab.lacks('#chart .line');
+  }],
+  ['a metric and a range both apply, in either order', 'series', async (tab) => {
+    const both = /^Blocks in use over the chosen range: \+1,048,656 in 2 stacks/;
+    await tab.choose('#metric', 'Blocks in use');
+    await tab.drag(0.4, 0.6);
+    await tab.shows('#summary', both);
+    await tab.press('Escape');
+    await tab.drag(0.4, 0.6);
+    await tab.shows('#summary', /^Memory in use over the chosen range/);
+    await tab.choose('#metric', 'Blocks in use');
+    await tab.shows('#summary', both);
+  }],
+  ['an open stack outlasts a copy of the address, a resize and a change of theme', 'series', async (tab) => {
+    const isOpen = () => tab.shows('.chosen + .details', /^Copy this stack cache daemon.c:5 handle/);
+    await tab.press('3');
+    await tab.click('.row button >> cache');
+    await tab.shows('.chosen', /^#2 cache.*levelled off.* 500 MiB/);
+    await tab.open(await tab.address());
+    await isOpen();
+    await tab.page.setViewport({ width: 900, height: 900 });
+    await isOpen();
+    await tab.page.setViewport({ width: tab.width, height: 900 });
+    await tab.click('#other-theme');
+    await isOpen();
+  }],
+  ['the count of stacks matches the rows', 'series', async (tab) => {
+    await tab.press('3');
+    await tab.shows('#summary', /in 3 stacks, of which 1 had some only earlier/);
+    await countsItsRows(tab);
+    for (const [text, count] of [['handle', 2], ['burst', 1]]) {
+      await tab.search(String(text));
+      await tab.shows('#summary', new RegExp(` in ${count} stack`));
+      await countsItsRows(tab);
+    }
+  }],
+  ['a legend entry that ranks past 100 leads to its stack', 'crowded', async (tab) => {
+    await tab.click('#legend button >> #151');
+    await tab.shows('.chosen + .details', /table daemon.c:5 main/);
+    await tab.assertOnScreen('.chosen');
+    await tab.click('#more');
+    await countsItsRows(tab);
+  }],
+];
 
-  async hostile(page) {
+/** @type {Scenario[]} */
+const REAL = [
+  ['the title is whole, and the notes promise nothing that is not there', 'real', async (tab) => {
+    await tab.shows('h1', /^router-with-a-long-name \(PID \d+\)$/);
+    await tab.shows('#findings', /routing::Table::learn \(router.cc:\d+\)/);
+    assert.doesNotMatch(await tab.shows('#notes', /one sample in 4.0 KiB.*estimates/), /error bar/);
+    await tab.assertAccessible();
+  }],
+  ['long names can be read in every view', 'real', async (tab) => {
+    await tab.press('2');
+    await tab.click('.row button >> routing::Table::learn');
+    await tab.shows('#callers button', /^routing::Peer::operator\(\)\(routing::Table&, long\)$/);
+    await tab.shows('.details p', /^routing::Table::learn\(std::__cxx11::basic_string<char, /);
+    assert.ok((await tab.boxOf('.row > td')).width > 150);
+    await tab.assertAccessible();
+    await tab.press('4');
+    await tab.shows('.row button', /^routing::Table::learn\(…\)$/);
+    await tab.assertAccessible();
+    await tab.press('3');
+    await tab.shows('.chosen button', /^#1 routing::Table::learn ← routing::Peer::operator\(\) ← /);
+    await tab.shows('.details li', /^std::basic_string<…>::_M_construct<…>/);
+    await tab.assertAccessible();
+  }],
+  ["a long name's tooltip stays on the screen", 'diff', async (tab) => {
+    await tab.click('#invert');
+    for (const share of [0.01, 0.5, 0.96]) {
+      await tab.pointAt(share, 1);
+      await tab.shows('#tooltip', /std::/);
+      await tab.assertOnScreen('#tooltip');
+    }
+  }],
+  ['operator(), a trailing space and a file name are found', 'real', async (tab) => {
+    await tab.press('2');
+    await tab.search('operator()');
+    await tab.shows('.row', /^routing::Peer::operator\(\)/);
+    assert.ok((await rowNames(tab)).every((name) => name.includes('operator()')));
+    await tab.search('Table::learn ');
+    await listsRows(tab, ['routing::Table::learn(…)']);
+    await tab.search('router.cc');
+    await eventually(async () => assert.deepEqual((await rowNames(tab)).sort(),
+      ['main', 'routing::Peer::operator()(routing::Table&, long)', 'routing::Table::learn(…)']));
+  }],
+];
+
+/** @type {Scenario[]} */
+const HOSTILE = [
+  ['names and labels stay text', 'out', async (tab) => {
     const expected = readFileSync('names', 'utf8').trimEnd().split('\n');
-    await press(page, '3', '2');
-    assert.deepEqual((await cells(page, '#functions')).map((row) => row[4]).sort(), expected.sort());
-    for (let index = 1; index < expected.length; index++) await page.selectOption('#label', { index });
-    await shows(page, '#summary', /in 1 stack/);
-    assert.equal(await page.evaluate('window.injected'), undefined);
-    assert.equal(await page.locator('img').count(), 0);
-    assert.equal(await page.locator('script').count(), 3);
-  },
+    await tab.press('3', '4', '2');
+    assert.deepEqual((await rowNames(tab)).sort(), expected.sort());
+    for (const label of (await tab.texts('#label option')).slice(1)) await tab.choose('#label', label);
+    await tab.shows('#summary', /in 1 stack/);
+    assert.deepEqual(await tab.page.evaluate('[typeof injected, document.images.length, document.scripts.length]'), ['undefined', 0, 3]);
+  }],
+];
 
-  async empty(page) {
-    await shows(page, '#summary', /^No stack has any inuse_space/);
-    await press(page, '2', '3', 'i', '1');
-    await load(page, `${page.url()}&zoom=9.x&range=5-1&view=none&metric=none&label=none`);
-    await shows(page, '#flame-status', /^all · 0 B/);
-  },
-};
+/** @type {Record<string, Scenario[]>} */
+const GROUPS = { profile: PROFILE, series: SERIES, real: REAL, hostile: HOSTILE };
 
-const [scenario, path] = process.argv.slice(2);
-await withPage(path, async (page, url) => {
-  await load(page, url);
-  await SCENARIOS[scenario](page);
+await withTabs(async (each) => {
+  for (const [name, page, steps] of GROUPS[process.argv[2]]) await each(name, (tab) => tab.open(`${page}.html`).then(() => steps(tab)));
 });

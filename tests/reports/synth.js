@@ -133,6 +133,14 @@ const KINDS = {
       stack('walk walk walk main', 400),
     ],
   })),
+  // The stack that is largest ranks last, after 150 that grow.
+  crowded: (path) => writeSeries(path, 8, (i) => ({
+    stacks: [
+      stack('table main', 500 * MIB),
+      ...Array.from({ length: 150 }, (_, n) => stack(`drip${n} main`, 100 * (n + 1) * (i + 1))),
+    ],
+    seconds: 30 * i,
+  })),
   pruned: (path) => writeFileSync(path, encode({
     stacks: [stack('inner pool_get(int) caller main', 100)],
     drop: 'pool_.*',

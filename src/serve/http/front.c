@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "serve/http/access.h"
 #include "serve/http/connections.h"
 #include "serve/http/convert.h"
@@ -147,11 +148,28 @@ static void wait_for_second(struct call *call, int64_t first_ns, int first_blob)
     event_add(call->timer, &(struct timeval){left_us / 1000000, left_us % 1000000});
 }
 
-static void take_profile(struct call *call, int64_t time_ns, int blob)
+// SERVICE-TYPE-TIME.pb.gz
+static void name_download(const struct call *call, const char *process_name)
+{
+    AUTO(freep) char *service = xstrdup(call->front->config->labels.service ?: process_name);
+    for (char *at = service; *(at += strspn(at, TEXT_PORTABLE_CHARS));)
+        *at = '_';
+    char when[32];
+    strftime(when, sizeof(when), "%Y%m%dT%H%M%SZ",
+             gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    AUTO(freep)
+    char *value =
+        xasprintf("attachment; filename=\"%.100s-%s-%s.pb.gz\"", service,
+                  call->route.shows_allocs ? "allocs" : kind_name(call->route.kind), when);
+    evhttp_add_header(evhttp_request_get_output_headers(call->request), "Content-Disposition",
+                      value);
+}
+
+static void take_profile(struct call *call, const struct wire_message *answer, int blob)
 {
     const struct route *route = &call->route;
     if (route->seconds && call->first_blob < 0) {
-        wait_for_second(call, time_ns, blob);
+        wait_for_second(call, answer->snapshot.time_ns, blob);
         return;
     }
     AUTO(closep) int converted = -1;
@@ -163,8 +181,7 @@ static void take_profile(struct call *call, int64_t time_ns, int blob)
         return;
     }
     if (!route->is_text)
-        evhttp_add_header(evhttp_request_get_output_headers(call->request), "Content-Disposition",
-                          "attachment; filename=\"profile.pb.gz\"");
+        name_download(call, answer->text);
     end_with_blob(call, converted, route->is_text ? TEXT_TYPE : PPROF_TYPE);
 }
 
@@ -189,7 +206,7 @@ static void on_answer(evutil_socket_t fd, short what __attribute__((unused)), vo
     else if (call->route.action == ROUTE_HEALTH || answer.status != HTTP_OK)
         end_with_text(call, answer.status, answer.text);
     else if (call->route.action == ROUTE_PROFILE)
-        take_profile(call, answer.snapshot.time_ns, blob);
+        take_profile(call, &answer, blob);
     else
         end_with_blob(call, blob, call->route.action == ROUTE_PAGE ? HTML_TYPE : METRICS_TYPE);
 }

@@ -49,16 +49,22 @@ static struct error *read_input(const struct report_request *request, const char
     return error_new(ERR_FORMAT, "there is no %s", path);
 }
 
+static int64_t time_ms(const struct snapshot_facts *facts)
+{
+    return facts->time_ns / (int64_t)NS_PER_MS;
+}
+
 static bool is_wanted(const shelf *list, size_t index, const struct page_query *query)
 {
     const struct snapshot_facts *facts = &list->items[index].facts;
     int64_t age_ns = list->items[list->count - 1].facts.time_ns - facts->time_ns;
+    bool is_since_range = query->range_ms[0] && time_ms(facts) >= query->range_ms[0];
     return facts->time_ns >= query->from_ns && (!query->to_ns || facts->time_ns <= query->to_ns) &&
-           (!query->last_ns || age_ns <= query->last_ns) &&
+           (!query->last_ns || age_ns <= query->last_ns || is_since_range) &&
            (!*query->version || strcmp(facts->version, query->version) == 0);
 }
 
-// Evenly in time, and with both ends of each run unless there are too many of those.
+// Evenly in time, with both ends of the range, and of each run unless there are too many of those.
 static void choose_series(struct page *page, const shelf *list, const struct page_query *query)
 {
     AUTO(vec_freep) VEC(const struct stored *) wanted = {0};
@@ -81,7 +87,8 @@ static void choose_series(struct page *page, const shelf *list, const struct pag
     int64_t step_ns = (wanted.items[last]->facts.time_ns - next_ns) / (int64_t)most + 1;
     for (size_t i = 0; i <= last; i++) {
         const struct snapshot_facts *facts = &wanted.items[i]->facts;
-        bool is_end = !i || i == last ||
+        bool is_end = !i || i == last || time_ms(facts) == query->range_ms[0] ||
+                      time_ms(facts) == query->range_ms[1] ||
                       (runs <= most / 4 && (wanted.items[i - 1]->facts.run_ns != facts->run_ns ||
                                             wanted.items[i + 1]->facts.run_ns != facts->run_ns));
         if (wanted.count > most && !is_end && facts->time_ns < next_ns)
@@ -104,7 +111,7 @@ static const char *add_last_of(struct page *page, const shelf *list, const char 
         if (!*version || strcmp(facts->version, version) == 0)
             return add_input(
                 page, &list->items[i],
-                xasprintf("%s, recorded for %s", facts->version,
+                xasprintf("version %s (recorded for %s)", facts->version,
                           units_time((uint64_t)MAX(facts->time_ns - facts->run_ns, 0)).text));
     }
     return NULL;
@@ -112,6 +119,10 @@ static const char *add_last_of(struct page *page, const shelf *list, const char 
 
 static void choose_versions(struct page *page, const shelf *list, const struct page_query *query)
 {
+    const char *newest = list->count ? list->items[list->count - 1].facts.version : "";
+    page->why_empty = "Both sides are the same version; choose another to compare with.";
+    if (strcmp(*query->version ? query->version : newest, query->base) == 0)
+        return;
     const char *name = add_last_of(page, list, query->version);
     page->request.base = add_last_of(page, list, query->base);
     page->why_empty = "No snapshot is stored of one of those versions.";
@@ -132,7 +143,7 @@ static void write_versions(struct json *json, const shelf *list)
     json_end(json, ']');
 }
 
-// As web/live.js reads it.
+// As web/data.js describes it.
 static char *describe(const struct page *page, const struct archive *archive,
                       const struct wire_message *request)
 {
@@ -147,14 +158,15 @@ static char *describe(const struct page *page, const struct archive *archive,
             json_string(&json, NULL, kind_name(kind));
     }
     json_end(&json, ']');
-    write_versions(&json, &archive->shelves[request->kind]);
+    const shelf *list = &archive->shelves[request->kind];
+    write_versions(&json, list);
+    int64_t now_ms = (int64_t)(clock_read_ns(CLOCK_REALTIME) / NS_PER_MS);
+    if (list->count)
+        json_integer(&json, "ageMs", now_ms - time_ms(&list->items[list->count - 1].facts));
+    json_integer(&json, "costMs", (int64_t)(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_MS));
     json_integer(&json, "everyMs", (int64_t)(archive->config->every_ns / NS_PER_MS));
     json_string(&json, "trouble", request->text);
-    const char *headline = !page->request.paths.count ? page->why_empty : "";
-    json_string(&json, "whyEmpty", headline);
-    json_string(&json, "compared",
-                page->request.base && !*headline ? page->request.paths.items[0] : "");
-    json_string(&json, "base", page->request.base ?: "");
+    json_string(&json, "whyEmpty", page->request.paths.count ? "" : page->why_empty);
     json_end(&json, '}');
     fclose(json.out);
     return text;
@@ -173,7 +185,8 @@ static struct error *load(struct page *page, struct report **ret)
 struct error *page_render(const struct archive *archive, const struct wire_message *request,
                           int *ret_blob)
 {
-    struct page page = {.request = {.needs_charted = true, .read_other = read_input}};
+    struct page page = {
+        .request = {.needs_charted = true, .needs_all_metrics = true, .read_other = read_input}};
     const shelf *list = &archive->shelves[request->kind];
     (*request->page.base ? choose_versions : choose_series)(&page, list, &request->page);
     TRY(worker_drop_privileges());
@@ -188,7 +201,7 @@ struct error *page_render(const struct archive *archive, const struct wire_messa
     AUTO(freep) char *text = NULL;
     size_t bytes;
     FILE *out = open_memstream(&text, &bytes);
-    struct error *err = html_write_live(report, live, out);
+    struct error *err = html_write(report, (struct html_extras){.live = live}, out);
     fclose(out);
     return err ? err : blob_of_bytes(text, bytes, ret_blob);
 }

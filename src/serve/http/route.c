@@ -78,6 +78,19 @@ static struct error *get_version(const struct evkeyvalq *fields, const char *nam
     return NULL;
 }
 
+static struct error *get_range(const struct evkeyvalq *fields, int64_t *ret_ms)
+{
+    const char *text = evhttp_find_header(fields, "range") ?: "0-0", *dash = strchrnul(text, '-');
+    AUTO(freep) char *first = xstrndup(text, (size_t)(dash - text));
+    uint64_t from_ms, to_ms;
+    if (!*dash || error_failed(units_parse_count(first, MAX_TIME_MS, &from_ms)) ||
+        error_failed(units_parse_count(dash + 1, MAX_TIME_MS, &to_ms)))
+        return error_new(ERR_USAGE, "range must be FROM-TO, in milliseconds since 1970");
+    ret_ms[0] = (int64_t)from_ms;
+    ret_ms[1] = (int64_t)to_ms;
+    return NULL;
+}
+
 static struct error *parse_page(const struct serve_config *config, const struct evkeyvalq *fields,
                                 struct route *route)
 {
@@ -95,6 +108,7 @@ static struct error *parse_page(const struct serve_config *config, const struct 
     route->page.from_ns = (int64_t)(from_ms * NS_PER_MS);
     route->page.to_ns = to_ms ? (int64_t)((to_ms + 1) * NS_PER_MS - 1) : 0;
     route->page.last_ns = (int64_t)MIN(last_ns, INT64_MAX);
+    TRY(get_range(fields, route->page.range_ms));
     TRY(get_version(fields, "version", route->page.version));
     return get_version(fields, "base", route->page.base);
 }

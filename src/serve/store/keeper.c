@@ -11,8 +11,8 @@ struct keeper {
     int fd;
     struct archive archive;
     double failures;
-    bool last_failed;
-    struct worker renderer; // of the first page
+    struct error *last_failure; // NULL if the last snapshot was stored
+    struct worker renderer;     // of the first page
     VEC(struct wire_message) pages;
 };
 
@@ -31,14 +31,14 @@ static void send_figures(const struct keeper *keeper)
 static void store(struct keeper *keeper, const struct wire_message *message, int blob)
 {
     const struct serve_config *config = keeper->archive.config;
-    AUTO(error_freep)
     struct error *err = archive_add(&keeper->archive, message->kind, &message->snapshot, blob);
-    if (err && !keeper->last_failed)
+    if (err && !keeper->last_failure)
         config->say("warning: %s; the recording goes on, and what is stored stays", err->message);
-    else if (!err && keeper->last_failed)
+    else if (!err && keeper->last_failure)
         config->say("snapshots are being stored again");
-    keeper->last_failed = err != NULL;
-    keeper->failures += keeper->last_failed;
+    error_free(keeper->last_failure);
+    keeper->last_failure = err;
+    keeper->failures += err != NULL;
     send_figures(keeper);
 }
 
@@ -53,6 +53,9 @@ static void render(void *context, int fd)
 {
     const struct keeper *keeper = context;
     AUTO(closep) int blob = -1;
+    if (keeper->last_failure && !*keeper->pages.items->text)
+        wire_set_text(keeper->pages.items, "Snapshots are not being stored: %s",
+                      keeper->last_failure->message);
     struct error *err = page_render(&keeper->archive, keeper->pages.items, &blob);
     if (!err)
         wire_send(fd, &(struct wire_message){.type = WIRE_ANSWER, .status = 200}, blob);
@@ -126,6 +129,7 @@ static void run(void *context, int fd)
     }
     worker_end(&keeper.renderer);
     archive_close(&keeper.archive);
+    error_free(keeper.last_failure);
     free(keeper.pages.items);
 }
 
