@@ -23,6 +23,7 @@ teardown() {
         $cleanup
     done
     tail -n 60 ./*.out ./*.err 2>/dev/null || true
+    [[ ! -e $BATS_TEST_TMPDIR/pprof.failed ]] || fail "pprof failed: $(<"$BATS_TEST_TMPDIR/pprof.failed")"
 }
 
 fail() {
@@ -38,7 +39,9 @@ assert_match() { # TEXT REGEX
     [[ $1 =~ $2 ]] || fail "'$1' does not match '$2'"
 }
 
+# A command that fails inside $(...) leaves an empty text, which would match nothing.
 refute_match() {
+    [[ $1 ]] || fail "there is no text in which to look for '$2'" || return
     [[ ! $1 =~ $2 ]] || fail "'$1' matches '$2'"
 }
 
@@ -193,8 +196,9 @@ summary_margin() {
 
 # Profiles, as pprof reads them
 
+# In a pipeline or inside $(...) a failure would pass for a sum of 0, so teardown reports it.
 pprof() {
-    go tool pprof "$@" heap.pb.gz 2>pprof.err
+    go tool pprof "$@" heap.pb.gz 2>pprof.err || { cp pprof.err "$BATS_TEST_TMPDIR/pprof.failed" && false; }
 }
 
 # Prints "flat cum name" for each function.

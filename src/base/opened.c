@@ -12,6 +12,22 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct opened_watch *watches;
 
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+// A tracer is forked while other threads may be opening files, and opens files itself.
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
 void opened_add_watch(struct opened_watch *watch)
 {
     pthread_mutex_lock(&lock);

@@ -5,15 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "base/error.h"
-
-enum exit_status {
-    EXIT_OK = 0,
-    EXIT_FAILED = 1,
-    EXIT_USAGE = 2,
-    EXIT_LEAKS = 3,
-    EXIT_TOO_COSTLY = 4,
-};
+#include "cli/message.h"
 
 /** Stores @value, which is NULL for a plain flag, in @field. Fails with ERR_USAGE. */
 typedef struct error *command_setter(void *field, const char *value);
@@ -60,11 +52,6 @@ extern const struct command_option command_common_options[];
 
 /** Fails with ERR_USAGE, and a guess at what was meant. */
 MUST_CHECK struct error *command_find(const char *name, const struct command **ret);
-
-/** Parses @argv into @settings. Returns true if the command is to go on. Otherwise it has printed
- *  the help or the error, and *@ret_status is the exit status. */
-bool command_parse(const struct command *command, int argc, char **argv, void *settings,
-                   int *ret_status);
 
 // Setters for a bool, a `const char *` that may not be empty, a pid_t, and a uint64_t.
 command_setter command_set_flag, command_set_text, command_set_pid, command_set_count;

@@ -12,12 +12,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/message.h"
+#include "cli/parse.h"
 #include "cli/recording/record_options.h"
 #include "image/live.h"
 #include "process/cow_clone.h"
 #include "record/engine/gate/region.h"
 #include "record/engine/uretprobe_bugs.h"
-#include "runtime/go/runtime.h"
+#include "runtime/go/golang.h"
 
 enum grade {
     GRADE_GOOD,
@@ -81,8 +82,8 @@ static struct error *try_recording(const struct process *process, const struct e
     settings.pid = process->pid;
     settings.record.engine = engine;
     TRY(record_settings_finish(&settings));
-    AUTO(recorder_freep) struct recorder *recorder = NULL;
-    return recorder_start(process, &settings.record, &recorder);
+    AUTO(session_freep) struct session *session = NULL;
+    return session_start(process, &settings.record, &session);
 }
 
 static struct error *try_snapshot(const struct process *process)

@@ -8,6 +8,7 @@
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
+#include "cli/parse.h"
 #include "image/core_write.h"
 #include "process/budget.h"
 

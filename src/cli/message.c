@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/terminal.h"
 
 #define ERASE_LINE "\r\033[K"

@@ -3,6 +3,14 @@
 
 #include "base/error.h"
 
+enum exit_status {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_LEAKS = 3,
+    EXIT_TOO_COSTLY = 4,
+};
+
 /** Prints "heapsnap: " and the text. */
 PRINTF(1) void message(const char *format, ...);
 

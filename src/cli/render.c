@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/message.h"
+#include "format/read/build.h"
 
 #define MAX_WARNINGS 20
 

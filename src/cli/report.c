@@ -5,6 +5,7 @@
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
+#include "cli/parse.h"
 #include "cli/render.h"
 #include "cli/report_core.h"
 

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/infile.h"
+#include "base/stream/infile.h"
 #include "cli/input.h"
 #include "runtime/go/coreheap.h"
 

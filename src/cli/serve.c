@@ -5,6 +5,7 @@
 #include "cli/input.h"
 #include "cli/labels.h"
 #include "cli/message.h"
+#include "cli/parse.h"
 #include "cli/recording/record_options.h"
 #include "cli/signals.h"
 #include "serve/push/pusher.h"

@@ -12,7 +12,7 @@
 struct watch {
     const struct evidence_request *request;
     struct evidence *evidence;
-    struct recorder *heap, *mapped; // may be NULL
+    struct session *heap, *mapped; // may be NULL
     bool is_interrupted;
 };
 
@@ -33,9 +33,9 @@ static void take_reading(const struct watch *watch, struct reading *reading)
     descriptors_read(watch->evidence->subject, &reading->descriptors);
 }
 
-static bool is_recording(const struct recorder *recorder)
+static bool is_recording(const struct session *session)
 {
-    return recorder && recorder->end == RECORD_RUNNING;
+    return session && session->end == RECORD_RUNNING;
 }
 
 // Tells whether the watch is to go on.
@@ -43,15 +43,15 @@ static bool wait_until(struct watch *watch, const struct process *process, uint6
 {
     struct pollfd fds[] = {{watch->request->interrupt_fd, POLLIN, 0}, {process->pid_fd, POLLIN, 0}};
     for (uint64_t now_ns; !watch->is_interrupted && (now_ns = clock_now_ns()) < deadline_ns;) {
-        struct recorder *recorders[] = {watch->heap, watch->mapped};
+        struct session *sessions[] = {watch->heap, watch->mapped};
         int wait_ms = (int)MIN((deadline_ns - now_ns) / NS_PER_MS + 1, 1000);
-        for (size_t i = 0; i < ARRAY_SIZE(recorders); i++) {
-            if (!is_recording(recorders[i]))
+        for (size_t i = 0; i < ARRAY_SIZE(sessions); i++) {
+            if (!is_recording(sessions[i]))
                 continue;
-            recorder_wake_at(recorders[i], deadline_ns - recorders[i]->started_ns);
-            recorder_step(recorders[i], -1);
-            if (!is_recording(recorders[i]))
-                recorder_stop(recorders[i]);
+            session_wake_at(sessions[i], deadline_ns - sessions[i]->meter.started_ns);
+            session_step(sessions[i], -1);
+            if (!is_recording(sessions[i]))
+                session_stop(sessions[i]);
             wait_ms = 0;
         }
         watch->is_interrupted =
@@ -95,26 +95,26 @@ static pid_t choose_subject(struct watch *watch)
 
 static void list_samples(void *context, bool is_last, ledger_blocks *blocks)
 {
-    struct recorder *recorder = context;
+    struct session *session = context;
     if (is_last)
-        recorder_settle(recorder);
+        session_settle(session);
     else
-        recorder_catch_up(recorder);
-    ledger_list_blocks(&recorder->events.ledger, blocks);
+        session_catch_up(session);
+    ledger_list_blocks(&session->events.ledger, blocks);
 }
 
-// @recorder may be NULL.
-static void take_look(const struct watch *watch, struct recorder *recorder, struct look *look)
+// @session may be NULL.
+static void take_look(const struct watch *watch, struct session *session, struct look *look)
 {
     struct evidence *evidence = watch->evidence;
     struct look_request request = {
         evidence->subject,
         {.contents = LIVE_ALL_DATA, .pausing = watch->request->record.pausing, .may_run = true},
-        recorder ? list_samples : NULL,
-        recorder,
+        session ? list_samples : NULL,
+        session,
     };
-    if (recorder)
-        request.options.cleared = verdicts_switch_of(recorder);
+    if (session)
+        request.options.cleared = verdicts_switch_of(session);
     watch->request->tell("looking at its memory");
     struct error *err = look_take(&request, &evidence->warnings, look);
     evidence->longest_pause_ns = MAX(evidence->longest_pause_ns, look->pause_ns);
@@ -124,34 +124,35 @@ static void take_look(const struct watch *watch, struct recorder *recorder, stru
 }
 
 // Probes would cost a busy process too much.
-static struct recorder *start_recording(const struct watch *watch, enum record_type type)
+static struct session *start_recording(const struct watch *watch, enum record_type type)
 {
     struct record_options options = watch->request->record;
-    struct recorder *recorder = NULL;
+    struct session *session = NULL;
     options.type = type;
     options.engine = type == RECORD_HEAP ? &engine_gate : NULL;
     options.at_once = !watch->request->duration_ns;
     warn_of(watch->evidence, "cannot tell which code makes its memory",
-            recorder_start(watch->evidence->subject, &options, &recorder));
-    return recorder;
+            session_start(watch->evidence->subject, &options, &session));
+    return session;
 }
 
-static void end_recording(struct evidence *evidence, struct recorder *recorder, struct result *ret)
+static void end_recording(struct evidence *evidence, struct session *session, struct result *ret)
 {
-    if (!recorder)
+    if (!session)
         return;
-    recorder_stop(recorder);
-    evidence->longest_pause_ns = MAX(evidence->longest_pause_ns, recorder->pauses.longest_ns);
-    VEC_FOREACH (warning, &recorder->warnings)
+    session_stop(session);
+    evidence->longest_pause_ns =
+        MAX(evidence->longest_pause_ns, session->attachment.pauses.longest_ns);
+    VEC_FOREACH (warning, &session->warnings)
         string_list_add(&evidence->warnings, "%s", *warning);
-    if (recorder->end == RECORD_TOO_COSTLY || recorder->end == RECORD_FAILED) {
-        AUTO(freep) char *reason = notes_early_end(recorder);
+    if (session->end == RECORD_TOO_COSTLY || session->end == RECORD_FAILED) {
+        AUTO(freep) char *reason = notes_early_end(session);
         string_list_add(&evidence->warnings, "the recording stopped early: %s", reason);
     }
     AUTO(capture_free) struct capture capture = {0};
-    capture_take(&capture, recorder);
-    result_build(recorder, capture_name(&capture, NULL), ret);
-    recorder_free(recorder);
+    capture_take(&capture, session);
+    result_build(session, capture_name(&capture, NULL), ret);
+    session_free(session);
 }
 
 // Following mappings slows every system call on the machine, so it takes a reason.
@@ -190,7 +191,8 @@ static void watch_growth(struct watch *watch, uint64_t duration_ns)
 static void look_again(struct watch *watch)
 {
     struct evidence *evidence = watch->evidence;
-    struct recorder *heap = is_recording(watch->heap) && !watch->heap->go ? watch->heap : NULL;
+    struct session *heap =
+        is_recording(watch->heap) && !watch->heap->attachment.go ? watch->heap : NULL;
     const struct look *before = &evidence->before;
     if (heap && before->is_taken && !before->is_approximate &&
         (before->other_allocator || !before->is_walked)) {
@@ -199,7 +201,7 @@ static void look_again(struct watch *watch)
         heap = NULL;
     }
     if (watch->heap && !heap)
-        recorder_stop(watch->heap);
+        session_stop(watch->heap);
     take_look(watch, heap, &evidence->now);
 }
 
@@ -214,7 +216,7 @@ static void watch_and_look(struct watch *watch, uint64_t duration_ns)
     watch_growth(watch, duration_ns);
 
     if (watch->mapped)
-        recorder_stop(watch->mapped);
+        session_stop(watch->mapped);
     if (process_memory_gone(evidence->subject))
         string_list_add(&evidence->warnings,
                         "%s (PID %d) exited or started another program after "

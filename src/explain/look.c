@@ -70,7 +70,7 @@ static struct error *examine(struct image *image, struct leaks *leaks, struct lo
     regions_find(&leaks->heap, &look->regions);
     add_mappings(image, look);
 
-    look->runtime = runtimes_detect(image->modules);
+    look->runtime = runtime_detect(image->modules);
     look->other_allocator = leaks->heap.other;
     look->is_walked = leaks->heap.is_walked;
     look->arena_count = leaks->heap.arena_count;

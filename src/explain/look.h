@@ -4,9 +4,9 @@
 #include "analysis/regions.h"
 #include "explain/held.h"
 #include "explain/piles.h"
-#include "explain/runtimes.h"
 #include "image/live.h"
 #include "record/ledger/ledger.h"
+#include "runtime/runtime.h"
 
 #define LOOK_NOWHERE UINT32_MAX
 

@@ -7,8 +7,8 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/embed.h"
-#include "base/gzip.h"
 #include "base/json.h"
+#include "base/stream/gzip.h"
 #include "format/format.h"
 #include "profile/blame.h"
 

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "base/gzip.h"
+#include "base/stream/gzip.h"
 #include "generated/pprof.pb-c.h"
 
 static void pack(byte_list *out, const Pprof__Profile *part)

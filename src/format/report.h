@@ -48,16 +48,6 @@ struct report {
     string_list notes;     // what a reader should know: the filters, the base, the comments
 };
 
-/** Reads what @request names. What is skipped or in doubt is added to @warnings, even on failure.
- */
-MUST_CHECK struct error *report_load(const struct report_request *request, string_list *warnings,
-                                     struct report **ret);
-
-/** The same of @profile in place of the paths. Every location must have a line. */
-MUST_CHECK struct error *report_of_profile(const struct report_request *request,
-                                           const struct profile *profile, string_list *warnings,
-                                           struct report **ret);
-
 void report_free(struct report *report);
 DEFINE_CLEANUP(struct report *, report_free)
 

@@ -104,11 +104,6 @@ static bool is_made_up(struct statics *statics, uint64_t return_addr)
     return !statics->image->arch->ends_with_call(code);
 }
 
-static bool read_word(void *image, uint64_t addr, uint64_t *ret)
-{
-    return image_read(image, addr, ret, sizeof(*ret));
-}
-
 // A thread that is on some other stack may come back to any part of its own, and that other stack
 // may be a local array, with the frames of its scheduler below it.
 static void find_used(struct statics *statics, struct unwinder *unwinder,
@@ -118,7 +113,7 @@ static void find_used(struct statics *statics, struct unwinder *unwinder,
     if (sp < stack->start || sp >= stack->end)
         return;
     struct backtrace trace = {.lowest_sp = sp};
-    struct stack_window window = {.read_rest = read_word, .context = statics->image};
+    struct stack_window window = unwind_window_of(statics->image);
     if (statics->image->modules)
         unwinder_walk(unwinder, statics->image->arch->first_frame(&stack->thread->regs), &window,
                       &trace);

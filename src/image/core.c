@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/spool.h"
+#include "base/stream/spool.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "image/core_notes.h"

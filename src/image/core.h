@@ -4,11 +4,6 @@
 #include "image/image.h"
 #include "image/locate.h"
 
-// The notes that heapsnap adds to a core, under this owner. Both are text.
-#define CORE_OWNER "HEAPSNAP"
-#define CORE_NOTE_MAPPINGS 0x48530001 // as maps_print() writes them
-#define CORE_NOTE_THREADS 0x48530002  // a line "TID NAME" for each
-
 /** @path may be compressed, a pipe or "-"; it is then unpacked into an unnamed file in $TMPDIR or
  *  /var/tmp. A core that is cut short gives what is there, and a warning.
  *  Fails with ERR_FORMAT if it is no core. */

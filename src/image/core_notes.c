@@ -3,7 +3,6 @@
 #include <sys/procfs.h>
 
 #include "base/text.h"
-#include "image/core.h"
 
 // Every architecture's NT_PRPSINFO ends with four ids, the name and the arguments.
 #define NAME_BYTES 16

@@ -4,6 +4,11 @@
 #include "base/cursor.h"
 #include "image/image.h"
 
+// The notes that heapsnap adds to a core, under this owner. Both are text.
+#define CORE_OWNER "HEAPSNAP"
+#define CORE_NOTE_MAPPINGS 0x48530001 // as maps_print() writes them
+#define CORE_NOTE_THREADS 0x48530002  // a line "TID NAME" for each
+
 /** What the notes say of the mappings. All of it points into the notes' bytes. */
 struct core_notes {
     VEC(struct mapping) files;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/procfs.h>
 
-#include "image/core.h"
+#include "image/core_notes.h"
 
 #define CHUNK_BYTES MIB
 

@@ -1,7 +1,7 @@
 // Writes an image as an ELF core, laid out as the kernel does it.
 #pragma once
 
-#include "base/sink.h"
+#include "base/stream/sink.h"
 #include "image/image.h"
 
 /** Is told how many of the bytes are done. An error from it ends the writing. */

@@ -136,3 +136,20 @@ bool find_is_ours(pid_t pid)
     AUTO(freep) char *comm = read_file_of(pid, "comm");
     return text_starts_with(comm, "heapsnap") || !is_own_right(pid);
 }
+
+bool find_is_wrapper(const struct process *process)
+{
+    static const char *const names[] = {
+        "sh",    "dash",  "bash",    "zsh",  "ksh",   "busybox", "make",   "gmake",  "ninja",
+        "ctest", "env",   "timeout", "nice", "nohup", "xargs",   "setsid", "stdbuf", "taskset",
+        "time",  "flock", "setpriv", "sudo", "su",    "runuser", "chrt",   "ionice", "setarch",
+    };
+    char path[PATH_MAX] = "";
+    if (readlinkat(process->dir_fd, "exe", path, sizeof(path) - 1) < 0)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcmp(file_base_name(path), names[i]) == 0)
+            return true;
+    }
+    return false;
+}

@@ -17,3 +17,6 @@ void find_own_children(tid_list *pids);
 
 /** Whether @pid is a helper of heapsnap's, or a clone. */
 bool find_is_ours(pid_t pid);
+
+/** Whether @process only runs other programs, as a shell does. */
+bool find_is_wrapper(const struct process *process);

@@ -1,6 +1,10 @@
-// Holds the memory of a process still, as it was at one instant, for as long as heapsnap reads it.
+// A snapshot holds the memory of a process still, as it was at one instant, while heapsnap reads
+// it.
 //
 // A guard does the holding: a process of ours that outlives heapsnap just long enough to let go.
+// Other threads of ours may run while it is forked, and any number of snapshots may be open at
+// once: a guard closes the descriptors that are not its own, and takes only locks that are safe
+// across a fork, which are libc's and that of base/opened.c.
 #pragma once
 
 #include "process/inject.h"
@@ -39,7 +43,7 @@ struct snapshot {
     struct snapshot_outcome *outcome;
 };
 
-/** No other thread of ours may be running. Fails with ERR_UNSAFE if the method is not safe, or
+/** Fails with ERR_UNSAFE if the method is not safe, or
  *  would take too long a pause. */
 MUST_CHECK struct error *snapshot_take(const struct process *process,
                                        const struct snapshot_request *request,

@@ -9,6 +9,7 @@
 #define PROFILE_MAX_DEPTH 4096 // of a stack that is read from a file, inlined frames included
 #define PROFILE_NO_MAPPING UINT32_MAX
 
+#define PROFILE_DROPPED_COMMENT "Lost"      // the topic of the comments on events that were dropped
 #define PROFILE_PROCESS_COMMENT "Process: " // starts the comment that names what was profiled
 
 typedef uint32_t profile_string; // 0 is the empty string

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "process/headroom.h"
 #include "record/engine/gate/gate.h"
+#include "record/ledger/dispatch.h"
 
 #define LOADER_PATIENCE_NS NS_PER_S
 #define LOADER_RETRY_MS 5
@@ -15,57 +16,58 @@
 #define SPARE_BYTES MIB
 #define GO_INTERVAL (128 * KIB) // a quarter of Go's own, for a recording is short
 
-static struct error *look_for_allocator(struct recorder *recorder)
+static struct error *look_for_allocator(struct attachment *attachment)
 {
-    const struct process *process = recorder->process;
-    if (!recorder->options.pool.count)
-        return allocator_find(process, &recorder->loader, &recorder->allocator,
-                              &recorder->warnings);
-    return error_wrap(pool_find(&recorder->options.pool, &recorder->loader, &recorder->allocator),
-                      "cannot record the pool of %s (PID %d)", process->name, process->pid);
+    const struct process *process = attachment->process;
+    if (!attachment->options->pool.count)
+        return allocator_find(process, &attachment->loader, &attachment->allocator,
+                              attachment->warnings);
+    return error_wrap(
+        pool_find(&attachment->options->pool, &attachment->loader, &attachment->allocator),
+        "cannot record the pool of %s (PID %d)", process->name, process->pid);
 }
 
 // A process that has only just started may not have its libraries yet.
-static struct error *find_allocator(struct recorder *recorder)
+static struct error *find_allocator(struct attachment *attachment)
 {
     uint64_t deadline_ns = clock_now_ns() + LOADER_PATIENCE_NS;
     for (;;) {
-        TRY(loader_read(recorder->modules, &recorder->loader));
-        struct error *err = look_for_allocator(recorder);
-        bool is_static = !binary_segment(recorder->loader.program.binary, PT_INTERP);
-        if ((recorder->loader.settled && (!err || is_static || err->code == ERR_USAGE)) ||
+        TRY(loader_read(attachment->modules, &attachment->loader));
+        struct error *err = look_for_allocator(attachment);
+        bool is_static = !binary_segment(attachment->loader.program.binary, PT_INTERP);
+        if ((attachment->loader.settled && (!err || is_static || err->code == ERR_USAGE)) ||
             clock_now_ns() > deadline_ns)
             return err;
 
         error_free(err);
-        loader_free(&recorder->loader);
-        allocator_free(&recorder->allocator);
-        string_list_free(&recorder->warnings);
-        process_exited(recorder->process, LOADER_RETRY_MS);
-        TRY(modules_scan(recorder->modules, true));
+        loader_free(&attachment->loader);
+        allocator_free(&attachment->allocator);
+        string_list_free(attachment->warnings);
+        process_exited(attachment->process, LOADER_RETRY_MS);
+        TRY(modules_scan(attachment->modules, true));
     }
 }
 
-static struct error *start_engine(struct recorder *recorder, const struct engine_ops *ops)
+static struct error *start_engine(struct attachment *attachment, const struct engine_ops *ops)
 {
     struct engine_setup setup = {
-        .modules = recorder->modules,
-        .allocator = &recorder->allocator,
-        .collector = recorder->collector,
-        .seed = recorder->options.seed,
-        .tick_ns = recorder->events.tick_ns,
-        .pauses = &recorder->pauses,
-        .warnings = &recorder->warnings,
+        .modules = attachment->modules,
+        .allocator = &attachment->allocator,
+        .collector = attachment->collector,
+        .seed = attachment->options->seed,
+        .tick_ns = attachment->events->tick_ns,
+        .pauses = &attachment->pauses,
+        .warnings = attachment->warnings,
     };
-    recorder->engine_ops = ops;
-    struct error *err = ops->start(&setup, &recorder->engine);
+    attachment->engine_ops = ops;
+    struct error *err = ops->start(&setup, &attachment->engine);
     if (err)
-        collector_detach(recorder->collector);
-    if (!err || !process_memory_gone(recorder->process))
+        collector_detach(attachment->collector);
+    if (!err || !process_memory_gone(attachment->process))
         return err;
     error_free(err);
     return error_new(ERR_GONE, "process %d has exited or started another program",
-                     recorder->process->pid);
+                     attachment->process->pid);
 }
 
 static bool is_final(const struct error *err)
@@ -73,11 +75,11 @@ static bool is_final(const struct error *err)
     return !err || err->code == ERR_GONE || err->code == ERR_BUSY;
 }
 
-static struct error *choose_engine(struct recorder *recorder)
+static struct error *choose_engine(struct attachment *attachment)
 {
-    const struct process *process = recorder->process;
-    const struct engine_ops *asked = recorder->options.engine;
-    AUTO(error_freep) struct error *first = start_engine(recorder, asked ? asked : &engine_gate);
+    const struct process *process = attachment->process;
+    const struct engine_ops *asked = attachment->options->engine;
+    AUTO(error_freep) struct error *first = start_engine(attachment, asked ? asked : &engine_gate);
     if (is_final(first))
         return TAKE(first);
     if (asked)
@@ -85,10 +87,10 @@ static struct error *choose_engine(struct recorder *recorder)
                          process->name, process->pid, first->message,
                          asked == &engine_gate ? "; try --engine probe" : "");
 
-    struct error *second = start_engine(recorder, &engine_probe);
-    recorder->has_fallen_back = !second;
+    struct error *second = start_engine(attachment, &engine_probe);
+    attachment->has_fallen_back = !second;
     if (!second)
-        string_list_add(&recorder->warnings,
+        string_list_add(attachment->warnings,
                         "using probes, which cost more, because the gate is not safe here: %s",
                         first->message);
     if (is_final(second))
@@ -118,27 +120,27 @@ static struct error *check_space(const struct process *process)
 }
 
 // A debugger has a breakpoint of its own in the same place.
-static bool follow_loader(struct recorder *recorder)
+static bool follow_loader(struct attachment *attachment)
 {
-    uint64_t addr = recorder->loader.breakpoint_addr;
-    const struct module *module = modules_find(recorder->modules, addr);
+    uint64_t addr = attachment->loader.breakpoint_addr;
+    const struct module *module = modules_find(attachment->modules, addr);
     struct process_status status;
     if (!module || !module->binary->elf ||
-        error_failed(process_read_status_of_all(recorder->process, &status)) || status.tracer_pid ||
-        error_failed(check_space(recorder->process)))
+        error_failed(process_read_status_of_all(attachment->process, &status)) ||
+        status.tracer_pid || error_failed(check_space(attachment->process)))
         return false;
 
-    collector_state(recorder->collector)->loader_debug_addr = recorder->loader.debug_addr;
+    collector_state(attachment->collector)->loader_debug_addr = attachment->loader.debug_addr;
     struct uprobe probe = {.file_offset = binary_file_offset(module->binary, addr - module->bias)};
     return !error_failed(
-        collector_attach(recorder->collector, PROGRAM_LOADER, module->binary->fd, &probe, 1));
+        collector_attach(attachment->collector, PROGRAM_LOADER, module->binary->fd, &probe, 1));
 }
 
-static void warn_of_unread_files(struct recorder *recorder)
+static void warn_of_unread_files(struct attachment *attachment)
 {
-    VEC_FOREACH (module, &recorder->modules->loaded) {
+    VEC_FOREACH (module, &attachment->modules->loaded) {
         if (module->binary->fd < 0)
-            string_list_add(&recorder->warnings,
+            string_list_add(attachment->warnings,
                             "cannot open %s, so stacks will end there; a file that was deleted or "
                             "replaced takes CAP_CHECKPOINT_RESTORE",
                             module->binary->path);
@@ -146,127 +148,151 @@ static void warn_of_unread_files(struct recorder *recorder)
 }
 
 // A sample on a Go thread's system stack has its callers on a goroutine's.
-static void follow_goroutines(struct recorder *recorder)
+static void follow_goroutines(struct attachment *attachment)
 {
     AUTO(golang_close) struct golang go = {0};
-    if (!pclntab_is_expected(recorder->loader.program.binary))
+    if (!pclntab_is_expected(attachment->loader.program.binary))
         return;
     AUTO(error_freep)
-    struct error *err = golang_open_process(recorder->process, &recorder->loader.program, &go);
+    struct error *err = golang_open_process(attachment->process, &attachment->loader.program, &go);
     if (err) {
-        string_list_add(&recorder->warnings, "its Go frames may be cut short or have no names: %s",
+        string_list_add(attachment->warnings, "its Go frames may be cut short or have no names: %s",
                         err->message);
         return;
     }
-    volatile struct collector_state *state = collector_state(recorder->collector);
+    volatile struct collector_state *state = collector_state(attachment->collector);
     state->go_thread_slot = (uint64_t)golang_find_thread_slot(&go);
     state->go_current_offset = golang_current_goroutine_offset(&go);
 }
 
 // The workers of a serve that was killed take a moment to remove their gate.
-static struct error *await_turn(const struct recorder *recorder)
+static struct error *await_turn(const struct attachment *attachment)
 {
     for (int waited_ms = 0;; waited_ms += TURN_RETRY_MS) {
-        struct error *err = gate_check_unused(recorder->process);
-        if (!err || !recorder->options.is_continuous || waited_ms >= TURN_PATIENCE_MS)
+        struct error *err = gate_check_unused(attachment->process);
+        if (!err || !attachment->options->is_continuous || waited_ms >= TURN_PATIENCE_MS)
             return err;
         error_free(err);
-        process_exited(recorder->process, TURN_RETRY_MS);
+        process_exited(attachment->process, TURN_RETRY_MS);
     }
 }
 
-static struct error *attach_engine(struct recorder *recorder,
+static struct error *attach_engine(struct attachment *attachment,
                                    const struct collector_options *collector_options)
 {
-    const struct engine_ops *fixed = record_types[recorder->options.type].engine;
+    const struct engine_ops *fixed = record_types[attachment->options->type].engine;
     if (fixed) {
-        TRY(loader_read(recorder->modules, &recorder->loader));
+        TRY(loader_read(attachment->modules, &attachment->loader));
     } else {
-        TRY(find_allocator(recorder));
-        TRY(await_turn(recorder));
-        TRY(check_space(recorder->process));
+        TRY(find_allocator(attachment));
+        TRY(await_turn(attachment));
+        TRY(check_space(attachment->process));
     }
-    TRY(collector_open(recorder->process, collector_options, events_handle, &recorder->events,
-                       &recorder->collector));
-    TRY(fixed ? start_engine(recorder, fixed) : choose_engine(recorder));
-    follow_goroutines(recorder);
-    VEC_FOREACH (binary, &recorder->modules->binaries)
+    TRY(collector_open(attachment->process, collector_options, dispatch_event, attachment->events,
+                       &attachment->collector));
+    TRY(fixed ? start_engine(attachment, fixed) : choose_engine(attachment));
+    follow_goroutines(attachment);
+    VEC_FOREACH (binary, &attachment->modules->binaries)
         binary_drop_code(*binary);
 
     // What was loaded since the first scan is in this one, or will come as an event.
-    recorder->events.follows_loader = follow_loader(recorder) || !recorder->loader.debug_addr;
-    TRY(modules_scan(recorder->modules, true));
-    if (!recorder->events.follows_loader)
-        string_list_add(&recorder->warnings, "cannot watch its loader, so frames in a library that "
-                                             "is loaded only briefly may be misnamed");
-    warn_of_unread_files(recorder);
-    if (recorder->process->live_tid != recorder->process->pid)
-        string_list_add(&recorder->warnings,
+    attachment->events->follows_loader =
+        follow_loader(attachment) || !attachment->loader.debug_addr;
+    TRY(modules_scan(attachment->modules, true));
+    if (!attachment->events->follows_loader)
+        string_list_add(attachment->warnings,
+                        "cannot watch its loader, so frames in a library that "
+                        "is loaded only briefly may be misnamed");
+    warn_of_unread_files(attachment);
+    if (attachment->process->live_tid != attachment->process->pid)
+        string_list_add(attachment->warnings,
                         "its main thread has exited, so it is recorded only while thread %d lives",
-                        recorder->process->live_tid);
+                        attachment->process->live_tid);
     return NULL;
 }
 
 // The Go heap is worth having even if the C heap cannot be had.
-static struct error *attach_go(struct recorder *recorder, struct module program,
+static struct error *attach_go(struct attachment *attachment, struct module program,
                                const struct collector_options *collector_options)
 {
-    const struct record_options *options = &recorder->options;
+    const struct record_options *options = attachment->options;
     if (options->pool.count)
         return error_new(ERR_UNSUPPORTED,
                          "%s (PID %d) is a Go program, whose code no probe may touch; record it "
                          "without --alloc and --free",
-                         recorder->process->name, recorder->process->pid);
+                         attachment->process->name, attachment->process->pid);
     struct goheap_options go_options = {options->interval == RECORD_SAMPLE_AUTO ? GO_INTERVAL
                                                                                 : options->interval,
                                         options->at_once};
-    TRY(error_wrap(goheap_start(&recorder->events, &program, &go_options, &recorder->go),
-                   "cannot read the Go heap of %s (PID %d)", recorder->process->name,
-                   recorder->process->pid));
-    if (options->interval != RECORD_SAMPLE_AUTO && !recorder->go->sampler)
-        string_list_add(&recorder->warnings, "--sample does not change the rate at which a Go "
-                                             "program already samples its own heap");
+    TRY(error_wrap(goheap_start(attachment->events, &program, &go_options, &attachment->go),
+                   "cannot read the Go heap of %s (PID %d)", attachment->process->name,
+                   attachment->process->pid));
+    if (options->interval != RECORD_SAMPLE_AUTO && !attachment->go->sampler)
+        string_list_add(attachment->warnings, "--sample does not change the rate at which a Go "
+                                              "program already samples its own heap");
 
-    if (!options->at_once && golang_has_cgo(&recorder->go->go)) {
-        recorder->events.alloc_label = events_label(&recorder->events, "native");
-        AUTO(error_freep) struct error *err = attach_engine(recorder, collector_options);
+    if (!options->at_once && golang_has_cgo(&attachment->go->go)) {
+        attachment->events->alloc_label = events_label(attachment->events, "native");
+        AUTO(error_freep) struct error *err = attach_engine(attachment, collector_options);
         if (!err || err->code == ERR_GONE)
             return TAKE(err);
-        if (recorder->engine)
-            error_free(recorder->engine_ops->stop(TAKE(recorder->engine)));
-        collector_close(TAKE(recorder->collector));
-        string_list_add(&recorder->warnings, "its C heap is not recorded: %s", err->message);
+        if (attachment->engine)
+            error_free(attachment->engine_ops->stop(TAKE(attachment->engine)));
+        collector_close(TAKE(attachment->collector));
+        string_list_add(attachment->warnings, "its C heap is not recorded: %s", err->message);
     }
-    recorder->loader.program = program;
-    recorder->events.follows_loader = true;
+    attachment->loader.program = program;
+    attachment->events->follows_loader = true;
     return NULL;
 }
 
-static char *describe_method(const struct recorder *recorder)
+static char *describe_method(const struct attachment *attachment)
 {
-    const char *go = recorder->go ? pclntab_version(recorder->go->go.table) : "";
-    if (recorder->options.type != RECORD_HEAP)
-        return xasprintf("type %s", record_types[recorder->options.type].name);
-    if (!recorder->collector)
+    const char *go = attachment->go ? pclntab_version(attachment->go->go.table) : "";
+    if (attachment->options->type != RECORD_HEAP)
+        return xasprintf("type %s", record_types[attachment->options->type].name);
+    if (!attachment->collector)
         return xstrdup(go);
-    return xasprintf("%s%s%s, %s engine", go, *go ? " and " : "", recorder->allocator.name,
-                     recorder->engine_ops->name);
+    return xasprintf("%s%s%s, %s engine", go, *go ? " and " : "", attachment->allocator.name,
+                     attachment->engine_ops->name);
 }
 
-struct error *attach_all(struct recorder *recorder,
+struct error *attach_all(struct attachment *attachment,
                          const struct collector_options *collector_options)
 {
     const struct module *program =
-        modules_find(recorder->modules, process_auxv(recorder->process, AT_ENTRY));
-    if (recorder->options.type == RECORD_HEAP && program && pclntab_is_expected(program->binary))
-        TRY(attach_go(recorder, *program, collector_options));
-    else if (recorder->options.at_once)
+        modules_find(attachment->modules, process_auxv(attachment->process, AT_ENTRY));
+    if (attachment->options->type == RECORD_HEAP && program && pclntab_is_expected(program->binary))
+        TRY(attach_go(attachment, *program, collector_options));
+    else if (attachment->options->at_once)
         return error_new(ERR_USAGE,
                          "--duration must be longer than 0: only a Go program's heap can "
                          "be read at once, and of anything else only what happens during "
                          "the recording is seen");
     else
-        TRY(attach_engine(recorder, collector_options));
-    recorder->method = describe_method(recorder);
+        TRY(attach_engine(attachment, collector_options));
+    attachment->method = describe_method(attachment);
     return NULL;
+}
+
+void attach_stop_engine(struct attachment *attachment)
+{
+    if (!attachment->engine)
+        return;
+    AUTO(error_freep) struct error *err = attachment->engine_ops->stop(TAKE(attachment->engine));
+    if (err)
+        string_list_add(attachment->warnings, "%s", err->message);
+    attachment->has_left_gate = err != NULL;
+    collector_release(attachment->collector);
+}
+
+void attach_free(struct attachment *attachment)
+{
+    attach_stop_engine(attachment);
+    collector_close(attachment->collector);
+    goheap_free(attachment->go);
+    free(attachment->method);
+    allocator_free(&attachment->allocator);
+    loader_free(&attachment->loader);
+    modules_close(attachment->modules);
 }

@@ -12,23 +12,24 @@ struct builder {
     uint32_t cut_location, overflow_location;
 };
 
-static uint64_t period_of(const struct recorder *recorder)
+static uint64_t period_of(const struct session *session)
 {
-    if (recorder->options.type == RECORD_CPU)
-        return recorder->events.tick_ns;
-    return recorder->go ? recorder->go->rate : events_usual_interval(&recorder->events);
+    if (session->options.type == RECORD_CPU)
+        return session->events.tick_ns;
+    return session->attachment.go ? session->attachment.go->rate
+                                  : events_usual_interval(&session->events);
 }
 
-void capture_take(struct capture *capture, const struct recorder *recorder)
+void capture_take(struct capture *capture, const struct session *session)
 {
-    const struct events *events = &recorder->events;
-    capture->program = recorder->loader.program.binary;
-    capture->process = recorder->process;
+    const struct events *events = &session->events;
+    capture->program = session->attachment.loader.program.binary;
+    capture->process = session->process;
     locations_copy_frames(&capture->known, events->unwinder);
-    capture->type = recorder->options.type;
-    capture->service_labels = &recorder->options.labels;
+    capture->type = session->options.type;
+    capture->service_labels = &session->options.labels;
     if (!capture->perf_map_path)
-        capture->perf_map_path = perfmap_path(recorder->process);
+        capture->perf_map_path = perfmap_path(session->process);
     while (capture->labels.count < intern_count(&events->labels))
         VEC_PUSH(&capture->labels,
                  xstrdup(intern_get(&events->labels, (uint32_t)capture->labels.count, NULL)));
@@ -48,11 +49,11 @@ void capture_take(struct capture *capture, const struct recorder *recorder)
 
     notes_free(&capture->notes);
     capture->notes = (notes){0};
-    notes_collect(recorder, &capture->notes);
-    capture->period = (int64_t)MAX(period_of(recorder), 1);
-    capture->started_wall_ns = (int64_t)recorder->started_wall_ns;
-    capture->elapsed_ns = (int64_t)recorder->elapsed_ns;
-    capture->rss_bytes = (int64_t)recorder->last_rss_bytes;
+    notes_collect(session, &capture->notes);
+    capture->period = (int64_t)MAX(period_of(session), 1);
+    capture->started_wall_ns = (int64_t)session->meter.started_wall_ns;
+    capture->elapsed_ns = (int64_t)session->meter.elapsed_ns;
+    capture->rss_bytes = (int64_t)session->meter.last_rss_bytes;
 }
 
 static void add_marker(struct profile *profile, uint32_t *location, const char *text)
@@ -140,7 +141,10 @@ static void describe(const struct capture *capture, struct profile *profile)
                               capture->process->pid);
     VEC_PUSH(&profile->comments, profile_intern(profile, subject));
     VEC_FOREACH (note, &capture->notes) {
-        AUTO(freep) char *comment = xasprintf("%s: %s", note->topic, note->text);
+        AUTO(freep)
+        char *comment = xasprintf(
+            "%s: %s", strcmp(note->topic, NOTES_DROPPED) ? note->topic : PROFILE_DROPPED_COMMENT,
+            note->text);
         VEC_PUSH(&profile->comments, profile_intern(profile, comment));
     }
     labels_apply(capture->service_labels, profile);

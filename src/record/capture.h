@@ -1,11 +1,11 @@
 // Turns a recording's ledger into a profile, in two steps. The first copies what is needed, and is
-// quick. The second names the frames and does not touch the recorder, so it may run on another
+// quick. The second names the frames and does not touch the session, so it may run on another
 // thread while the recording goes on. A capture can be taken again, and then names only new frames.
 #pragma once
 
 #include "profile/profile.h"
 #include "record/notes.h"
-#include "record/recorder.h"
+#include "record/session.h"
 #include "symbol/locations.h"
 
 enum heap_value {
@@ -15,13 +15,13 @@ enum heap_value {
     HEAP_LIVE_BYTES
 };
 
-/** Start it as all zeros. It borrows the recorder's process and binaries, so it may not outlive
+/** Start it as all zeros. It borrows the session's process and binaries, so it may not outlive
  * that. */
 struct capture {
     const struct binary *program;
     const struct process *process;
     enum record_type type;
-    const struct labels *service_labels; // the recorder's, which never change
+    const struct labels *service_labels; // the session's, which never change
     char *perf_map_path;
     string_list labels;
     index_list words; // of the ledger's stacks, each after its length
@@ -37,7 +37,7 @@ struct capture {
 /** Is asked before each binary is named. */
 typedef bool capture_may_download(void);
 
-void capture_take(struct capture *capture, const struct recorder *recorder);
+void capture_take(struct capture *capture, const struct session *session);
 
 /** A profile, which the caller frees, with a sample for each of the ledger's stacks in their order.
  *  Its comments are those of notes_collect(). @may_download is NULL for always. */

@@ -11,11 +11,11 @@ static void *work(void *context)
     return NULL;
 }
 
-void checkpoint_begin(struct checkpoint *checkpoint, struct recorder *recorder,
+void checkpoint_begin(struct checkpoint *checkpoint, struct session *session,
                       checkpoint_handler *handler, void *context)
 {
-    recorder_catch_up(recorder);
-    capture_take(&checkpoint->capture, recorder);
+    session_catch_up(session);
+    capture_take(&checkpoint->capture, session);
     checkpoint->handler = handler;
     checkpoint->context = context;
     checkpoint->is_busy = true;

@@ -9,7 +9,7 @@
 /** Runs on that thread, and may change @profile. */
 typedef struct error *checkpoint_handler(void *context, struct profile *profile);
 
-/** Start it as all zeros, and free it before the recorder. */
+/** Start it as all zeros, and free it before the session. */
 struct checkpoint {
     struct capture capture;
     capture_may_download *may_download;
@@ -23,8 +23,8 @@ struct checkpoint {
     struct error *failure;
 };
 
-/** Captures the running @recorder as it is now. It may not be busy. @handler may be NULL. */
-void checkpoint_begin(struct checkpoint *checkpoint, struct recorder *recorder,
+/** Captures the running @session as it is now. It may not be busy. @handler may be NULL. */
+void checkpoint_begin(struct checkpoint *checkpoint, struct session *session,
                       checkpoint_handler *handler, void *context);
 
 /** Tells whether one has finished, and if so hands over its profile and its handler's error. */

@@ -6,11 +6,11 @@
 
 #define LEAST_SHARE 0.0001 // that is printed as a figure
 
-void notes_add(notes *list, const char *topic, const char *format, ...)
+void notes_add(notes *list, enum note_kind kind, const char *topic, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    VEC_PUSH(list, {topic, xvasprintf(format, args)});
+    VEC_PUSH(list, {kind, topic, xvasprintf(format, args)});
     va_end(args);
 }
 
@@ -19,165 +19,178 @@ static struct units_text samples_text(uint64_t count)
     return units_count_of((double)count, "sample");
 }
 
-static void add_memory(const struct recorder *recorder, notes *list)
+static void add_memory(const struct session *session, notes *list)
 {
-    double first = (double)recorder->first_rss_bytes, last = (double)recorder->last_rss_bytes;
-    const struct ledger *ledger = &recorder->events.ledger;
+    double first = (double)session->meter.first_rss_bytes,
+           last = (double)session->meter.last_rss_bytes;
+    const struct ledger *ledger = &session->events.ledger;
     double recorded = ledger->total.live_bytes - ledger->base_bytes;
-    if (recorder->options.at_once) {
-        notes_add(list, "RSS", "%s", units_size(last).text);
+    if (session->options.at_once) {
+        notes_add(list, NOTE_PLAIN, "RSS", "%s", units_size(last).text);
         return;
     }
-    notes_add(list, "RSS", "%s%s (%s to %s), beside %s%s recorded", last < first ? "-" : "+",
-              units_size(fabs(last - first)).text, units_size(first).text, units_size(last).text,
-              recorded <= -1 ? "-" : "+", units_size(fabs(recorded)).text);
-    notes_add_growth_hint(recorder, list);
+    notes_add(list, NOTE_PLAIN, "RSS", "%s%s (%s to %s), beside %s%s recorded",
+              last < first ? "-" : "+", units_size(fabs(last - first)).text, units_size(first).text,
+              units_size(last).text, recorded <= -1 ? "-" : "+", units_size(fabs(recorded)).text);
+    notes_add_growth_hint(session, list);
 }
 
-static void add_sampling(const struct recorder *recorder, notes *list)
+static void add_sampling(const struct session *session, notes *list)
 {
-    const struct events *events = &recorder->events;
-    const char *mode = recorder->options.interval == RECORD_SAMPLE_AUTO ? " (auto)" : "";
-    const char *event = record_types[recorder->options.type].event;
+    const struct events *events = &session->events;
+    const char *mode = session->options.interval == RECORD_SAMPLE_AUTO ? " (auto)" : "";
+    const char *event = record_types[session->options.type].event;
     struct units_text samples = samples_text(events->samples);
     uint64_t usual = events_usual_interval(events);
     if (!events->samples && !*mode)
-        usual = recorder->options.interval;
+        usual = session->options.interval;
 
     if (usual)
-        notes_add(list, "Sampling", "one sample in %s%s; %s; error bars are at 99 %%",
-                  units_size((double)usual).text, mode, samples.text);
+        notes_add(list, NOTE_ESTIMATES, "Sampling",
+                  "one sample in %s%s; %s; error bars are at 99 %%", units_size((double)usual).text,
+                  mode, samples.text);
     else if (events->widest_interval && *mode)
-        notes_add(list, "Sampling",
+        notes_add(list, NOTE_ESTIMATES, "Sampling",
                   "every %s%s, but one sample in up to %s when busy; %s; error bars "
                   "are at 99 %%",
                   event, mode, units_size((double)events->widest_interval).text, samples.text);
     else
-        notes_add(list, "Sampling", "every %s%s; %s", event, mode, samples.text);
+        notes_add(list, NOTE_ESTIMATES, "Sampling", "every %s%s; %s", event, mode, samples.text);
 
     if (events->ledger.floor_rank)
-        notes_add(list, "Thinned", "more than %s were live, so live figures rest on one in %s",
+        notes_add(list, NOTE_PLAIN, "Thinned",
+                  "more than %s were live, so live figures rest on one in %s",
                   samples_text(events->max_live).text,
                   units_size(ldexp(1, (int)events->ledger.floor_rank)).text);
 }
 
-static void add_pool(const struct recorder *recorder, notes *list)
+static void add_pool(const struct session *session, notes *list)
 {
-    const struct pool *pool = &recorder->options.pool;
+    const struct pool *pool = &session->options.pool;
     if (pool->count)
-        notes_add(list, "Pool",
+        notes_add(list, NOTE_PLAIN, "Pool",
                   "a block counts as held until %sits address is handed out again, even if the "
                   "pool has dropped it along with others; malloc is not recorded",
                   pool_count(pool, true) ? "it is freed or " : "");
 }
 
-static void add_cost(const struct recorder *recorder, notes *list)
+static void add_cost(const struct session *session, notes *list)
 {
     AUTO(freep)
-    char *pause =
-        recorder->pauses.longest_ns
-            ? xasprintf("paused for %s at most", units_time(recorder->pauses.longest_ns).text)
-            : xstrdup("never paused");
-    double share = overhead_overall(&recorder->overhead);
-    notes_add(list, "Cost", "%s %s of %s; %s", share < LEAST_SHARE ? "under" : "about",
+    char *pause = session->attachment.pauses.longest_ns
+                      ? xasprintf("paused for %s at most",
+                                  units_time(session->attachment.pauses.longest_ns).text)
+                      : xstrdup("never paused");
+    double share = overhead_overall(&session->meter.overhead);
+    notes_add(list, NOTE_PLAIN, "Cost", "%s %s of %s; %s", share < LEAST_SHARE ? "under" : "about",
               units_percent(fmax(share, LEAST_SHARE)).text,
-              recorder->cpu_ns > recorder->elapsed_ns ? "its CPU time" : "one core", pause);
+              session->meter.cpu_ns > session->meter.elapsed_ns ? "its CPU time" : "one core",
+              pause);
 }
 
-static void add_losses(const struct recorder *recorder, notes *list)
+static void add_losses(const struct session *session, notes *list)
 {
-    const struct collector_counters *counters = &recorder->counters;
-    const uint64_t *ends = recorder->events.samples_by_end;
-    uint64_t lost = counters->lost_allocs + recorder->status.lost_samples;
+    const struct collector_counters *counters = &session->meter.counters;
+    const uint64_t *ends = session->events.samples_by_end;
+    uint64_t lost = counters->lost_allocs + session->meter.status.lost_samples;
     uint64_t unknown_code = ends[UNWIND_OUTSIDE] + ends[UNWIND_NO_RULE];
     size_t before = list->count;
 
-    enum record_type type = recorder->options.type;
+    enum record_type type = session->options.type;
     if (lost && (type == RECORD_CPU || type == RECORD_MMAP))
-        notes_add(list, "Lost", "%s that came too fast, so the figures are too low",
-                  samples_text(lost).text);
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "%s that came too fast, so the figures are too low", samples_text(lost).text);
     else if (lost)
         notes_add(
-            list, "Lost",
+            list, NOTE_DROPPED, NOTES_DROPPED,
             "%s (%s or more) that came too fast, so the figures are too low; use a wider --sample",
             samples_text(lost).text, units_size((double)counters->lost_alloc_bytes).text);
-    if (recorder->events.mmaps.unfollowed)
-        notes_add(list, "Lost", "%s past the first million that were held at once",
-                  units_count_of((double)recorder->events.mmaps.unfollowed, "mapping").text);
+    if (session->events.mmaps.unfollowed)
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "%s past the first million that were held at once",
+                  units_count_of((double)session->events.mmaps.unfollowed, "mapping").text);
     if (counters->lost_frees && type == RECORD_MMAP)
-        notes_add(list, "Lost", "%s that came too fast; only what is still mapped is counted",
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "%s that came too fast; only what is still mapped is counted",
                   units_count_of((double)counters->lost_frees, "unmapping").text);
     else if (counters->lost_frees)
-        notes_add(list, "Lost", "%s that came too fast; their blocks are still counted as freed",
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "%s that came too fast; their blocks are still counted as freed",
                   units_count_of((double)counters->lost_frees, "free").text);
-    if (recorder->events.unread_events)
-        notes_add(list, "Lost",
+    if (session->events.unread_events)
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
                   "the last %s, which would have held up the end, so the figures "
                   "may be too low",
-                  units_count_of((double)recorder->events.unread_events, "event").text);
+                  units_count_of((double)session->events.unread_events, "event").text);
     if (counters->lost_loads)
-        notes_add(list, "Lost", "%s of library loads, so frames in those may be misnamed",
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "%s of library loads, so frames in those may be misnamed",
                   units_count_of((double)counters->lost_loads, "report").text);
     if (ends[UNWIND_NO_STACK])
-        notes_add(list, "Lost", "the outer frames of %s, on another stack or past %s%s",
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "the outer frames of %s, on another stack or past %s%s",
                   samples_text(ends[UNWIND_NO_STACK]).text,
-                  recorder->options.stack_bytes ? "--stack-bytes "
-                                                : "what was copied; try --stack-bytes ",
-                  units_size((double)(recorder->options.stack_bytes ?: MAX_STACK_BYTES)).text);
+                  session->options.stack_bytes ? "--stack-bytes "
+                                               : "what was copied; try --stack-bytes ",
+                  units_size((double)(session->options.stack_bytes ?: MAX_STACK_BYTES)).text);
     if (unknown_code)
-        notes_add(list, "Lost", "the outer frames of %s, in code without unwind tables",
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "the outer frames of %s, in code without unwind tables",
                   samples_text(unknown_code).text);
     if (ends[UNWIND_TOO_DEEP])
-        notes_add(list, "Lost", "the outer frames of %s more than %d frames deep",
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "the outer frames of %s more than %d frames deep",
                   samples_text(ends[UNWIND_TOO_DEEP]).text, UNWIND_MAX_FRAMES);
-    if (recorder->events.ledger.stacks.count > LEDGER_MAX_STACKS)
-        notes_add(list, "Lost", "all stacks after the first %s; they share [too many stacks]",
+    if (session->events.ledger.stacks.count > LEDGER_MAX_STACKS)
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "all stacks after the first %s; they share [too many stacks]",
                   units_count(LEDGER_MAX_STACKS).text);
-    if (recorder->events.ledger.evicted_stacks)
-        notes_add(list, "Lost", "the past of %s, which held nothing and made room for new ones",
-                  units_count_of(recorder->events.ledger.evicted_stacks, "idle stack").text);
+    if (session->events.ledger.evicted_stacks)
+        notes_add(list, NOTE_DROPPED, NOTES_DROPPED,
+                  "the past of %s, which held nothing and made room for new ones",
+                  units_count_of(session->events.ledger.evicted_stacks, "idle stack").text);
     if (list->count == before)
-        notes_add(list, "Lost", "nothing");
+        notes_add(list, NOTE_PLAIN, NOTES_DROPPED, "nothing");
 }
 
-static const char *how_to_cost_less(const struct recorder *recorder)
+static const char *how_to_cost_less(const struct session *session)
 {
-    if (recorder->options.type == RECORD_CPU)
+    if (session->options.type == RECORD_CPU)
         return "lower --frequency";
-    return recorder->engine_ops == &engine_probe || recorder->options.type == RECORD_MMAP
+    return session->attachment.engine_ops == &engine_probe || session->options.type == RECORD_MMAP
                ? "record at a quieter time"
                : "use a wider --sample";
 }
 
-char *notes_early_end(const struct recorder *recorder)
+char *notes_early_end(const struct session *session)
 {
-    switch (recorder->end) {
+    switch (session->end) {
     case RECORD_TARGET_EXITED:
         return xstrdup("the process exited");
     case RECORD_TARGET_EXECED:
         return xstrdup("the process started another program; run heapsnap again to record that");
     case RECORD_TOO_COSTLY:
         return xasprintf("the cost passed --max-overhead %g %%; raise that, or %s",
-                         recorder->options.max_overhead * 100, how_to_cost_less(recorder));
+                         session->options.max_overhead * 100, how_to_cost_less(session));
     case RECORD_FAILED:
-        return xstrdup(recorder->failure->message);
+        return xstrdup(session->failure->message);
     default:
         return NULL;
     }
 }
 
-char *notes_why_empty(const struct recorder *recorder)
+char *notes_why_empty(const struct session *session)
 {
-    const struct process *process = recorder->process;
-    if (recorder_has_samples(recorder))
+    const struct process *process = session->process;
+    if (session_has_samples(session))
         return NULL;
-    if (recorder->options.type != RECORD_HEAP)
-        return xstrdup(record_types[recorder->options.type].idle);
-    if (recorder->go)
+    if (session->options.type != RECORD_HEAP)
+        return xstrdup(record_types[session->options.type].idle);
+    if (session->attachment.go)
         return xasprintf("it allocated too little for one sample in %s; record for longer, under "
                          "the load that makes it grow",
-                         units_size((double)recorder->go->rate).text);
-    if (recorder->status.saw_calls)
+                         units_size((double)session->attachment.go->rate).text);
+    if (session->meter.status.saw_calls)
         return xstrdup("it called its allocator, but no block was sampled; record for longer, or "
                        "use --sample all");
 
@@ -185,47 +198,47 @@ char *notes_why_empty(const struct recorder *recorder)
     error_free(process_read_status(process, process->live_tid, &status));
     const char *advice = "it is idle, or uses pools or mappings of its own; record for longer, "
                          "under the load that makes it grow, or try --alloc or --type faults";
-    if (recorder->options.pool.count)
+    if (session->options.pool.count)
         advice =
             "it is idle, or the calls were inlined; record for longer, or name other functions";
-    if (recorder->allocator.hidden)
+    if (session->attachment.allocator.hidden)
         advice = "it has another, which cannot be followed; use --type faults";
     else if (status.state == 'T')
         advice = "it is stopped; let it go on with kill -CONT";
     else if (process_has_children(process))
         advice = "it has child processes, which may do the work; add --children";
-    return xasprintf("no calls to its allocator (%s) were seen: %s", recorder->allocator.name,
-                     advice);
+    return xasprintf("no calls to its allocator (%s) were seen: %s",
+                     session->attachment.allocator.name, advice);
 }
 
-void notes_collect(const struct recorder *recorder, notes *list)
+void notes_collect(const struct session *session, notes *list)
 {
-    enum record_type type = recorder->options.type;
+    enum record_type type = session->options.type;
     if (type == RECORD_CPU)
-        notes_add_cpu(recorder, list);
+        notes_add_cpu(session, list);
     else
-        add_memory(recorder, list);
-    if (recorder->go)
-        notes_add_go(recorder, list);
-    if (recorder->collector) {
+        add_memory(session, list);
+    if (session->attachment.go)
+        notes_add_go(session, list);
+    if (session->attachment.collector) {
         if (type == RECORD_HEAP)
-            notes_add(list, "Engine", "%s, on %s%s", recorder->engine_ops->name,
-                      recorder->allocator.name,
-                      recorder->go ? ", for the C heap; the next lines are of that" : "");
-        add_pool(recorder, list);
+            notes_add(list, NOTE_PLAIN, "Engine", "%s, on %s%s",
+                      session->attachment.engine_ops->name, session->attachment.allocator.name,
+                      session->attachment.go ? ", for the C heap; the next lines are of that" : "");
+        add_pool(session, list);
         if (type == RECORD_HEAP || type == RECORD_FAULTS)
-            add_sampling(recorder, list);
-        add_cost(recorder, list);
-        add_losses(recorder, list);
+            add_sampling(session, list);
+        add_cost(session, list);
+        add_losses(session, list);
     }
 
-    char *text = notes_early_end(recorder);
+    char *text = notes_early_end(session);
     if (text)
-        VEC_PUSH(list, {"Ended", text});
-    if ((text = notes_why_empty(recorder)))
-        VEC_PUSH(list, {"Empty", text});
-    VEC_FOREACH (warning, &recorder->warnings)
-        notes_add(list, "Warning", "%s", *warning);
+        VEC_PUSH(list, {NOTE_ENDED, "Ended", text});
+    if ((text = notes_why_empty(session)))
+        VEC_PUSH(list, {NOTE_PLAIN, "Empty", text});
+    VEC_FOREACH (warning, &session->warnings)
+        notes_add(list, NOTE_WARNING, "Warning", "%s", *warning);
 }
 
 void notes_free(notes *list)

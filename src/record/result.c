@@ -13,11 +13,12 @@ static double margin_of(const struct events *events, const struct ledger_account
                            widest);
 }
 
-double result_total_margin(const struct recorder *recorder)
+double result_total_margin(const struct session *session)
 {
-    const struct events *events = &recorder->events;
-    return margin_of(events, &events->ledger.total,
-                     MAX(events->widest_interval, recorder->go ? recorder->go->rate : 0));
+    const struct events *events = &session->events;
+    return margin_of(
+        events, &events->ledger.total,
+        MAX(events->widest_interval, session->attachment.go ? session->attachment.go->rate : 0));
 }
 
 static struct result_stack describe_stack(const struct events *events,
@@ -41,15 +42,25 @@ static struct result_stack describe_stack(const struct events *events,
     return facts;
 }
 
-void result_build(const struct recorder *recorder, struct profile *profile, struct result *ret)
+void result_build(const struct session *session, struct profile *profile, struct result *ret)
 {
-    const struct events *events = &recorder->events;
+    const struct events *events = &session->events;
     *ret = (struct result){
         .profile = profile,
-        .margin_bytes = result_total_margin(recorder),
+        .margin_bytes = result_total_margin(session),
     };
-    VEC_FOREACH (stack, &events->ledger.stacks)
-        VEC_PUSH(&ret->stacks, describe_stack(events, stack));
+    VEC_FOREACH (stack, &events->ledger.stacks) {
+        struct result_stack facts = describe_stack(events, stack);
+        facts.sample = &profile->samples.items[ret->stacks.count];
+        VEC_PUSH(&ret->stacks, facts);
+    }
+}
+
+void result_add_verdicts(struct result *result, const struct verdicts *verdicts)
+{
+    result->verdicts = verdicts;
+    for (size_t i = 0; i < verdicts->stacks.count; i++)
+        result->stacks.items[i].verdict = &verdicts->stacks.items[i];
 }
 
 void result_free(struct result *result)

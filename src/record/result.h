@@ -6,9 +6,11 @@
 #include "record/verdicts.h"
 
 struct result_stack {
-    double margin_bytes; // of the live bytes, at 99 %
-    double freed_share;  // of the bytes allocated
-    double base_bytes;   // live when the recording began
+    const struct profile_sample *sample;
+    const struct verdicts_stack *verdict; // NULL unless it is known
+    double margin_bytes;                  // of the live bytes, at 99 %
+    double freed_share;                   // of the bytes allocated
+    double base_bytes;                    // live when the recording began
     enum trend trend;
     float history[LEDGER_HISTORY]; // growth at even steps, the last at the end
     size_t history_count;
@@ -16,14 +18,18 @@ struct result_stack {
 
 struct result {
     struct profile *profile;
-    VEC(struct result_stack) stacks; // one for each of the profile's samples
+    VEC(struct result_stack) stacks; // by the number that the ledger has for each
     double margin_bytes;             // of the total
     const struct verdicts *verdicts; // borrowed; NULL unless they are known
 };
 
-/** Takes over @profile, which is of a capture made since @recorder stopped. */
-void result_build(const struct recorder *recorder, struct profile *profile, struct result *ret);
+/** Takes over @profile, which is of a capture made since @session stopped. */
+void result_build(const struct session *session, struct profile *profile, struct result *ret);
+
+/** @verdicts are borrowed, and are of the same session. */
+void result_add_verdicts(struct result *result, const struct verdicts *verdicts);
+
 /** Of the live bytes, at 99 %. */
-double result_total_margin(const struct recorder *recorder);
+double result_total_margin(const struct session *session);
 
 void result_free(struct result *result);

@@ -13,27 +13,27 @@
 #define SURE_DEVIATIONS 3
 #define WATCH_PATIENCE_MS 500
 
-volatile uint64_t *verdicts_switch_of(struct recorder *recorder)
+volatile uint64_t *verdicts_switch_of(struct session *session)
 {
-    return (volatile uint64_t *)&collector_state(recorder->collector)->enabled;
+    return (volatile uint64_t *)&collector_state(session->attachment.collector)->enabled;
 }
 
-void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command,
+void verdicts_watch_exit(struct verdicts *verdicts, struct session *session, bool is_own_command,
                          int birth_fd)
 {
-    struct live_pausing pausing = recorder->options.pausing;
+    struct live_pausing pausing = session->options.pausing;
     pausing.freeze |= is_own_command;
     struct snapshot_request request = {.method = SNAPSHOT_AT_EXIT,
                                        .max_pause_ns = live_max_pause_ns(pausing),
                                        .holds_killed = pausing.freeze,
                                        .birth_fd = birth_fd,
-                                       .cleared = verdicts_switch_of(recorder)};
+                                       .cleared = verdicts_switch_of(session)};
     verdicts->is_own_command = is_own_command;
     verdicts->is_followed = birth_fd != 0;
     AUTO(error_freep)
-    struct error *err = snapshot_take(recorder->process, &request, &verdicts->watch);
+    struct error *err = snapshot_take(session->process, &request, &verdicts->watch);
     if (err)
-        string_list_add(&recorder->warnings, "if it exits, its leaks cannot be told: %s",
+        string_list_add(&session->warnings, "if it exits, its leaks cannot be told: %s",
                         err->message);
 }
 
@@ -140,10 +140,9 @@ static struct error *find_heap(struct image *image, const ledger_blocks *samples
     return NULL;
 }
 
-static struct error *judge(struct verdicts *verdicts, struct recorder *recorder,
-                           struct image *image)
+static struct error *judge(struct verdicts *verdicts, struct session *session, struct image *image)
 {
-    const struct ledger *ledger = &recorder->events.ledger;
+    const struct ledger *ledger = &session->events.ledger;
     AUTO(vec_freep) ledger_blocks samples = {0};
     AUTO(leaks_free) struct leaks leaks = {0};
     ledger_list_blocks(ledger, &samples);
@@ -156,27 +155,27 @@ static struct error *judge(struct verdicts *verdicts, struct recorder *recorder,
     tally(verdicts, &leaks, &samples);
     verdicts->are_known = true;
     VEC_FOREACH (warning, &image->warnings)
-        string_list_add(&recorder->warnings, "%s", *warning);
+        string_list_add(&session->warnings, "%s", *warning);
     return NULL;
 }
 
 // The process may exit at any moment, even while it is being paused.
-static struct error *take_snapshot(struct verdicts *verdicts, struct recorder *recorder,
+static struct error *take_snapshot(struct verdicts *verdicts, struct session *session,
                                    struct image **ret)
 {
     struct live_options options = {.contents = LIVE_ALL_DATA,
-                                   .pausing = recorder->options.pausing,
-                                   .cleared = verdicts_switch_of(recorder)};
+                                   .pausing = session->options.pausing,
+                                   .cleared = verdicts_switch_of(session)};
     if (verdicts->watch && verdicts->watch->state.threads.count)
         options.held = TAKE(verdicts->watch);
     if (verdicts->is_followed)
         snapshot_free(TAKE(verdicts->watch));
     options.watch = verdicts->watch;
-    AUTO(error_freep) struct error *err = live_open(recorder->process, &options, ret);
+    AUTO(error_freep) struct error *err = live_open(session->process, &options, ret);
     if (err && verdicts->watch &&
         poll(&(struct pollfd){verdicts->watch->guard_fd, POLLIN, 0}, 1, WATCH_PATIENCE_MS) > 0 &&
         verdicts_has_caught(verdicts))
-        return take_snapshot(verdicts, recorder, ret);
+        return take_snapshot(verdicts, session, ret);
     snapshot_free(TAKE(verdicts->watch));
     return TAKE(err);
 }
@@ -191,28 +190,28 @@ static bool stop_if_own(const struct verdicts *verdicts, const struct process *p
            status.thread_count == 1 && status.state != 't' && kill(process->pid, SIGSTOP) == 0;
 }
 
-void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder)
+void verdicts_stop(struct verdicts *verdicts, struct session *session)
 {
     // A frozen process cannot be paused again, so its gate has to wait.
     AUTO(image_closep) struct image *image = NULL;
-    bool is_stopped = stop_if_own(verdicts, recorder->process);
-    AUTO(error_freep) struct error *err = take_snapshot(verdicts, recorder, &image);
+    bool is_stopped = stop_if_own(verdicts, session->process);
+    AUTO(error_freep) struct error *err = take_snapshot(verdicts, session, &image);
     if (is_stopped)
-        kill(recorder->process->pid, SIGCONT);
+        kill(session->process->pid, SIGCONT);
     if (!err && image->snapshot->clone)
-        recorder_stop(recorder);
+        session_stop(session);
     else
-        recorder_settle(recorder);
+        session_settle(session);
     if (!err)
-        err = judge(verdicts, recorder, image);
+        err = judge(verdicts, session, image);
     if (image) {
         snapshot_release(image->snapshot);
-        recorder->pauses.longest_ns =
-            MAX(recorder->pauses.longest_ns, image->snapshot->longest_pause_ns);
+        session->attachment.pauses.longest_ns =
+            MAX(session->attachment.pauses.longest_ns, image->snapshot->longest_pause_ns);
     }
-    recorder_stop(recorder);
+    session_stop(session);
     if (err)
-        string_list_add(&recorder->warnings, "cannot tell what is lost: %s",
+        string_list_add(&session->warnings, "cannot tell what is lost: %s",
                         (err->code == ERR_GONE ? verdicts->why_missed ?: err : err)->message);
 }
 

@@ -3,7 +3,7 @@
 
 #include "heap/reach.h"
 #include "profile/profile.h"
-#include "record/recorder.h"
+#include "record/session.h"
 
 /** After the classes of reach.h: in a heap that cannot be walked, all that is not lost. */
 #define VERDICT_UNKNOWN REACH_CLASSES
@@ -30,12 +30,12 @@ struct verdicts {
 };
 
 /** For a snapshot's pause to clear, so that no block is freed unseen before it. */
-volatile uint64_t *verdicts_switch_of(struct recorder *recorder);
+volatile uint64_t *verdicts_switch_of(struct session *session);
 
-/** Has the process caught if it exits. If that is not possible, the recorder gets a warning.
+/** Has the process caught if it exits. If that is not possible, the session gets a warning.
  *  Nothing waits for the end of a command that heapsnap has started, so that may be held up.
  *  @birth_fd is as in struct snapshot_request. */
-void verdicts_watch_exit(struct verdicts *verdicts, struct recorder *recorder, bool is_own_command,
+void verdicts_watch_exit(struct verdicts *verdicts, struct session *session, bool is_own_command,
                          int birth_fd);
 
 /** Readable when the process is exiting, or the watch has failed; -1 without one. */
@@ -44,9 +44,9 @@ int verdicts_watch_fd(const struct verdicts *verdicts);
 /** Once that is readable: whether the process is caught, and waits for verdicts_stop(). */
 bool verdicts_has_caught(struct verdicts *verdicts);
 
-/** Takes the snapshot, and in the place of recorder_stop() ends the recording at that very instant.
+/** Takes the snapshot, and in the place of session_stop() ends the recording at that very instant.
  *  A failure becomes a warning. */
-void verdicts_stop(struct verdicts *verdicts, struct recorder *recorder);
+void verdicts_stop(struct verdicts *verdicts, struct session *session);
 
 void verdicts_free(struct verdicts *verdicts);
 

@@ -10,7 +10,7 @@
 #include "process/snapshot.h"
 #include "record/checkpoint.h"
 #include "record/result.h"
-#include "runtime/go/runtime.h"
+#include "runtime/go/golang.h"
 #include "serve/reshape.h"
 
 #define FIGURES_EVERY_NS (500 * NS_PER_MS)
@@ -63,22 +63,24 @@ static struct error *send_profile(void *context, struct profile *profile)
     return NULL;
 }
 
-static struct recording_figures figures_of(const struct recorder *recorder)
+static struct recording_figures figures_of(const struct session *session)
 {
-    const struct events *events = &recorder->events;
+    const struct events *events = &session->events;
     const struct ledger_account *total = &events->ledger.total;
     return (struct recording_figures){
         .live_bytes = MAX(total->live_bytes, 0),
         .live_blocks = MAX(total->live_blocks, 0),
-        .margin_bytes = result_total_margin(recorder),
+        .margin_bytes = result_total_margin(session),
         .alloc_bytes = total->alloc_bytes,
         .alloc_blocks = total->alloc_blocks,
-        .interval_bytes = (double)(recorder->go ? recorder->go->rate : recorder->plan.interval),
-        .overhead = overhead_overall(&recorder->overhead),
+        .interval_bytes = (double)(session->attachment.go ? session->attachment.go->rate
+                                                          : session->plan.interval),
+        .overhead = overhead_overall(&session->meter.overhead),
         .stacks = (double)events->ledger.stacks.count,
         .samples = (double)events->samples,
-        .lost_samples = (double)(recorder->counters.lost_allocs + recorder->status.lost_samples),
-        .lost_frees = (double)recorder->counters.lost_frees,
+        .lost_samples =
+            (double)(session->meter.counters.lost_allocs + session->meter.status.lost_samples),
+        .lost_frees = (double)session->meter.counters.lost_frees,
     };
 }
 
@@ -90,67 +92,87 @@ static struct error *collect(struct checkpoint *checkpoint, bool wait)
     return err;
 }
 
-// The supervisor asks again only when it has the last one, so that thread is all but done.
-static struct error *begin_snapshot(struct agent *agent, struct recorder *recorder,
-                                    struct checkpoint *checkpoint)
+struct recording {
+    struct agent *agent;
+    struct session *session;
+    struct checkpoint checkpoint;
+    size_t warnings_shown;
+    uint64_t figures_ns; // when they are next due
+    struct error *failure;
+};
+
+static void recording_free(struct recording *recording)
 {
-    TRY(collect(checkpoint, true));
-    recorder_catch_up(recorder);
-    agent->message.recording = figures_of(recorder);
-    checkpoint_begin(checkpoint, recorder, send_profile, agent);
+    checkpoint_free(&recording->checkpoint);
+    session_free(recording->session);
+}
+
+// The supervisor asks again only when it has the last one, so that thread is all but done.
+static struct error *begin_checkpoint(struct recording *recording)
+{
+    TRY(collect(&recording->checkpoint, true));
+    session_catch_up(recording->session);
+    recording->agent->message.recording = figures_of(recording->session);
+    checkpoint_begin(&recording->checkpoint, recording->session, send_profile, recording->agent);
     return NULL;
 }
 
-static void show_warnings(const struct agent *agent, const struct recorder *recorder, size_t *shown)
+static void show_warnings(struct recording *recording)
 {
-    while (*shown < recorder->warnings.count)
-        agent->config->say("warning: %s", recorder->warnings.items[(*shown)++]);
+    const string_list *warnings = &recording->session->warnings;
+    while (recording->warnings_shown < warnings->count)
+        recording->agent->config->say("warning: %s", warnings->items[recording->warnings_shown++]);
+}
+
+static bool tend(void *context)
+{
+    struct recording *recording = context;
+    uint64_t elapsed_ns = recording->session->meter.elapsed_ns;
+    struct wire_message message = {.type = WIRE_FIGURES};
+    struct pollfd line = {recording->agent->fd, POLLIN | POLLOUT, 0};
+    show_warnings(recording);
+    if ((recording->failure = collect(&recording->checkpoint, false)))
+        return false;
+    poll(&line, 1, 0);
+    if (line.revents & ~POLLOUT)
+        return wire_receive(line.fd, &message, NULL) &&
+               !(recording->failure = begin_checkpoint(recording));
+    if (line.revents && elapsed_ns >= recording->figures_ns) {
+        message.recording = figures_of(recording->session);
+        wire_send(line.fd, &message, -1);
+        recording->figures_ns = elapsed_ns + FIGURES_EVERY_NS;
+    }
+    return true;
 }
 
 static struct error *record(struct agent *agent)
 {
-    AUTO(recorder_freep) struct recorder *recorder = NULL;
-    AUTO(checkpoint_free) struct checkpoint checkpoint = {0};
-    TRY(recorder_start(agent->process, &agent->config->record[agent->kind], &recorder));
-    recorder->wake_fd = agent->fd;
-    wire_set_text(&agent->message, "%s", recorder->method);
-    TRY(begin_snapshot(agent, recorder, &checkpoint));
+    AUTO(recording_free) struct recording recording = {.agent = agent};
+    TRY(session_start(agent->process, &agent->config->record[agent->kind], &recording.session));
+    struct session *session = recording.session;
+    session->wake_fd = agent->fd;
+    wire_set_text(&agent->message, "%s", session->attachment.method);
+    TRY(begin_checkpoint(&recording));
+    session_run(session, -1, tend, &recording);
+    TRY(recording.failure);
 
-    size_t warnings_shown = 0;
-    for (uint64_t figures_ns = 0; recorder->end == RECORD_RUNNING; recorder_step(recorder, -1)) {
-        show_warnings(agent, recorder, &warnings_shown);
-        TRY(collect(&checkpoint, false));
-        struct wire_message message = {.type = WIRE_FIGURES};
-        struct pollfd line = {agent->fd, POLLIN | POLLOUT, 0};
-        poll(&line, 1, 0);
-        if (line.revents & ~POLLOUT) {
-            if (!wire_receive(agent->fd, &message, NULL))
-                break;
-            TRY(begin_snapshot(agent, recorder, &checkpoint));
-        } else if (line.revents && recorder->elapsed_ns >= figures_ns) {
-            message.recording = figures_of(recorder);
-            wire_send(agent->fd, &message, -1);
-            figures_ns = recorder->elapsed_ns + FIGURES_EVERY_NS;
-        }
-    }
-
-    TRY(collect(&checkpoint, true));
-    recorder_stop(recorder);
-    show_warnings(agent, recorder, &warnings_shown);
-    capture_take(&checkpoint.capture, recorder);
-    AUTO(profile_freep) struct profile *last = capture_name(&checkpoint.capture, NULL);
-    agent->message.recording = figures_of(recorder);
+    TRY(collect(&recording.checkpoint, true));
+    session_stop(session);
+    show_warnings(&recording);
+    capture_take(&recording.checkpoint.capture, session);
+    AUTO(profile_freep) struct profile *last = capture_name(&recording.checkpoint.capture, NULL);
+    agent->message.recording = figures_of(session);
     agent->message.is_last = true;
     TRY(send_profile(agent, last));
 
-    if (recorder->has_left_gate) {
+    if (session->attachment.has_left_gate) {
         struct wire_message message = {.type = WIRE_FAILURE, .has_left_gate = true};
         wire_set_text(&message, "its gate could not be taken out");
         wire_send(agent->fd, &message, -1);
     }
-    AUTO(freep) char *reason = notes_early_end(recorder);
+    AUTO(freep) char *reason = notes_early_end(session);
     if (reason)
-        send_failure(agent, reason, recorder->end == RECORD_TOO_COSTLY);
+        send_failure(agent, reason, session->end == RECORD_TOO_COSTLY);
     return NULL;
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "profile/labels.h"
-#include "record/recorder.h"
+#include "record/session.h"
 #include "serve/http/address.h"
 
 /** The kinds of profile: each `enum record_type`, and then the stacks of the threads. */

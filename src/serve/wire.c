@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "format/load.h"
 #include "format/pprof.h"
+#include "format/read/load.h"
 
 #define END_TEXT(field) ((field)[sizeof(field) - 1] = '\0')
 

@@ -98,8 +98,15 @@ void locations_extend(struct profile *profile, const struct locations_request *r
 
     AUTO(vec_freep) index_list order = {0};
     while (known->by_frame.count < known->frames.count) {
-        VEC_PUSH(&order, (uint32_t)known->by_frame.count);
-        VEC_PUSH(&known->by_frame, 0);
+        const struct frame *frame = &known->frames.items[known->by_frame.count];
+        uint32_t location = 0;
+        if (frame->binary) {
+            VEC_PUSH(&order, (uint32_t)known->by_frame.count);
+        } else {
+            location = profile_add_location(profile, PROFILE_NO_MAPPING, 0);
+            profile_add_line(profile, frame->function, "", frame->file, frame->line);
+        }
+        VEC_PUSH(&known->by_frame, location);
     }
     const struct frame *frames = known->frames.items;
     VEC_SORT_WITH(&order, compare_frames, known->frames.items);

@@ -1,4 +1,4 @@
-#include "symbol/pclntab_layout.h"
+#include "symbol/pclntab.h"
 
 #define MAX_NAME_BYTES 4096
 #define MAX_VALUE_STEPS (1 << 20)

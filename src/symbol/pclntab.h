@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "image/binary.h"
+#include "symbol/pclntab_layout.h"
 
 struct pclntab;
 
@@ -24,8 +25,6 @@ struct pclntab_place {
 
 typedef VEC(struct pclntab_place) pclntab_places;
 
-bool pclntab_is_expected(const struct binary *binary);
-
 /** @binary is borrowed. Fails with ERR_UNSUPPORTED if it has no table, or one of unknown layout. */
 MUST_CHECK struct error *pclntab_open(const struct binary *binary, struct pclntab **ret);
 void pclntab_close(struct pclntab *table);
@@ -36,9 +35,6 @@ unsigned pclntab_release(const struct pclntab *table);
 
 /** Such as "go1.19.8", sanitized. */
 const char *pclntab_version(const struct pclntab *table);
-
-/** Any bytes of the file, by address. What it does not have reads as zeros. */
-void pclntab_read(struct pclntab *table, uint64_t addr, void *buffer, size_t bytes);
 
 bool pclntab_find(struct pclntab *table, uint64_t addr, struct pclntab_function *ret);
 bool pclntab_find_named(struct pclntab *table, const char *name, struct pclntab_function *ret);

@@ -1,7 +1,8 @@
-// What the two halves of the pclntab reader share: where the parts of a table lie.
+// Finds Go's table of functions in a binary, and where its parts lie. pclntab.h reads them.
 #pragma once
 
-#include "symbol/pclntab.h"
+#include "base/error.h"
+#include "image/binary.h"
 
 #define PCLNTAB_CACHED_PAGES 64
 
@@ -18,6 +19,11 @@ struct pclntab {
     uint64_t cached[PCLNTAB_CACHED_PAGES]; // page numbers plus one
     uint8_t cache[PCLNTAB_CACHED_PAGES][MIN_PAGE_BYTES];
 };
+
+bool pclntab_is_expected(const struct binary *binary);
+
+/** Any bytes of the file, by address. What it does not have reads as zeros. */
+void pclntab_read(struct pclntab *table, uint64_t addr, void *buffer, size_t bytes);
 
 /** Fills in the version and the addresses, given the binary. */
 MUST_CHECK struct error *pclntab_locate(struct pclntab *table);

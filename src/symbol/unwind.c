@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 
+#include "base/intern.h"
 #include "base/text.h"
 #include "process/budget.h"
 #include "symbol/debugfile.h"
@@ -24,6 +25,9 @@ struct unwinder {
     const struct modules *modules;
     VEC(struct binary_frames) binaries; // by index
     VEC(struct frame) frames;
+    struct intern named_keys;
+    index_list named_ids; // by key
+    string_list named_texts;
     struct cfi_pool pool;
     struct cfi_rule by_frame_pointer;
 };
@@ -49,6 +53,9 @@ void unwinder_free(struct unwinder *unwinder)
     }
     free(unwinder->binaries.items);
     free(unwinder->frames.items);
+    intern_free(&unwinder->named_keys);
+    free(unwinder->named_ids.items);
+    string_list_free(&unwinder->named_texts);
     cfi_pool_free(&unwinder->pool);
     free(unwinder);
 }
@@ -91,7 +98,7 @@ static uint32_t frame_at(struct unwinder *unwinder, struct binary *binary, uint6
         if (!rule.step_count)
             rule = cfi_compile(&unwinder->pool, find_debug_frame(unwinder->modules, binary, known),
                                addr);
-        VEC_PUSH(&unwinder->frames, {binary, addr, rule});
+        VEC_PUSH(&unwinder->frames, {binary, addr, .rule = rule});
     }
     return *id;
 }
@@ -101,6 +108,20 @@ static uint32_t frame_in(struct unwinder *unwinder, const struct module *module,
 {
     return module ? frame_at(unwinder, module->binary, addr - module->bias)
                   : frame_at(unwinder, unwinder->modules->anonymous, MIN(addr, MAX_ADDR));
+}
+
+uint32_t unwinder_named_frame(struct unwinder *unwinder, const char *function, const char *file,
+                              int line)
+{
+    AUTO(freep) char *key = xasprintf("%d %zu %s%s", line, strlen(function), function, file);
+    uint32_t index = intern_add(&unwinder->named_keys, key, strlen(key));
+    if (index < unwinder->named_ids.count)
+        return unwinder->named_ids.items[index];
+    struct frame frame = {.line = line};
+    frame.function = VEC_PUSH(&unwinder->named_texts, text_sanitize(function));
+    frame.file = VEC_PUSH(&unwinder->named_texts, text_sanitize(file));
+    VEC_PUSH(&unwinder->frames, frame);
+    return VEC_PUSH(&unwinder->named_ids, (uint32_t)unwinder->frames.count - 1);
 }
 
 uint32_t unwinder_find_frame(struct unwinder *unwinder, uint64_t addr)
@@ -215,4 +236,14 @@ size_t unwinder_frame_count(const struct unwinder *unwinder)
 const struct frame *unwinder_frame(const struct unwinder *unwinder, uint32_t id)
 {
     return &unwinder->frames.items[id];
+}
+
+static bool read_stack(void *context, uint64_t addr, uint64_t *ret)
+{
+    return image_read(context, addr, ret, sizeof(*ret));
+}
+
+struct stack_window unwind_window_of(struct image *image)
+{
+    return (struct stack_window){.read_rest = read_stack, .context = image};
 }

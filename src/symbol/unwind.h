@@ -3,15 +3,18 @@
 // Through code that has no rules, as a JIT's, it tries the frame pointer.
 #pragma once
 
-#include "image/modules.h"
+#include "image/image.h"
 #include "symbol/cfi.h"
 
 #define UNWIND_MAX_FRAMES 1024
 
+/** A place in native code, or a function and line of a language runtime's own. */
 struct frame {
-    struct binary *binary;
+    struct binary *binary; // NULL for the latter
     uint64_t addr; // in the binary: inside the call, or at the instruction that a signal stopped
     struct cfi_rule rule;
+    const char *function, *file; // of the latter; they live as long as the unwinder
+    int line;
 };
 
 enum unwind_end {
@@ -36,6 +39,9 @@ struct backtrace {
     bool has_last_return; // the outermost frame was reached by one
 };
 
+/** For any stack in @image. */
+struct stack_window unwind_window_of(struct image *image);
+
 struct unwinder;
 
 /** @modules is borrowed, and may change between walks. */
@@ -48,6 +54,10 @@ void unwinder_walk(struct unwinder *unwinder, struct registers regs,
 
 /** The frame at @addr in the process, for a stack that something else has walked. */
 uint32_t unwinder_find_frame(struct unwinder *unwinder, uint64_t addr);
+
+/** The frame of a function that a runtime names itself, such as one that it interprets. */
+uint32_t unwinder_named_frame(struct unwinder *unwinder, const char *function, const char *file,
+                              int line);
 
 size_t unwinder_frame_count(const struct unwinder *unwinder);
 

@@ -91,7 +91,7 @@ systemd_calls() { # GROUP
 @test "65,536 distinct stacks" {
     start_target maze
     record_command leak 16
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
     "$HEAPSNAP" report heap.pb.gz --format folded >stacks
     assert_equal "$(sort -u stacks | grep -c 'main;.* 16$')" "$answer"
 }

@@ -38,6 +38,8 @@ start_with_strings() {
         { head -c 100000 core | $tool -1 && tail -c +100001 core | $tool -1; } >joined
         assert_equal "$(count_same joined)" 4000
     done
+    zstd -1 --long=31 <core >packed
+    assert_equal "$(count_same packed)" 4000
     assert_equal "$(count_same - <core) $(count_same <(cat core))" "4000 4000"
     TMPDIR=/nonexistent run -1 "$HEAPSNAP" strings packed
     assert_match "$output" 'set TMPDIR'
@@ -122,4 +124,17 @@ start_with_strings() {
     install -D "$libc" "root$libc"
     run -0 "$HEAPSNAP" threads core --sysroot root
     assert_match "$output" 'cannot find [^ ]*ld-linux.* main '
+}
+
+# Its dictionary is allocated before any of the data is read.
+@test "an xz file that asks for 4 GiB of memory is refused" {
+    start_with_strings
+    gcore
+    xz -T1 -0 <core >packed
+    for dictionary in 20 40; do # 4 MiB, and 4 GiB
+        printf '%b' "\\x$(printf %x $dictionary)" | dd of=packed bs=1 seek=16 conv=notrunc
+        head -c 20 packed | tail -c 8 | gzip | tail -c 8 | head -c 4 | dd of=packed bs=1 seek=20 conv=notrunc
+        run "$HEAPSNAP" strings packed
+        assert_equal "$dictionary $status" "$dictionary $((dictionary == 40))"
+    done
 }

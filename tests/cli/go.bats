@@ -43,7 +43,7 @@ rate_is() {
     ask_target malloc 5000
     kill -CONT "$recorder"
     stop_recording
-    refute_match "$(summary_note Lost)" 'too fast'
+    refute_match "$(summary_note Dropped)" 'too fast'
     assert_near "$(pprof_cum inuse_space leak_in_c)" 5000000 2500000
 }
 

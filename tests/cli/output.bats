@@ -52,7 +52,7 @@ load ../daemons
     assert_match "$(<heapsnap.out)" 'Likeliest leak: #[0-9]+, remember \(redis_module.c:[0-9]+\)'
     assert_stack '^remember < via_malloc < .* < aeMain < main < '
     assert_near "$(pprof_flat inuse_space remember)" "$leaked" $((2 * $(summary_margin remember)))
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
 }
 
 @test "the default name is safe, and a hostile process name stays text" {

@@ -80,7 +80,7 @@ ask_for_snapshot() { # PATH
     [[ ! -e dir/heap.000001.pb.gz ]]
     echo >resume
     stop_recording
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
     assert_equal "$(query '[.snapshots[].total] | join(" ")' dir)" "0 $leaked"
     assert_target_healthy
 }

@@ -103,7 +103,7 @@ thread_samples() { # NAME
     ask_target churn 30000
     kill -CONT "$recorder"
     stop_recording
-    assert_match "$(summary_note Lost)" 'unmappings that came too fast'
+    assert_match "$(summary_note Dropped)" 'unmappings that came too fast'
     (($(pprof_cum inuse_space churn) <= 4 * 300 * 2 * PAGE))
 }
 
@@ -149,7 +149,7 @@ thread_samples() { # NAME
     ask_target grow 5000
     kill -CONT "$recorder"
     stop_recording
-    refute_match "$(summary_note Lost)" 'too fast'
+    refute_match "$(summary_note Dropped)" 'too fast'
     assert_near "$(pprof_cum touched_pages grow_pool)" 5000 2500
 }
 

@@ -6,7 +6,7 @@ check_entrypoints_exactly() {
     start_target entrypoints
     record_command run 50
     assert_equal "$(summary_note Engine)" "$ENGINE, on $1"
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
 
     local size names name
     read -r size names <<<"$answer"
@@ -31,7 +31,7 @@ check_entrypoints_sampled() {
     local size names type
     read -r size names <<<"$(ask_target run 10000)"
     stop_recording
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
 
     for type in alloc_space:20000 inuse_space:10000; do
         pprof_table "${type%:*}" | awk -v size="$size" -v blocks="${type#*:}" \
@@ -61,7 +61,7 @@ lost_samples() {
 check_threads() {
     start_target threads
     record_command paced 2000
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
     assert_equal "$(for type in alloc_objects alloc_space inuse_objects inuse_space; do
         pprof_flat "$type" make
     done | xargs)" "$answer"
@@ -151,7 +151,7 @@ check_threads() {
     # Each new thread has also cost libc one block, which may or may not have been lost.
     assert_near $(($(pprof_flat alloc_objects make) + lost)) $((blocks + 15)) 15
     (($(pprof_flat inuse_objects make) <= live_blocks))
-    assert_match "$(summary_note Lost)" 'samples .* too fast'
+    assert_match "$(summary_note Dropped)" 'samples .* too fast'
 }
 
 @test "blocks whose frees were dropped do not pass for a leak" {
@@ -164,7 +164,7 @@ check_threads() {
     ask_target unhoard
     kill -CONT "$recorder"
     stop_recording
-    assert_match "$(summary_note Lost)" 'frees that came too fast'
+    assert_match "$(summary_note Dropped)" 'frees that came too fast'
     assert_equal "$(pprof_flat inuse_space hoard)" 0
     assert_equal "$(pprof_flat inuse_space hold)" 1000000
 }
@@ -202,7 +202,7 @@ check_threads() {
     leaked=$(ask_target leak 500000)
     kill -CONT "$recorder"
     stop_recording
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
     assert_near "$(pprof_flat inuse_space leak_here)" "$leaked" $((2 * $(summary_margin leak_here)))
     (($(summary_margin leak_here) < leaked * 3 / 4))
 }

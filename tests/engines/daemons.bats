@@ -25,7 +25,7 @@ load ../daemons
     redis_load -n 100000 leak.rm
     redis_load -n 100000 leak.malloc
     stop_recording
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
     assert_equal "$(pprof_cum inuse_space via_redis)" 20000000
     assert_equal "$(pprof_cum inuse_space via_malloc)" 20000000
 
@@ -61,7 +61,7 @@ redis_has_saved() {
     stop_recording
     disconnect
 
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
     assert_equal "$(pprof_cum alloc_objects "$constructor")" 10000
     assert_equal "$(pprof_cum inuse_objects "$constructor")" 5000
     assert_equal "$(pprof_cum inuse_space "$constructor")" 163800000

@@ -9,7 +9,7 @@ load_stack() {
 @test "a stack runs through a library to main and beyond" {
     load_stack library
     assert_stack '^compare < .*through_library < main < .*_start$'
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
 }
 
 @test "a stack runs through a signal handler" {
@@ -22,7 +22,7 @@ load_stack() {
     assert_stack '^below_alloca < with_alloca < main < .*_start$'
     load_stack thread 40000
     assert_stack '^below_alloca < with_alloca < in_thread < '
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
 }
 
 @test "a deep recursion is whole" {
@@ -38,13 +38,13 @@ load_stack() {
     ask_target alloca 100000
     stop_recording
     assert_stack '^below_alloca < with_alloca < \[cut short\]$'
-    assert_match "$(summary_note Lost)" 'outer frames of 1 sample.*--stack-bytes 64'
+    assert_match "$(summary_note Dropped)" 'outer frames of 1 sample.*--stack-bytes 64'
 }
 
 @test "a stack runs from a signal stack on to the one that was interrupted" {
     load_stack signal-stack
     assert_stack '^handler < \[signal\] < until_alarm < main < .*_start$'
-    assert_equal "$(summary_note Lost)" nothing
+    assert_equal "$(summary_note Dropped)" nothing
 }
 
 @test "a stack runs through code that only .debug_frame describes, also from a debug file" {

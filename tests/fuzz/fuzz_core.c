@@ -2,7 +2,7 @@
 #include "analysis/strings/strings.h"
 #include "analysis/threads/threads.h"
 #include "base/file.h"
-#include "base/gzip.h"
+#include "base/stream/gzip.h"
 #include "image/core.h"
 #include "image/core_write.h"
 #include "sample_elf.h"

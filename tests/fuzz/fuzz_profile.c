@@ -1,9 +1,10 @@
 // Profiles of pprof, gperftools and jemalloc, from their bytes to each format that we write.
 #include "base/file.h"
-#include "base/infile.h"
+#include "base/stream/infile.h"
 #include "format/format.h"
-#include "format/load.h"
 #include "format/pprof.h"
+#include "format/read/build.h"
+#include "format/read/load.h"
 #include "fuzz.h"
 
 #define MAPS                                                       \

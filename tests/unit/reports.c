@@ -5,8 +5,9 @@
 
 #include "base/clock.h"
 #include "format/format.h"
-#include "format/load.h"
 #include "format/pprof.h"
+#include "format/read/build.h"
+#include "format/read/load.h"
 #include "profile/merge.h"
 #include "profile/tally.h"
 

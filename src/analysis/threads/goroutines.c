@@ -75,7 +75,7 @@ static void unwind(struct survey *survey, const struct goroutine *goroutine, uin
         trace->end = UNWIND_NO_STACK;
         return;
     }
-    struct stack_window window = threads_window(survey->go.image);
+    struct stack_window window = unwind_window_of(survey->go.image);
     window.addr = goroutine->regs.values[REGISTER_SP];
     window.size = MIN(goroutine->stack.end - window.addr, MAX_COPIED_BYTES);
     VEC_RESERVE(&survey->stack, window.size);

@@ -4,22 +4,12 @@
 
 #include "symbol/perfmap.h"
 
-static bool read_stack(void *context, uint64_t addr, uint64_t *ret)
-{
-    return image_read(context, addr, ret, sizeof(*ret));
-}
-
-struct stack_window threads_window(struct image *image)
-{
-    return (struct stack_window){.read_rest = read_stack, .context = image};
-}
-
 // A stack is its frames, and then how it ended.
 static uint32_t unwind(struct image *image, const struct image_thread *thread,
                        struct unwinder *unwinder, struct intern *stacks)
 {
     struct backtrace trace;
-    struct stack_window window = threads_window(image);
+    struct stack_window window = unwind_window_of(image);
     unwinder_walk(unwinder, image->arch->first_frame(&thread->regs), &window, &trace);
     uint32_t words[UNWIND_MAX_FRAMES + 1];
     memcpy(words, trace.frames, trace.count * sizeof(*words));

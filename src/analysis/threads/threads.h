@@ -37,8 +37,6 @@ MUST_CHECK struct error *threads_find_goroutines(struct image *image, struct thr
 // The steps that those two share.
 
 void threads_init(struct threads *threads, const char *type);
-struct stack_window threads_window(struct image *image);
-
 /** As locations_add(). */
 uint32_t *threads_name_frames(struct threads *threads, const struct image *image,
                               const struct unwinder *unwinder);

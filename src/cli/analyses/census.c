@@ -2,6 +2,7 @@
 
 #include "cli/analyses/census_print.h"
 #include "cli/message.h"
+#include "cli/parse.h"
 #include "heap/walk/walk.h"
 
 struct census_settings {

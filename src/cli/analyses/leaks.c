@@ -1,6 +1,7 @@
 // heapsnap leaks: which blocks are lost, and who holds the rest.
 #include "cli/analyses/leaks_print.h"
 #include "cli/message.h"
+#include "cli/parse.h"
 #include "heap/walk/walk.h"
 
 struct leaks_settings {

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/analyses/strings_print.h"
 #include "cli/message.h"
+#include "cli/parse.h"
 #include "heap/heap.h"
 #include "heap/walk/walk.h"
 #include "image/core.h"

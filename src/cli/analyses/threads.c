@@ -2,7 +2,8 @@
 
 #include "cli/analyses/threads_print.h"
 #include "cli/message.h"
-#include "runtime/go/runtime.h"
+#include "cli/parse.h"
+#include "runtime/go/golang.h"
 
 struct threads_settings {
     struct input_settings input;

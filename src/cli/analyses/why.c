@@ -5,6 +5,7 @@
 #include "cli/analyses/why_print.h"
 #include "cli/message.h"
 #include "cli/output.h"
+#include "cli/parse.h"
 #include "cli/recording/record_options.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"

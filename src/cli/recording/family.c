@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/intmap.h"
 #include "cli/message.h"
+#include "cli/recording/family_summary.h"
 #include "cli/recording/leak_check.h"
 #include "cli/recording/summary.h"
 #include "process/find.h"
@@ -437,7 +438,7 @@ int family_record(struct record_settings *settings)
     return is_command ? wait_for_command(&family) : status_of(&family);
 }
 
-int family_follow_exec(const struct record_settings *settings, struct family_origin origin)
+int family_follow_exec(const struct record_settings *settings, struct record_origin origin)
 {
     AUTO(family_free)
     struct family family = {
@@ -449,7 +450,7 @@ int family_follow_exec(const struct record_settings *settings, struct family_ori
         .started_ns = origin.started_ns,
         .head = origin.process,
     };
-    VEC_PUSH(&family.members, member_of_profile(origin.process, origin.profile));
+    VEC_PUSH(&family.members, member_of_profile(origin.process, origin.profile, origin.notes));
     add_member(&family, origin.process->pid, false);
     while (family.running)
         step(&family);

@@ -1,8 +1,7 @@
-#include "cli/recording/family.h"
+#include "cli/recording/family_summary.h"
 
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/frames.h"
 #include "cli/recording/summary.h"
 #include "profile/amount.h"
@@ -116,13 +115,15 @@ static void note_member(const struct member *member, string_list *warnings, bool
     if (member->failure)
         string_list_add(warnings, "%s (PID %d) is not recorded: %s", member->name, member->pid,
                         member->failure);
-    for (size_t i = 0; member->profile && i < member->profile->comments.count; i++) {
-        const char *comment = profile_text(member->profile, member->profile->comments.items[i]);
-        *is_sampled |= text_starts_with(comment, "Sampling: ") && strstr(comment, "one sample in");
-        if ((text_starts_with(comment, "Lost: ") && strcmp(comment, "Lost: nothing") != 0) ||
-            text_starts_with(comment, "Warning: ") ||
-            (text_starts_with(comment, "Ended: ") && !member->has_ended_early))
-            string_list_add(warnings, "%s (PID %d): %s", member->name, member->pid, comment);
+    VEC_FOREACH (note, &member->notes) {
+        *is_sampled |= note->kind == NOTE_ESTIMATES;
+        if (note->kind == NOTE_DROPPED || note->kind == NOTE_WARNING ||
+            (note->kind == NOTE_ENDED && !member->has_ended_early))
+            string_list_add(warnings, "%s (PID %d): %s%s", member->name, member->pid,
+                            note->kind == NOTE_DROPPED ? "dropped "
+                            : note->kind == NOTE_ENDED ? "ended: "
+                                                       : "",
+                            note->text);
     }
 }
 
@@ -155,7 +156,7 @@ void family_summary_print(FILE *out, const member_list *members, const struct pr
     char *late = xasprintf(
         "what a new process or program did in its first tenth of a second or so%s%s",
         missed ? "; all of " : "", missed ? units_count_of((double)missed, "short one").text : "");
-    summary_print_note(out, "Lost", is_followed ? "nothing" : late);
+    summary_print_note(out, NOTES_DROPPED, is_followed ? "nothing" : late);
     AUTO(freep)
     char *ended =
         xasprintf("%s before the rest; what they held counts as freed, unless it was lost",

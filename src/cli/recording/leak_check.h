@@ -8,9 +8,6 @@
  *  has started another program, or never allocated. */
 #define LEAK_CHECK_NO_SAY 100
 
-/** Whether @process only runs other programs. What it loses itself is not the user's to mend. */
-bool leak_check_is_wrapper(const struct process *process);
-
 /** EXIT_OK, EXIT_LEAKS, LEAK_CHECK_NO_SAY, or EXIT_FAILED with a message. */
-int leak_check_status(const struct record_settings *settings, const struct recorder *recorder,
+int leak_check_status(const struct record_settings *settings, const struct session *session,
                       const struct verdicts *verdicts);

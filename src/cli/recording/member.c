@@ -9,33 +9,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "cli/recording/leak_check.h"
-#include "cli/recording/record.h"
-#include "format/load.h"
-#include "format/pprof.h"
+#include "cli/recording/single.h"
+#include "format/read/load.h"
+#include "process/find.h"
 #include "process/launch.h"
 #include "profile/stack.h"
 #include "record/capture.h"
-
-struct header {
-    uint64_t report, bytes;
-};
-
-void member_send(int fd, enum member_report report, const void *data, size_t bytes)
-{
-    // If that fails, whoever asked for the recording is gone, and a signal is on its way.
-    if (file_write_all(fd, &(struct header){report, bytes}, sizeof(struct header)) != 0 ||
-        file_write_all(fd, data, bytes) != 0)
-        shutdown(fd, SHUT_WR);
-}
-
-struct error *member_send_profile(int fd, enum member_report report, const struct profile *profile)
-{
-    AUTO(vec_freep) byte_list bytes = {0};
-    TRY(pprof_encode(profile, &bytes));
-    member_send(fd, report, bytes.items, bytes.count);
-    return NULL;
-}
 
 // It has a process group of its own, so that Ctrl+C reaches it only by way of us.
 static int run_member(const struct process *process, bool is_new, struct record_settings settings,
@@ -53,7 +32,7 @@ static int run_member(const struct process *process, bool is_new, struct record_
     int status = EXIT_FAILED;
     AUTO(error_freep) struct error *err = is_new ? launch_load(process) : NULL;
     if (!err)
-        err = record_process(process, &settings, &status);
+        err = record_process(process, &settings, NULL, &status);
     if (err)
         member_send(fd, process_memory_gone(process) ? MEMBER_TOO_LATE : MEMBER_FAILURE,
                     err->message, strlen(err->message));
@@ -68,7 +47,7 @@ struct error *member_start(struct process *process, bool is_new,
                            .name = xstrdup(process->name),
                            .fd = -1,
                            .is_held = is_new,
-                           .is_wrapper = leak_check_is_wrapper(process)};
+                           .is_wrapper = find_is_wrapper(process)};
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
         return error_os(errno, "cannot make a socket");
@@ -102,13 +81,14 @@ static void add_labels(struct profile *profile, const struct member *member)
     }
 }
 
-struct member member_of_profile(const struct process *process, struct profile *profile)
+struct member member_of_profile(const struct process *process, struct profile *profile, notes list)
 {
     struct member member = {.pid = process->pid,
                             .name = xstrdup(process->name),
                             .fd = -1,
                             .has_ended_early = true,
-                            .profile = profile};
+                            .profile = profile,
+                            .notes = list};
     add_labels(profile, &member);
     return member;
 }
@@ -148,7 +128,7 @@ static void finish(struct member *member)
 
 void member_receive(struct member *member)
 {
-    struct header header;
+    struct member_header header;
     AUTO(freep) char *data = NULL;
     if (recv(member->fd, &header, sizeof(header), MSG_WAITALL) != sizeof(header) ||
         !file_read_all(member->fd, data = xzalloc(header.bytes + 1), header.bytes)) {
@@ -160,6 +140,8 @@ void member_receive(struct member *member)
         member->is_ready = true;
     } else if (header.report == MEMBER_SUMMARY) {
         member->summary = TAKE(data);
+    } else if (header.report == MEMBER_NOTE) {
+        VEC_PUSH(&member->notes, {(enum note_kind) * data, NULL, xstrdup(data + 1)});
     } else if (header.report == MEMBER_FAILURE) {
         member->failure = TAKE(data);
     } else if (header.report != MEMBER_TOO_LATE) {
@@ -191,6 +173,7 @@ void member_free(struct member *member)
     process_close(member->process);
     profile_free(member->profile);
     free(member->name);
+    notes_free(&member->notes);
     free(member->summary);
     free(member->failure);
 }

@@ -2,16 +2,8 @@
 // new worker is attached to while the others' recordings go on, and each has its own limits.
 #pragma once
 
+#include "cli/recording/member_report.h"
 #include "cli/recording/record_options.h"
-#include "profile/profile.h"
-
-enum member_report {
-    MEMBER_READY,
-    MEMBER_PROFILE, // on SIGUSR1, and at the end
-    MEMBER_SUMMARY,
-    MEMBER_FAILURE,
-    MEMBER_TOO_LATE, // the process was gone before it could be recorded
-};
 
 struct member {
     struct process *process; // NULL once it has ended
@@ -22,19 +14,22 @@ struct member {
     bool is_ready, is_asked, has_ended_early;
     bool has_execed;
     bool is_held;            // stopped until it is recorded
-    bool is_wrapper;         // see leak_check.h
+    bool is_wrapper;         // so what it loses is not the user's to mend
     bool was_outlived;       // so what it held is free again
     struct profile *profile; // the latest, with the labels pid and comm; may be NULL
     char *summary, *failure; // may be NULL
+    notes notes;             // of its recording, once that has ended; they have no topics
     int status;
 };
+
+typedef VEC(struct member) member_list; // one for each program that each process has run
 
 /** Starts recording @process, which it takes over. If it @is_new, follow.h has left it stopped. */
 MUST_CHECK struct error *member_start(struct process *process, bool is_new,
                                       const struct record_settings *settings, struct member *ret);
 
-/** One whose program has been recorded already, into @profile, which it takes over. */
-struct member member_of_profile(const struct process *process, struct profile *profile);
+/** One whose program has been recorded already, into @profile. It takes that and @list over. */
+struct member member_of_profile(const struct process *process, struct profile *profile, notes list);
 
 /** Takes in one report, or its end, when member->fd is readable. */
 void member_receive(struct member *member);
@@ -44,9 +39,3 @@ void member_outlive(struct member *member);
 
 /** Ends its recording, and waits. */
 void member_free(struct member *member);
-
-// For the heapsnap that records it.
-
-void member_send(int fd, enum member_report report, const void *data, size_t bytes);
-MUST_CHECK struct error *member_send_profile(int fd, enum member_report report,
-                                             const struct profile *profile);

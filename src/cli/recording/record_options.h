@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "cli/command.h"
-#include "record/recorder.h"
+#include "record/session.h"
 
 struct record_settings {
     pid_t pid;

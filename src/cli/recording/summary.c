@@ -9,82 +9,9 @@
 #include "base/units.h"
 #include "cli/frames.h"
 #include "profile/blame.h"
-#include "record/notes.h"
+#include "record/ranking.h"
 
 #define SPARK_COLUMNS 16
-#define NOTABLE_BYTES (256.0 * KIB) // of RSS
-
-struct ranked {
-    const struct profile_sample *sample;
-    const struct result_stack *facts;
-    const struct record_options *options;
-    const struct verdicts_stack *verdict; // may be NULL
-};
-
-typedef VEC(struct ranked) ranking;
-
-static double value(const struct ranked *stack, enum heap_value which)
-{
-    return (double)stack->sample->values[which];
-}
-
-// All that it holds, unless the profile reaches back to before the recording.
-static double growth(const struct ranked *stack)
-{
-    return fmax(value(stack, HEAP_LIVE_BYTES) - stack->facts->base_bytes, 0);
-}
-
-static double lost_bytes(const struct ranked *stack)
-{
-    return stack->verdict ? verdicts_lost_bytes(stack->verdict) : 0;
-}
-
-static int compare_ranked(const void *left, const void *right)
-{
-    const struct ranked *a = left, *b = right;
-    if (lost_bytes(a) != lost_bytes(b))
-        return COMPARE(lost_bytes(b), lost_bytes(a));
-    int order = COMPARE(growth(b), growth(a));
-    if (!order)
-        order = COMPARE(value(b, HEAP_LIVE_BYTES), value(a, HEAP_LIVE_BYTES));
-    return order ? order : COMPARE(a->sample, b->sample);
-}
-
-// A recording sees new blocks come, but not the older ones go that they replace. So in a steady
-// process too what it holds grows, unless the process as a whole is seen not to.
-static bool is_borne_out(const struct recorder *recorder, const struct ranked *stack)
-{
-    double resident = (double)recorder->last_rss_bytes - (double)recorder->first_rss_bytes;
-    const struct ledger *ledger = &recorder->events.ledger;
-    bool sees_older = recorder->go && !recorder->go->sees_only_new;
-    if (sees_older && notes_sees_ends(recorder))
-        return true;
-    if (stack->facts->freed_share <= 0)
-        return resident >= growth(stack) / 2;
-    return resident >= fmax((ledger->total.live_bytes - ledger->base_bytes) / 2, NOTABLE_BYTES) &&
-           growth(stack) >= resident / 8;
-}
-
-// A recording cannot prove a leak, but can point at what keeps growing.
-static const struct ranked *find_suspect(const struct recorder *recorder, const ranking *stacks)
-{
-    const struct ranked *best = NULL;
-    double best_score = 0;
-    VEC_FOREACH (stack, stacks) {
-        enum trend trend = stack->facts->trend;
-        if ((trend != TREND_STEADY && trend != TREND_RISING) ||
-            growth(stack) <= stack->facts->margin_bytes || !is_borne_out(recorder, stack))
-            continue;
-        // A cache that is filling up frees much of what it allocates, and a leak often nothing.
-        double kept = 1 - stack->facts->freed_share;
-        double score = growth(stack) * fmax(kept * kept, 0.01);
-        if (score > best_score) {
-            best = stack;
-            best_score = score;
-        }
-    }
-    return best;
-}
 
 static bool takes_utf8(void)
 {
@@ -160,43 +87,44 @@ static void print_lost(FILE *out, const struct verdicts *verdicts)
     fputc('\n', out);
 }
 
-static void print_stack(FILE *out, const struct profile *profile, const struct ranked *stack,
+static void print_stack(FILE *out, const struct record_options *options,
+                        const struct profile *profile, const struct result_stack *stack,
                         size_t number)
 {
-    const struct record_type_info *type = &record_types[stack->options->type];
+    const struct record_type_info *type = &record_types[options->type];
     fprintf(out, "\n#%-2zu ", number);
-    print_amount(out, value(stack, HEAP_LIVE_BYTES), stack->facts->margin_bytes,
-                 value(stack, HEAP_LIVE_BLOCKS), type->item);
+    print_amount(out, ranking_value(stack, HEAP_LIVE_BYTES), stack->margin_bytes,
+                 ranking_value(stack, HEAP_LIVE_BLOCKS), type->item);
     for (size_t i = 0; i < stack->sample->label_count; i++) {
         const struct profile_label *label = &profile->labels.items[stack->sample->first_label + i];
         if (label->text)
             fprintf(out, " [%s]", profile_text(profile, label->text));
     }
     fputs("\n    ", out);
-    if (stack->facts->base_bytes > 0 && growth(stack) > 0)
-        fprintf(out, "+%s in the recording; ", units_size(growth(stack)).text);
-    if (!stack->options->at_once)
-        fprintf(out, "%s; ", trend_describe(stack->facts->trend));
+    if (stack->base_bytes > 0 && ranking_growth(stack) > 0)
+        fprintf(out, "+%s in the recording; ", units_size(ranking_growth(stack)).text);
+    if (!options->at_once)
+        fprintf(out, "%s; ", trend_describe(stack->trend));
 
-    double freed = stack->facts->freed_share;
+    double freed = stack->freed_share;
     if (freed <= 0)
         fprintf(out, "none %s", type->freed);
     else
         fprintf(out, "%.0f %% of %s %s", fmin(fmax(freed * 100, 1), 99),
-                units_size(value(stack, HEAP_ALLOC_BYTES)).text, type->freed);
-    print_spark(out, stack->facts);
+                units_size(ranking_value(stack, HEAP_ALLOC_BYTES)).text, type->freed);
+    print_spark(out, stack);
     fputc('\n', out);
     if (stack->verdict)
         print_verdict(out, stack->verdict);
     frames_print(out, profile, stack->sample, true);
 }
 
-static void print_totals(FILE *out, const struct recorder *recorder, const struct result *result)
+static void print_totals(FILE *out, const struct session *session, const struct result *result)
 {
-    const struct ledger *ledger = &recorder->events.ledger;
+    const struct ledger *ledger = &session->events.ledger;
     const struct ledger_account *total = &ledger->total;
-    enum record_type type = recorder->options.type;
-    bool whole_life = recorder->go && !recorder->go->sees_only_new;
+    enum record_type type = session->options.type;
+    bool whole_life = session->attachment.go && !session->attachment.go->sees_only_new;
     if (type == RECORD_FAULTS)
         fprintf(out, "It took %s", units_count_of(total->alloc_blocks, "page fault").text);
     else
@@ -207,16 +135,16 @@ static void print_totals(FILE *out, const struct recorder *recorder, const struc
         return;
     }
 
-    fputs(type == RECORD_FAULTS       ? ", which touched "
-          : notes_sees_ends(recorder) ? ", and still holds "
-          : recorder->go              ? ". No collection has told what is garbage among "
-                         : ". Unless the pool has dropped them together, it still holds ",
+    fputs(type == RECORD_FAULTS      ? ", which touched "
+          : notes_sees_ends(session) ? ", and still holds "
+          : session->attachment.go   ? ". No collection has told what is garbage among "
+                                   : ". Unless the pool has dropped them together, it still holds ",
           out);
     print_amount(out, total->live_bytes, result->margin_bytes, total->live_blocks,
                  record_types[type].item);
     fputs(".\n", out);
     double change = total->live_bytes - ledger->base_bytes;
-    if (!whole_life || recorder->options.at_once)
+    if (!whole_life || session->options.at_once)
         return;
     if (fabs(change) < 1)
         fputs("That did not change during the recording.\n", out);
@@ -225,43 +153,35 @@ static void print_totals(FILE *out, const struct recorder *recorder, const struc
                 change > 0 ? "grew" : "fell", units_size(fabs(change)).text);
 }
 
-static void print_title(FILE *out, const struct recorder *recorder)
+static void print_title(FILE *out, const struct session *session)
 {
-    fprintf(out, "%s (PID %d), ", recorder->process->name, recorder->process->pid);
-    if (recorder->options.at_once)
+    fprintf(out, "%s (PID %d), ", session->process->name, session->process->pid);
+    if (session->options.at_once)
         fputs("read at once\n", out);
     else
-        fprintf(out, "recorded for %s\n", units_time(recorder->elapsed_ns).text);
+        fprintf(out, "recorded for %s\n", units_time(session->meter.elapsed_ns).text);
 }
 
-static void print_suspect(FILE *out, const struct profile *profile, const struct ranked *suspect,
-                          size_t number)
+static void print_suspect(FILE *out, const struct profile *profile,
+                          const struct result_stack *suspect, size_t number)
 {
     AUTO(vec_freep) stack_frames all = {0};
     stack_expand(profile, suspect->sample, &all);
     if (!all.count)
         return;
-    fprintf(out, "%s: #%zu, ", lost_bytes(suspect) > 0 ? "Largest leak" : "Likeliest leak", number);
+    fprintf(out, "%s: #%zu, ", ranking_lost_bytes(suspect) > 0 ? "Largest leak" : "Likeliest leak",
+            number);
     frames_print_one(out, profile, &all.items[blame_find(&(struct blame){0}, profile, &all)],
                      false);
     fputs(".\n", out);
 }
 
-static void print_stacks(FILE *out, const struct recorder *recorder, const struct result *result,
+static void print_stacks(FILE *out, const struct session *session, const struct result *result,
                          size_t top)
 {
     AUTO(vec_freep) ranking stacks = {0};
-    for (size_t i = 0; i < result->stacks.count; i++) {
-        if (result->profile->samples.items[i].values[HEAP_LIVE_BLOCKS] > 0)
-            VEC_PUSH(&stacks, {&result->profile->samples.items[i], &result->stacks.items[i],
-                               &recorder->options,
-                               result->verdicts ? &result->verdicts->stacks.items[i] : NULL});
-    }
-    VEC_SORT(&stacks, compare_ranked);
-
-    const struct ranked *suspect = stacks.count && lost_bytes(stacks.items) > 0
-                                       ? stacks.items
-                                       : find_suspect(recorder, &stacks);
+    ranking_build(result, &stacks);
+    const struct result_stack *suspect = ranking_find_suspect(session, &stacks);
     if (suspect)
         print_suspect(out, result->profile, suspect, (size_t)(suspect - stacks.items) + 1);
 
@@ -269,10 +189,10 @@ static void print_stacks(FILE *out, const struct recorder *recorder, const struc
     double rest_bytes = 0;
     for (size_t i = 0; i < stacks.count; i++) {
         if (!top || i < top || &stacks.items[i] == suspect) {
-            print_stack(out, result->profile, &stacks.items[i], i + 1);
+            print_stack(out, &session->options, result->profile, &stacks.items[i], i + 1);
         } else {
             rest_count++;
-            rest_bytes += value(&stacks.items[i], HEAP_LIVE_BYTES);
+            rest_bytes += ranking_value(&stacks.items[i], HEAP_LIVE_BYTES);
         }
     }
     if (rest_count)
@@ -286,24 +206,24 @@ void summary_print_note(FILE *out, const char *topic, const char *text)
     fprintf(out, "%-10s%s\n", topic, clean);
 }
 
-void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
+void summary_print(FILE *out, const struct session *session, const struct result *result,
                    size_t top, const char *path, const char *report_path)
 {
-    print_title(out, recorder);
-    if (!recorder_has_samples(recorder)) {
+    print_title(out, session);
+    if (!session_has_samples(session)) {
         fputs("Nothing was recorded.\n", out);
-    } else if (recorder->options.type == RECORD_CPU) {
+    } else if (session->options.type == RECORD_CPU) {
         summary_print_cpu(out, result->profile, top);
     } else {
-        print_totals(out, recorder, result);
+        print_totals(out, session, result);
         if (result->verdicts)
             print_lost(out, result->verdicts);
-        print_stacks(out, recorder, result, top);
+        print_stacks(out, session, result, top);
     }
     fputc('\n', out);
 
     AUTO(notes_free) notes list = {0};
-    notes_collect(recorder, &list);
+    notes_collect(session, &list);
     VEC_FOREACH (note, &list)
         summary_print_note(out, note->topic, note->text);
     summary_print_files(out, path, report_path);

@@ -7,7 +7,7 @@
 
 /** Shows the @top stacks that hold the most (0 for all). @path is that of the profile or the
  *  series, and @report_path that of a report; either is NULL if there is none. */
-void summary_print(FILE *out, const struct recorder *recorder, const struct result *result,
+void summary_print(FILE *out, const struct session *session, const struct result *result,
                    size_t top, const char *path, const char *report_path);
 
 /** The part between the first line and the notes, for a CPU profile that has samples. */

@@ -2,8 +2,9 @@
 #include "base/clock.h"
 #include "cli/input.h"
 #include "cli/message.h"
+#include "cli/parse.h"
 #include "cli/recording/destination.h"
-#include "cli/recording/record.h"
+#include "cli/recording/single.h"
 #include "cli/recording/top_screen.h"
 #include "cli/signals.h"
 #include "config.h"
@@ -14,13 +15,14 @@
 #define REFRESH_NS NS_PER_S
 
 struct top {
-    struct recorder *recorder;
+    struct session *session;
     struct signals signals;
     struct checkpoint checkpoint;
     struct top_table table;
     struct top_screen *screen;
     struct store store;
     bool wants_save, is_saving;
+    uint64_t refresh_ns; // when the next is due
     char *status;
     string_list saved;
 };
@@ -29,7 +31,7 @@ static void top_free(struct top *top)
 {
     top_screen_close(top->screen);
     checkpoint_free(&top->checkpoint);
-    recorder_free(top->recorder);
+    session_free(top->session);
     signals_close(&top->signals);
     top_table_free(&top->table);
     store_free(&top->store);
@@ -67,29 +69,28 @@ static void begin(struct top *top)
 {
     top->is_saving = top->wants_save;
     top->wants_save = false;
-    checkpoint_begin(&top->checkpoint, top->recorder, top->is_saving ? save : NULL, &top->store);
+    checkpoint_begin(&top->checkpoint, top->session, top->is_saving ? save : NULL, &top->store);
 }
 
-static void run_to_end(struct top *top)
+static bool tend(void *context)
 {
-    struct recorder *recorder = top->recorder;
-    for (uint64_t next_ns = 0; recorder->end == RECORD_RUNNING;
-         recorder_step(recorder, top->signals.end_fd)) {
-        bool changed = collect(top, false);
-        for (enum top_action action; (action = top_screen_read_key(top->screen, &top->table));) {
-            if (action == TOP_QUIT)
-                return;
-            top->wants_save |= action == TOP_SAVE;
-            changed = true;
-        }
-        top->wants_save |= signals_take_request(&top->signals);
-        if (!top->checkpoint.is_busy && (top->wants_save || recorder->elapsed_ns >= next_ns)) {
-            begin(top);
-            next_ns = recorder->elapsed_ns + REFRESH_NS;
-        }
-        if (changed)
-            top_screen_draw(top->screen, &top->table, recorder, top->status);
+    struct top *top = context;
+    uint64_t elapsed_ns = top->session->meter.elapsed_ns;
+    bool changed = collect(top, false);
+    for (enum top_action action; (action = top_screen_read_key(top->screen, &top->table));) {
+        if (action == TOP_QUIT)
+            return false;
+        top->wants_save |= action == TOP_SAVE;
+        changed = true;
     }
+    top->wants_save |= signals_take_request(&top->signals);
+    if (!top->checkpoint.is_busy && (top->wants_save || elapsed_ns >= top->refresh_ns)) {
+        begin(top);
+        top->refresh_ns = elapsed_ns + REFRESH_NS;
+    }
+    if (changed)
+        top_screen_draw(top->screen, &top->table, top->session, top->status);
+    return true;
 }
 
 static struct error *watch(const struct record_settings *settings, int *ret_status)
@@ -101,31 +102,31 @@ static struct error *watch(const struct record_settings *settings, int *ret_stat
     store_init(&top.store, prefix);
     TRY(signals_catch(&top.signals));
     TRY(top_screen_open(&top.screen));
-    TRY(recorder_start(process, &settings->record, &top.recorder));
-    if (top.recorder->warnings.count)
-        top.status = xasprintf("warning: %s", top.recorder->warnings.items[0]);
+    TRY(session_start(process, &settings->record, &top.session));
+    if (top.session->warnings.count)
+        top.status = xasprintf("warning: %s", top.session->warnings.items[0]);
 
-    run_to_end(&top);
+    session_run(top.session, top.signals.end_fd, tend, &top);
     top_screen_close(TAKE(top.screen));
-    recorder_stop(top.recorder);
+    session_stop(top.session);
     collect(&top, true);
 
     // The table is gone, so a recording that ended by itself is saved too.
-    AUTO(freep) char *early_end = notes_early_end(top.recorder);
+    AUTO(freep) char *early_end = notes_early_end(top.session);
     if (early_end || top.wants_save) {
-        capture_take(&top.checkpoint.capture, top.recorder);
+        capture_take(&top.checkpoint.capture, top.session);
         AUTO(profile_freep) struct profile *profile = capture_name(&top.checkpoint.capture, never);
         AUTO(error_freep) struct error *err = store_add(&top.store, profile);
         string_list_add(&top.saved, "%s%s", err ? "" : "wrote ",
                         err ? err->message : top.store.last_path);
     }
-    VEC_FOREACH (warning, &top.recorder->warnings)
+    VEC_FOREACH (warning, &top.session->warnings)
         message("warning: %s", *warning);
     if (early_end)
         message("stopped: %s", early_end);
     VEC_FOREACH (line, &top.saved)
         message("%s", *line);
-    *ret_status = record_status(top.recorder, EXIT_OK);
+    *ret_status = record_status(top.session, EXIT_OK);
     return NULL;
 }
 

@@ -126,18 +126,18 @@ static const char *mark(const struct top_table *table, enum top_column column)
 }
 
 void top_screen_draw(struct top_screen *screen, const struct top_table *table,
-                     const struct recorder *recorder, const char *status)
+                     const struct session *session, const char *status)
 {
     erase();
-    show(0, A_BOLD, "%s (PID %d)  RSS %s  recorded for %s  cost %s", recorder->process->name,
-         recorder->process->pid, units_size((double)recorder->last_rss_bytes).text,
-         units_time(recorder->elapsed_ns).text,
-         units_percent(overhead_overall(&recorder->overhead)).text);
+    show(0, A_BOLD, "%s (PID %d)  RSS %s  recorded for %s  cost %s", session->process->name,
+         session->process->pid, units_size((double)session->meter.last_rss_bytes).text,
+         units_time(session->meter.elapsed_ns).text,
+         units_percent(overhead_overall(&session->meter.overhead)).text);
     AUTO(notes_free) notes list = {0};
-    notes_collect(recorder, &list);
+    notes_collect(session, &list);
     VEC_FOREACH (note, &list) {
-        bool is_loss = strcmp(note->topic, "Lost") == 0 && strcmp(note->text, "nothing") != 0;
-        if (is_loss || strcmp(note->topic, "Sampling") == 0)
+        bool is_loss = note->kind == NOTE_DROPPED;
+        if (is_loss || note->kind == NOTE_EXACT || note->kind == NOTE_ESTIMATES)
             show(1, A_NORMAL, "%s: %s", note->topic, note->text);
         if (is_loss)
             break;
@@ -145,7 +145,7 @@ void top_screen_draw(struct top_screen *screen, const struct top_table *table,
     show(FIRST_ROW - 2, A_UNDERLINE, "%7sLIVE %4sGROWTH/s %5sALLOC/s  STACK", mark(table, TOP_LIVE),
          mark(table, TOP_GROWTH), mark(table, TOP_ALLOCATION));
 
-    AUTO(freep) char *why_empty = notes_why_empty(recorder);
+    AUTO(freep) char *why_empty = notes_why_empty(session);
     if (screen->opened != NO_STACK)
         draw_stack(screen, table);
     else if (table->order.count)

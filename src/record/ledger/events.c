@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "record/ledger/estimate.h"
-#include "record/ledger/kernel_events.h"
 
 #define MAX_LABELS 65536
 
@@ -32,18 +31,6 @@ void events_free(struct events *events)
     mmaps_free(&events->mmaps);
     for (size_t i = 0; i < EVENTS_GOROUTINES; i++)
         free(events->goroutines[i]);
-}
-
-static struct registers registers_of(const struct caller_regs *caller)
-{
-    static const uint8_t numbers[] = REGISTERS_OF_CALLER;
-    uint64_t values[ARRAY_SIZE(numbers)];
-    _Static_assert(sizeof(values) == sizeof(*caller), "a number for each");
-    memcpy(values, caller, sizeof(values));
-    struct registers regs = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-        registers_set(&regs, numbers[i], values[i]);
-    return regs;
 }
 
 // Whether the allocator called itself, with nothing of the program's in between.
@@ -94,14 +81,6 @@ uint32_t events_stack(struct events *events, const uint32_t *frames, size_t coun
     memcpy(words, frames, count * sizeof(*words));
     words[count] = end | label << EVENTS_LABEL_SHIFT;
     return ledger_stack(&events->ledger, words, count + 1);
-}
-
-static void take_goroutine(struct events *events, const struct goroutine_event *event)
-{
-    struct goroutine_event **slot = &events->goroutines[event->head.tid % EVENTS_GOROUTINES];
-    if (!*slot)
-        *slot = xzalloc(sizeof(**slot));
-    **slot = *event;
 }
 
 static bool read_goroutine(void *context, uint64_t addr, uint64_t *ret)
@@ -164,100 +143,10 @@ void events_book(struct events *events, struct ledger_sample entry)
         events_thin(events);
 }
 
-static void take_alloc(struct events *events, const struct alloc_event *event)
-{
-    struct stack_window stack = {
-        .addr = event->stack_addr, .size = event->stack_bytes, .bytes = event->stack};
-    events_book(events, (struct ledger_sample){
-                            .address = event->head.address,
-                            .size = event->sample.size,
-                            .interval = event->sample.interval,
-                            .rank = (uint32_t)event->sample.rank,
-                            .stack = events_unwind(events, event->head.tid,
-                                                   registers_of(&event->sample.regs), stack,
-                                                   events->alloc_label),
-                        });
-}
-
-static void take_load(struct events *events, const struct load_event *event)
-{
-    AUTO(freep) char *path = xstrndup(event->name, sizeof(event->name));
-    modules_load(events->modules,
-                 &(struct loaded_object){event->head.address, event->dynamic_addr, path,
-                                         event->header, sizeof(event->header)});
-}
-
-static void take_objects(struct events *events, const struct objects_event *event)
-{
-    if (event->head.address < MAX_OBJECTS)
-        modules_keep_listed(events->modules, (const uint64_t *)event->dynamic_addrs,
-                            event->head.address);
-    else
-        events->follows_loader = false;
-}
-
-void events_handle(void *context, const struct event *event, size_t bytes)
-{
-    struct events *events = context;
-    events->event_bytes += bytes;
-
-    if (events->is_out_of_time && event->kind != EVENT_FREE) {
-        events->unread_events++;
-        return;
-    }
-    switch (event->kind) {
-    case EVENT_ALLOC:
-        take_alloc(events, (const struct alloc_event *)event);
-        break;
-    case EVENT_FREE:
-        ledger_release(&events->ledger, event->address);
-        break;
-    case EVENT_DETACH:
-        ledger_detach(&events->ledger, event->tid, event->address);
-        break;
-    case EVENT_RESTORE:
-        ledger_restore(&events->ledger, event->tid, event->address);
-        break;
-    case EVENT_LOAD:
-        take_load(events, (const struct load_event *)event);
-        break;
-    case EVENT_OBJECTS:
-        take_objects(events, (const struct objects_event *)event);
-        break;
-    case EVENT_GOROUTINE:
-        take_goroutine(events, (const struct goroutine_event *)event);
-        break;
-    case EVENT_TICK:
-    case EVENT_FAULT:
-    case EVENT_MAPPED:
-    case EVENT_UNMAPPED:
-        kernel_events_take(events, (const struct trace_event *)event);
-        break;
-    case EVENT_UNMAPPING:
-        mmaps_begin(&events->mmaps, event->tid);
-        break;
-    default:
-        break;
-    }
-}
-
 void events_thin(struct events *events)
 {
     struct ledger *ledger = &events->ledger;
     ledger_thin(ledger, ledger->blocks.count / 4 * 3, forget, events);
-}
-
-static bool is_live(void *collector, uint64_t address)
-{
-    return collector_is_live(collector, address);
-}
-
-void events_reconcile(struct events *events)
-{
-    if (events->mmaps.count)
-        kernel_events_reconcile(events);
-    else
-        ledger_settle(&events->ledger, is_live, events->collector);
 }
 
 uint64_t events_usual_interval(const struct events *events)

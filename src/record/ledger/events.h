@@ -1,5 +1,5 @@
-// Turns the collector's events into entries in the ledger: unwinds each sample, drops those of
-// inner calls, and follows the loader.
+// Books samples in the ledger: unwinds each, drops those of inner calls, and thins them when there
+// are too many.
 #pragma once
 
 #include "record/engine/engine.h"
@@ -45,9 +45,6 @@ struct events {
 void events_init(struct events *events, struct modules *modules, size_t max_live);
 void events_free(struct events *events);
 
-/** A collector_handler whose context is a `struct events`. */
-void events_handle(void *context, const struct event *event, size_t bytes);
-
 uint32_t events_label(struct events *events, const char *text);
 
 /** The number in the ledger of the stack with these @frames. */
@@ -70,9 +67,6 @@ void events_thin(struct events *events);
 /** Takes dropped samples off the kernel's list until @deadline_ns. All at once would take long
  *  enough for the ring to overflow. */
 void events_forget(struct events *events, uint64_t deadline_ns);
-
-/** Checks the ledger against the kernel's list of live samples. */
-void events_reconcile(struct events *events);
 
 /** The interval at which most samples were drawn. */
 uint64_t events_usual_interval(const struct events *events);

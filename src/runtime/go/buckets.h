@@ -5,7 +5,7 @@
 // then it is pending.
 #pragma once
 
-#include "runtime/go/runtime.h"
+#include "runtime/go/golang.h"
 #include "symbol/unwind.h"
 
 /** Of samples. */

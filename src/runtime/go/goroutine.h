@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/registers.h"
-#include "runtime/go/runtime.h"
+#include "runtime/go/golang.h"
 
 struct goroutine {
     uint64_t id;

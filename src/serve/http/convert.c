@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "format/format.h"
+#include "format/read/build.h"
 #include "serve/reshape.h"
 
 static struct error *write_text(const struct profile *profile, int *ret_blob)

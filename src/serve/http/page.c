@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "format/html.h"
+#include "format/read/build.h"
 #include "serve/worker.h"
 
 #define MAX_POINTS 120

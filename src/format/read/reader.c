@@ -1,4 +1,4 @@
-#include "format/reader.h"
+#include "format/read/reader.h"
 
 #include "base/units.h"
 

@@ -1,4 +1,4 @@
-#include "base/gzip.h"
+#include "base/stream/gzip.h"
 
 #include <limits.h>
 

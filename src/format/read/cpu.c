@@ -4,7 +4,7 @@
 //     count depth address...     for each stack
 //     0 1 0                      the end
 #include "base/cursor.h"
-#include "format/reader.h"
+#include "format/read/reader.h"
 
 #define MAX_PERIOD_US 1000000000
 

@@ -1,4 +1,4 @@
-#include "base/sink.h"
+#include "base/stream/sink.h"
 
 #include <zstd.h>
 

@@ -1,6 +1,6 @@
 // The files are read up to three times: all for their times and stacks, then the keys for the
 // stacks' history, then the rest for the stacks that the ranking chose to chart.
-#include "format/folder.h"
+#include "format/read/folder.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,14 +1,14 @@
-#include "format/load.h"
+#include "format/read/load.h"
 
 #include <math.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/infile.h"
+#include "base/stream/infile.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "format/reader.h"
+#include "format/read/reader.h"
 #include "profile/filter.h"
 
 #define CHUNK_BYTES (256 * KIB)

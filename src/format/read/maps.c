@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "format/reader.h"
+#include "format/read/reader.h"
 #include "process/maps.h"
 
 #define RIGHTS_BYTES 4

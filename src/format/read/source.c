@@ -1,7 +1,7 @@
-#include "format/source.h"
+#include "format/read/source.h"
 
 #include "base/file.h"
-#include "format/load.h"
+#include "format/read/load.h"
 
 struct error *source_open(struct source *source, const struct report_request *request,
                           string_list *warnings)

@@ -1,4 +1,4 @@
-#include "base/infile.h"
+#include "base/stream/infile.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/opened.h"
-#include "base/unpack.h"
+#include "base/stream/unpack.h"
 
 struct infile {
     char *path;

@@ -1,4 +1,4 @@
-#include "runtime/go/runtime.h"
+#include "runtime/go/golang.h"
 
 #include "base/text.h"
 

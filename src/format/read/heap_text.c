@@ -10,7 +10,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "format/reader.h"
+#include "format/read/reader.h"
 
 #define GPERFTOOLS_HEADER "heap profile:"
 #define JEMALLOC_HEADER "heap_v2/"

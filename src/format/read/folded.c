@@ -1,7 +1,7 @@
 // Folded stacks, as flamegraph.pl and its kin take them: `outer;inner value` on each line.
 #include <math.h>
 
-#include "format/reader.h"
+#include "format/read/reader.h"
 
 #define MAX_VALUE 9e18 // fits in 64 bits, and is refused later as too large
 

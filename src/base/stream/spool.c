@@ -1,4 +1,4 @@
-#include "base/spool.h"
+#include "base/stream/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +8,8 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/infile.h"
 #include "base/outfile.h"
+#include "base/stream/infile.h"
 #include "base/writeback.h"
 
 #define BUFFER_BYTES MIB

@@ -1,10 +1,10 @@
 // Reads pprof. A file may list its items in any order, so there is a pass over it for each kind,
 // after the kinds that it refers to. protobuf-c unpacks one item at a time, so that a limit is met
 // before memory is spent.
+#include "format/pprof.h"
 #include "base/cursor.h"
 #include "base/text.h"
-#include "format/pprof.h"
-#include "format/reader.h"
+#include "format/read/reader.h"
 #include "generated/pprof.pb-c.h"
 #include "profile/filter.h"
 #include "symbol/demangle.h"

@@ -1,4 +1,4 @@
-#include "base/unpack.h"
+#include "base/stream/unpack.h"
 
 #include <bzlib.h>
 #include <limits.h>
@@ -11,7 +11,7 @@
 #include <zlib.h>
 
 #include "base/alloc.h"
-#include "base/gzip.h"
+#include "base/stream/gzip.h"
 
 #define ZSTD_MAX_WINDOW_LOG 31 // as `zstd --long=31` writes
 #define XZ_MAX_MEMORY_BYTES (2 * GIB)

@@ -1,7 +1,7 @@
 // Reads a folder of profiles as a series, one file at a time.
 #pragma once
 
-#include "format/source.h"
+#include "format/read/source.h"
 
 /** Leaves the last snapshot's values in source->merger, and the metric's name, which the caller
  *  frees, in *@ret_metric. A file that cannot be read, or lacks the metric, gets a warning.

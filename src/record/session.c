@@ -1,0 +1,304 @@
+#include "record/session.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "process/budget.h"
+#include "record/ledger/dispatch.h"
+#include "record/ledger/limits.h"
+
+#define TICK_NS (100 * NS_PER_MS)
+#define DRAIN_SLICE_NS (20 * NS_PER_MS)
+#define CATCH_UP_NS (500 * NS_PER_MS) // the process may fill the ring as fast as it is read
+#define LAST_DRAIN_NS (2 * NS_PER_S)
+#define RECONCILE_REST_FACTOR 10
+
+// Probes can slow a process several times over. Where nobody asked for them, that ends at once.
+#define FALLBACK_STEP_NS (10 * NS_PER_MS)
+#define FALLBACK_WINDOW_NS (200 * NS_PER_MS)
+
+#define AMPLE_BUDGET_BYTES (256 * MIB) // which is looked at only once a second
+
+static struct error *switch_on(struct session *session)
+{
+    struct events *events = &session->events;
+    events->allocator = &session->attachment.allocator;
+    events->collector = session->attachment.collector;
+    if (session->options.type == RECORD_MMAP)
+        TRY(dispatch_find_heap_end(events));
+
+    // A fault's stack comes in whole pages, and a goroutine's comes as well as its thread's.
+    if (events->pacer && session->options.type == RECORD_FAULTS)
+        pacer_expect_larger(events->pacer, 3 * MIN_PAGE_BYTES, &session->plan);
+    if (events->pacer && collector_state(session->attachment.collector)->go_thread_slot)
+        pacer_expect_larger(events->pacer, GOROUTINE_BYTES, &session->plan);
+    collector_state(session->attachment.collector)->enabled = 1;
+    return session->attachment.engine_ops->steer(session->attachment.engine, &session->plan);
+}
+
+struct error *session_start(const struct process *process, const struct record_options *options,
+                            struct session **ret)
+{
+    AUTO(session_freep) struct session *session = xzalloc(sizeof(*session));
+    session->process = process;
+    session->options = *options;
+    session->wake_fd = -1;
+    session->attachment = (struct attachment){process, &session->options, &session->events,
+                                              .warnings = &session->warnings};
+    session->attachment.pauses.max_ns = live_max_pause_ns(options->pausing);
+    bool is_sampled = options->type != RECORD_CPU && options->type != RECORD_MMAP;
+    struct limits limits;
+    TRY(limits_choose(
+        &(struct limits_request){is_sampled, !options->interval, options->is_one_of_many},
+        &limits));
+
+    TRY(modules_open(process, &session->attachment.modules));
+    struct events *events = &session->events;
+    events_init(events, session->attachment.modules, limits.ledger_samples);
+    session->plan = (struct sampling_plan){.interval = options->interval, .budget_end = UINT64_MAX};
+    events->tick_ns = NS_PER_S / MAX(options->frequency, 1);
+    if (options->interval == RECORD_SAMPLE_AUTO && is_sampled) {
+        events->pacer = &session->pacer;
+        pacer_init(events->pacer, limits.collector.ring_bytes, &session->plan);
+    }
+
+    const struct engine_ops *fixed = record_types[options->type].engine;
+    session->attachment.kernel_bytes = collector_kernel_bytes(&limits.collector);
+    limits.collector.stack_bytes = options->stack_bytes;
+    limits.collector.programs = fixed ? fixed->programs : 0;
+    TRY(attach_all(&session->attachment, &limits.collector));
+
+    TRY(meter_start(process, &session->meter));
+    if (session->attachment.collector)
+        TRY(switch_on(session));
+
+    *ret = TAKE(session);
+    return NULL;
+}
+
+static void account(struct session *session)
+{
+    const struct attachment *attachment = &session->attachment;
+    if (attachment->collector)
+        meter_count_cost(&session->meter, collector_counters(attachment->collector),
+                         collector_trap_costs(attachment->collector),
+                         session->events.ledger.total.alloc_blocks *
+                             attachment->engine_ops->untrapped_ns);
+}
+
+static struct error *steer(struct session *session)
+{
+    struct events *events = &session->events;
+    uint64_t lost_before = session->meter.status.lost_samples;
+    TRY(session->attachment.engine_ops->poll(session->attachment.engine, &session->meter.status));
+    if (session->meter.status.lost_samples > lost_before)
+        events_thin(events);
+    session->plan.floor_rank = events->ledger.floor_rank;
+
+    if (events->pacer) {
+        struct pacer_reading reading = {
+            .elapsed_ns = session->meter.elapsed_ns,
+            .target_cpu_ns = session->meter.cpu_ns,
+            .samples = session->meter.status.samples,
+            .sampling_ns = meter_sampling_ns(&session->meter,
+                                             collector_trap_costs(session->attachment.collector)),
+            .own_cpu_ns = session->meter.own_cpu_ns,
+            .ring_bytes = events->event_bytes,
+        };
+        pacer_update(events->pacer, &reading, &session->plan);
+    }
+    return session->attachment.engine_ops->steer(session->attachment.engine, &session->plan);
+}
+
+static void poll_go(struct session *session, bool now)
+{
+    if (session->attachment.go && !session->failure)
+        session->failure = goheap_poll(session->attachment.go, now);
+}
+
+// Reads events until @deadline_ns, if there is a source of them.
+static void drain(struct session *session, uint64_t deadline_ns)
+{
+    if (session->attachment.collector)
+        collector_drain(session->attachment.collector, deadline_ns);
+}
+
+// The daemon may be growing into the memory that heapsnap has, and giving that back takes time.
+static void check_budget(struct session *session)
+{
+    if (session->failure || session->meter.elapsed_ns < session->due.budget_ns)
+        return;
+    uint64_t left_bytes = budget_left_bytes();
+    session->due.budget_ns =
+        session->meter.elapsed_ns + (left_bytes > AMPLE_BUDGET_BYTES ? NS_PER_S : 0);
+    if (left_bytes < session->attachment.kernel_bytes)
+        session->failure = budget_exceeded("recording for longer");
+}
+
+static void tick(struct session *session)
+{
+    uint64_t now_ns = clock_now_ns();
+    if (session->meter.counters.lost_frees > session->reconciled_frees &&
+        now_ns >= session->due.reconcile_ns) {
+        session->reconciled_frees = session->meter.counters.lost_frees;
+        dispatch_reconcile(&session->events);
+        session->due.reconcile_ns = now_ns + (clock_now_ns() - now_ns) * RECONCILE_REST_FACTOR;
+    }
+    if (session->meter.counters.lost_loads)
+        session->events.follows_loader = false;
+    if (!session->events.follows_loader)
+        events_scan_modules(&session->events);
+
+    meter_read_memory(&session->meter);
+    check_budget(session);
+    poll_go(session, false);
+    if (session->options.is_continuous && !session->attachment.go &&
+        session->options.type != RECORD_MMAP)
+        ledger_evict(&session->events.ledger);
+    ledger_note_time(&session->events.ledger, session->meter.elapsed_ns);
+    session->due.tick_ns = ALIGN_DOWN(session->meter.elapsed_ns, TICK_NS) + TICK_NS;
+}
+
+static enum record_end find_end(struct session *session, bool interrupted)
+{
+    const struct process *process = session->process;
+    const struct record_options *options = &session->options;
+    if (process_memory_gone(process) || process_exited(process, 0))
+        return process_has_memory(process) ? RECORD_TARGET_EXECED : RECORD_TARGET_EXITED;
+    if (session->failure)
+        return RECORD_FAILED;
+    if (interrupted)
+        return RECORD_INTERRUPTED;
+    if (options->at_once ||
+        (options->duration_ns && session->meter.elapsed_ns >= options->duration_ns))
+        return RECORD_TIME_UP;
+    uint64_t window_ns = session->attachment.has_fallen_back ? FALLBACK_WINDOW_NS
+                                                             : OVERHEAD_WINDOW_SECONDS * NS_PER_S;
+    return overhead_recent(&session->meter.overhead, window_ns) > options->max_overhead
+               ? RECORD_TOO_COSTLY
+               : RECORD_RUNNING;
+}
+
+void session_step(struct session *session, int interrupt_fd)
+{
+    uint64_t until_ns = session->due.tick_ns,
+             elapsed_ns = clock_now_ns() - session->meter.started_ns;
+    if (session->options.duration_ns)
+        until_ns = MIN(until_ns, session->options.duration_ns);
+    if (session->due.wake_ns > session->meter.elapsed_ns)
+        until_ns = MIN(until_ns, session->due.wake_ns);
+    if (session->attachment.has_fallen_back)
+        until_ns = MIN(until_ns, elapsed_ns + FALLBACK_STEP_NS);
+    if (session->events.dropped.count)
+        until_ns = 0;
+    struct pollfd fds[] = {
+        {.fd = interrupt_fd, .events = POLLIN},
+        {.fd = session->attachment.collector ? collector_fd(session->attachment.collector) : -1,
+         .events = POLLIN},
+        {.fd = session->process->pid_fd, .events = POLLIN},
+        {.fd = session->wake_fd, .events = POLLIN},
+    };
+    struct timespec timeout = {.tv_nsec = (long)(until_ns - MIN(until_ns, elapsed_ns))};
+    ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
+
+    uint64_t own_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    drain(session, clock_now_ns() + DRAIN_SLICE_NS);
+    session->meter.own_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_before_ns;
+    events_forget(&session->events, clock_now_ns() + DRAIN_SLICE_NS);
+
+    meter_read_clocks(&session->meter);
+    account(session);
+    if (session->attachment.collector && !session->failure)
+        session->failure = steer(session);
+    if (session->meter.elapsed_ns >= session->due.tick_ns)
+        tick(session);
+    session->end = find_end(session, fds[0].revents != 0);
+}
+
+void session_run(struct session *session, int interrupt_fd, session_tender *tend, void *context)
+{
+    while (session->end == RECORD_RUNNING && tend(context))
+        session_step(session, interrupt_fd);
+}
+
+void session_wake_at(struct session *session, uint64_t elapsed_ns)
+{
+    session->due.wake_ns = elapsed_ns;
+}
+
+void session_catch_up(struct session *session)
+{
+    drain(session, clock_now_ns() + CATCH_UP_NS);
+    poll_go(session, true);
+    meter_read_clocks(&session->meter);
+    account(session);
+    meter_read_memory(&session->meter);
+    if (session->meter.counters.lost_frees > session->reconciled_frees) {
+        session->reconciled_frees = session->meter.counters.lost_frees;
+        dispatch_reconcile(&session->events);
+    }
+}
+
+bool session_has_samples(const struct session *session)
+{
+    return session->events.samples || (session->attachment.go && session->attachment.go->samples);
+}
+
+static void stop_go(struct session *session)
+{
+    AUTO(error_freep) struct error *err = goheap_poll(session->attachment.go, true);
+    if (err && !session->failure)
+        string_list_add(&session->warnings, "%s", err->message);
+    goheap_stop(session->attachment.go);
+}
+
+void session_settle(struct session *session)
+{
+    if (session->is_settled)
+        return;
+    session->is_settled = true;
+
+    // Allocations and frees stop at the same instant, before anything is taken down.
+    if (session->attachment.collector)
+        collector_state(session->attachment.collector)->enabled = 0;
+    meter_read_clocks(&session->meter);
+    if (session->attachment.go)
+        stop_go(session);
+    if (session->attachment.engine)
+        error_free(session->attachment.engine_ops->poll(session->attachment.engine,
+                                                        &session->meter.status));
+    meter_read_memory(&session->meter);
+
+    // Probes cost the process even so, and the loader's would go on filling the ring.
+    if (session->attachment.collector)
+        collector_detach(session->attachment.collector);
+    drain(session, clock_now_ns() + LAST_DRAIN_NS);
+    session->events.is_out_of_time = true;
+    drain(session, clock_now_ns() + LAST_DRAIN_NS);
+    account(session);
+    if (session->attachment.allocator.entries.count && !session->options.pool.count)
+        allocator_warn_of_later(&session->attachment.loader, session->attachment.modules,
+                                &session->warnings);
+    struct ledger *ledger = &session->events.ledger;
+    if (session->meter.counters.lost_frees || ledger->floor_rank || session->events.unread_events)
+        dispatch_reconcile(&session->events);
+    else
+        ledger_settle(ledger, NULL, NULL);
+}
+
+void session_stop(struct session *session)
+{
+    session_settle(session);
+    attach_stop_engine(&session->attachment);
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    attach_free(&session->attachment);
+    events_free(&session->events);
+    error_free(session->failure);
+    string_list_free(&session->warnings);
+    free(session);
+}

@@ -1,0 +1,45 @@
+#include "runtime/runtime.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "runtime/go/coreheap.h"
+#include "symbol/pclntab.h"
+
+const struct runtime runtime_go = {
+    "Go", "Find what keeps these objects. `heapsnap threads` shows leaked goroutines.",
+    .is_in = pclntab_is_expected, .read_heap_profile = coreheap_read};
+
+static const struct runtime others[] = {
+    {"V8", "Take a heap snapshot, as with node --heapsnapshot-signal, and open it in DevTools.",
+     .files = {"libnode.so", "libv8", "node", "deno"}},
+    {"the JVM", "Run `jcmd PID GC.class_histogram`, or take a heap dump.", .files = {"libjvm.so"}},
+    {".NET", "Take a dump with dotnet-gcdump.", .files = {"libcoreclr.so"}},
+    {"Ruby", "Dump its objects with ObjectSpace.dump_all.", .files = {"libruby"}},
+    {"BEAM", "Look at erlang:memory(), and at the processes that have the most.",
+     .files = {"beam.smp"}},
+    {"CPython", "Count the objects in gc.get_objects() by type, or start it with tracemalloc.",
+     .files = {"libpython", "python2", "python3"}},
+};
+
+// A version may follow the name, but no more letters.
+static bool is_called(const char *name, const char *start)
+{
+    return start && text_starts_with(name, start) &&
+           strchr(".0123456789", name[strlen(start)]) != NULL;
+}
+
+const struct runtime *runtime_detect(const struct modules *modules)
+{
+    VEC_FOREACH (module, &modules->loaded) {
+        if (runtime_go.is_in(module->binary))
+            return &runtime_go;
+        for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+            for (size_t n = 0; n < ARRAY_SIZE(others[i].files); n++) {
+                if (is_called(module->binary->name, others[i].files[n]))
+                    return &others[i];
+            }
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,22 @@
+// The language runtimes that heapsnap recognises. One that it can look into has a folder here. Its
+// frames go into stacks by unwinder_named_frame().
+#pragma once
+
+#include "image/image.h"
+#include "profile/profile.h"
+
+struct runtime {
+    const char *name;
+    const char *advice; // for finding what fills its heap
+
+    const char *files[4];                       // how the name of one of its modules starts,
+    bool (*is_in)(const struct binary *binary); // or else how to tell one
+
+    /** The profile that it keeps of its own heap. NULL if it keeps none. */
+    struct error *(*read_heap_profile)(struct image *image, struct profile **ret);
+};
+
+extern const struct runtime runtime_go;
+
+/** NULL if none is among @modules. */
+const struct runtime *runtime_detect(const struct modules *modules);
