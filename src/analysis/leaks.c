@@ -3,10 +3,11 @@
 #include <inttypes.h>
 
 #include "analysis/strings/fold.h"
-#include "image/reader.h"
+#include "heap/dominators.h"
 
 #define MAX_DETAILED_GROUPS 16384 // further blocks are told apart by their kind alone
 #define PREVIEW_WORDS 4
+#define LEAST_SAMPLED_SHARE 2000 // of what is held
 #define PATTERN_BYTES \
     40 // text that runs on past the head would be cut at a different place in each
 
@@ -31,14 +32,20 @@ static uint64_t pattern_of(const uint8_t *head, size_t bytes)
     return fold_key(marked, text.end - text.start + 2, 0);
 }
 
+static size_t showable_bytes(const struct heap *heap, uint32_t block)
+{
+    const struct mapping *mapping = maps_find(&heap->image->maps, heap->blocks.items[block].start);
+    return mapping && mapping->flags & MAPPING_DONT_DUMP
+               ? 0
+               : MIN(heap_block_bytes(heap, block), KINDS_HEAD_BYTES);
+}
+
 static uint32_t find_group(struct leaks *leaks, struct intern *keys, struct reader *reader,
                            uint32_t block)
 {
     uint64_t addr = leaks->heap.blocks.items[block].start,
              bytes = heap_block_bytes(&leaks->heap, block);
-    const struct mapping *mapping = maps_find(&leaks->heap.image->maps, addr);
-    size_t head_bytes =
-        mapping && mapping->flags & MAPPING_DONT_DUMP ? 0 : MIN(bytes, KINDS_HEAD_BYTES);
+    size_t head_bytes = showable_bytes(&leaks->heap, block);
     struct group_key key = {leaks->reach.classes[block], leaks->kinds.of_blocks[block].id, bytes,
                             0};
     if (key.kind == KIND_TEXT && head_bytes)
@@ -73,49 +80,108 @@ static int compare_groups(const void *left, const void *right, void *groups)
     return order ? order : COMPARE(a->example_addr, b->example_addr);
 }
 
-// A lost block has no holder, so its place in `owners` keeps its group.
-void leaks_find(struct leaks *leaks)
+static struct leaks_member *find_member(const struct leaks *leaks, uint32_t block)
+{
+    return &leaks->lost
+                .items[SEARCH_FIRST(i, leaks->lost.count, leaks->lost.items[i].block >= block)];
+}
+
+static void find_groups(struct leaks *leaks)
 {
     const struct heap *heap = &leaks->heap;
-    kinds_find(heap, &leaks->kinds);
-    reach_find(heap, &leaks->kinds, &leaks->reach);
     const uint8_t *classes = leaks->reach.classes;
-    image_withhold(heap->image);
-
     AUTO(freep) struct reader *reader = reader_new(heap->image);
     AUTO(intern_free) struct intern keys = {0};
     for (uint32_t block = 0; block < heap->blocks.count; block++) {
-        if (classes[block] != REACH_LOST && classes[block] != REACH_POSSIBLY_LOST)
+        uint32_t group = 0;
+        if (classes[block] == REACH_LOST || classes[block] == REACH_POSSIBLY_LOST) {
+            group = find_group(leaks, &keys, reader, block);
+            heap_total_add(&leaks->groups.items[group].direct, heap_block_bytes(heap, block));
+        }
+        if (classes[block] <= REACH_INDIRECTLY_LOST)
+            VEC_PUSH(&leaks->lost, {block, group});
+    }
+    VEC_FOREACH (member, &leaks->lost) {
+        if (classes[member->block] == REACH_LOST)
             continue;
-        uint32_t group = find_group(leaks, &keys, reader, block);
-        heap_total_add(&leaks->groups.items[group].direct, heap_block_bytes(heap, block));
-        if (classes[block] == REACH_LOST)
-            leaks->reach.owners[block] = group;
+        member->group = leaks_group_of(leaks, leaks->reach.leaders[member->block]);
+        heap_total_add(&leaks->groups.items[member->group].indirect,
+                       heap_block_bytes(heap, member->block));
     }
-    for (uint32_t block = 0; block < heap->blocks.count; block++) {
-        if (classes[block] == REACH_INDIRECTLY_LOST)
-            heap_total_add(&leaks->groups.items[leaks_group_of(leaks, block)].indirect,
-                           heap_block_bytes(heap, block));
-    }
+    free(TAKE(leaks->reach.leaders));
 
     for (uint32_t group = 0; group < leaks->groups.count; group++)
         VEC_PUSH(&leaks->order, group);
     VEC_SORT_WITH(&leaks->order, compare_groups, leaks->groups.items);
 }
 
+void leaks_find_lost(struct leaks *leaks)
+{
+    AUTO(graph_roots_free) struct graph_roots roots = {.graph = &leaks->graph};
+    kinds_find(&leaks->heap, &leaks->kinds);
+    graph_build(&leaks->heap, &leaks->kinds, graph_scan_block, &leaks->graph);
+    graph_roots_add(&roots);
+    reach_find(&roots, &leaks->reach);
+    image_withhold(leaks->heap.image);
+    find_groups(leaks);
+}
+
+static void book_unheld(struct leaks *leaks)
+{
+    static const char name[] = "nothing that could be read";
+    struct holders *holders = &leaks->holders;
+    for (uint32_t block = 0; block < leaks->heap.blocks.count; block++) {
+        if (holders->of_blocks[block] || leaks->reach.classes[block] <= REACH_INDIRECTLY_LOST)
+            continue;
+        if (!leaks->unheld_root)
+            leaks->unheld_root =
+                holders_child(holders, HOLDERS_TOP,
+                              holders_step(HOLDERS_ROOT, intern_add(&leaks->graph.root_names, name,
+                                                                    strlen(name))));
+        holders->of_blocks[block] = holders_child(
+            holders, leaks->unheld_root,
+            holders_shape(leaks->kinds.of_blocks[block].id, heap_block_bytes(&leaks->heap, block)));
+    }
+}
+
+char *leaks_read_text(const struct heap *heap, uint32_t block)
+{
+    uint8_t head[KINDS_HEAD_BYTES];
+    size_t bytes = showable_bytes(heap, block);
+    image_read(heap->image, heap->blocks.items[block].start, head, bytes);
+    struct range text = kinds_find_text(head, bytes);
+    return text.end ? xstrndup((const char *)head + text.start, text.end - text.start) : NULL;
+}
+
+void leaks_find(struct leaks *leaks)
+{
+    leaks_find_lost(leaks);
+    dominators_find(&leaks->graph, &leaks->holders);
+    book_unheld(leaks);
+    holders_sum(&leaks->holders);
+
+    int64_t least = leaks->holders.nodes.items[HOLDERS_TOP].retained.bytes / LEAST_SAMPLED_SHARE;
+    VEC_FOREACH (node, &leaks->holders.nodes)
+        VEC_PUSH(&leaks->samples,
+                 node->bulk.bytes > least ? leaks_read_text(&leaks->heap, node->example) : NULL);
+}
+
 void leaks_free(struct leaks *leaks)
 {
+    string_list_free(&leaks->samples);
+    holders_free(&leaks->holders);
     reach_free(&leaks->reach);
+    graph_free(&leaks->graph);
     kinds_free(&leaks->kinds);
     heap_free(&leaks->heap);
     free(leaks->groups.items);
     free(leaks->order.items);
+    free(leaks->lost.items);
 }
 
 uint32_t leaks_group_of(const struct leaks *leaks, uint32_t block)
 {
-    const uint32_t *owners = leaks->reach.owners;
-    return owners[leaks->reach.classes[block] == REACH_LOST ? block : owners[block]];
+    return find_member(leaks, block)->group;
 }
 
 char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group)
@@ -123,7 +189,7 @@ char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *grou
     if (group->kind == KIND_UNKNOWN && group->block_bytes)
         return xasprintf("%" PRIu64 "-byte block", group->block_bytes);
     if (!group->has_pattern)
-        return group->kind ? holders_describe(&leaks->kinds, group->kind, group->block_bytes)
+        return group->kind ? holders_describe(&leaks->kinds, holders_shape(group->kind, 0))
                            : xstrdup("blocks of other sizes");
     struct range range = pattern_text(group->head, group->head_bytes);
     AUTO(freep)

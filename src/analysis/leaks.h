@@ -1,7 +1,8 @@
-// The lost blocks of a heap, in groups of one type, size and content.
+// The lost blocks of a heap, in groups of one type, size and content, and who holds the rest.
 #pragma once
 
 #include "analysis/regions.h"
+#include "heap/holders.h"
 #include "heap/reach.h"
 
 struct leaks_group {
@@ -15,17 +16,30 @@ struct leaks_group {
     bool has_pattern;               // all have the example's text, but for numbers and ids
 };
 
+struct leaks_member {
+    uint32_t block, group;
+};
+
 /** Starts as all zeros. */
 struct leaks {
     struct heap heap;
     struct kinds kinds;
+    struct graph graph;
     struct reach reach;
     VEC(struct leaks_group) groups;
     index_list order; // of the groups: lost before possibly lost, and then the largest first
+    VEC(struct leaks_member) lost; // by block, with those that are indirectly lost
+
+    struct holders holders; // of what is reachable or possibly lost
+    uint32_t unheld_root;   // the holder of the blocks that seem lost and are not called so, or 0
+    string_list samples;    // by holder: some text from its blocks, or NULL
 };
 
 /** Fills in the rest of @leaks, whose heap is set. */
 void leaks_find(struct leaks *leaks);
+
+/** The same without the holders. */
+void leaks_find_lost(struct leaks *leaks);
 void leaks_free(struct leaks *leaks);
 
 /** Whether every block that is lost would have been found. */
@@ -38,15 +52,15 @@ static inline bool leaks_saw_all(const struct leaks *leaks)
 /** Whether no path to @block was found, though it is only called possibly lost. */
 static inline bool leaks_is_unheld(const struct leaks *leaks, uint32_t block)
 {
-    const struct reach *reach = &leaks->reach;
-    return reach->unheld_root && reach->classes[block] == REACH_POSSIBLY_LOST &&
-           reach->holders.nodes.items[reach->owners[block]].parent == reach->unheld_root;
+    const struct holders *holders = &leaks->holders;
+    return leaks->unheld_root &&
+           holders->nodes.items[holders->of_blocks[block]].parent == leaks->unheld_root;
 }
 
 /** The holder of a block that is reachable or possibly lost. */
 static inline uint32_t leaks_holder_of(const struct leaks *leaks, uint32_t block)
 {
-    return leaks->reach.owners[block];
+    return leaks->holders.of_blocks[block];
 }
 
 /** The group of a block that is lost, or of the lost block that leads to it. */
@@ -65,6 +79,9 @@ char *leaks_verdict(const struct leaks *leaks, const struct regions *regions);
 
 /** The class, or the pattern of the text in quotes, or the size. */
 char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group);
+
+/** The text at the start of @block, or NULL. */
+char *leaks_read_text(const struct heap *heap, uint32_t block);
 
 /** The example's text, or its first words in hex. */
 char *leaks_group_preview(const struct leaks_group *group);

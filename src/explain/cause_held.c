@@ -5,8 +5,8 @@
 #include "base/units.h"
 #include "explain/findings.h"
 
-#define MAX_SHOWN_STEPS 4
-#define MAX_LONE_BLOCKS 2 // in a step that may hold unrelated things
+#define MAX_LONE_BLOCKS 2   // in a step that may hold unrelated things
+#define MAX_FEW_ELEMENTS 64 // such as shards, which are not what piles up
 #define LEAST_VOTES 0.34
 #define LEAST_SHARE 0.8
 
@@ -23,12 +23,12 @@ static void measure(const struct evidence *evidence, struct node *nodes)
     AUTO(intmap_clear) struct intmap earlier = INTMAP_OF(const struct held_step *);
     VEC_FOREACH (holder, &evidence->before.holders) {
         if (holder->name)
-            *(const struct held_step **)intmap_insert(&earlier, holder->path, NULL) = holder;
+            *(const struct held_step **)intmap_insert(&earlier, holder->key, NULL) = holder;
     }
     for (size_t i = 1; evidence->before.is_taken && i < evidence->now.holders.count; i++) {
         const struct held_step *holder = &evidence->now.holders.items[i];
         const struct held_step *const *old =
-            holder->name ? intmap_find(&earlier, holder->path) : NULL;
+            holder->name ? intmap_find(&earlier, holder->key) : NULL;
         nodes[i].growth =
             holder->name ? holder->retained_bytes - (old ? (*old)->retained_bytes : 0) : 0;
         nodes[i].own_growth = holder->name ? holder->own_bytes - (old ? (*old)->own_bytes : 0) : 0;
@@ -45,11 +45,11 @@ static void divide(const struct look *look, struct node *nodes)
             !parent || (holders[parent].own_blocks <= MAX_LONE_BLOCKS && nodes[above].growth > 0 &&
                         (double)nodes[i].growth >= LEAST_SHARE * (double)nodes[above].growth &&
                         holders[i].retained_bytes < holders[above].retained_bytes / 2);
-        nodes[i].head = holders[i].ally ? nodes[holders[i].ally].head : is_apart ? i : above;
+        nodes[i].head = is_apart ? i : above;
         struct node *head = &nodes[nodes[i].head];
         head->bytes += holders[i].own_bytes;
         head->head_growth += nodes[i].own_growth;
-        if (holders[i].name &&
+        if (holders[i].contents &&
             (!head->bulk || holders[i].own_bytes > holders[head->bulk].own_bytes))
             head->bulk = i;
     }
@@ -82,7 +82,7 @@ static uint32_t find_site(const struct findings *findings, const struct node *no
     return ballot_winner(&ballot, LEAST_VOTES);
 }
 
-// Which path is the shortest can change between two looks, so the whole heap must have grown too.
+// Blocks can change hands between two looks, so the whole heap must have grown too.
 static double rate_of(const struct findings *findings, const struct node *head, uint32_t stack)
 {
     const struct evidence *evidence = findings->evidence;
@@ -96,31 +96,39 @@ static double rate_of(const struct findings *findings, const struct node *head, 
     return findings_rate(findings, 0, growth);
 }
 
-static char *describe_path(const struct look *look, uint32_t step, size_t shown)
+// Whether there is one of @step in each element of some other container.
+static bool is_in_many(const struct held_step *steps, uint32_t step)
 {
-    const struct held_step *holder = &look->holders.items[step];
-    if (!holder->parent)
-        return xstrdup(holder->name);
-    AUTO(freep) char *before = describe_path(look, holder->parent, shown + 1);
-    if (shown < MAX_SHOWN_STEPS)
-        return xasprintf("%s -> %s", before, holder->name);
-    return xasprintf("%s%s", before, shown == MAX_SHOWN_STEPS ? " -> ..." : "");
+    for (uint32_t i = steps[step].parent; i; i = steps[i].parent) {
+        if (steps[i].is_container && steps[i].elements > MAX_FEW_ELEMENTS)
+            return true;
+    }
+    return false;
 }
 
-static char *describe_holder(const struct look *look, const struct node *nodes, uint32_t head)
+// The step to name is the deepest container that has most of the finding, since that is what the
+// code fills and should empty. Failing that, it is the one that points to the bulk.
+static uint32_t find_subject(const struct look *look, const struct node *head)
 {
-    uint32_t bulk = nodes[head].bulk, root = bulk;
-    char *text = describe_path(look, look->holders.items[bulk].parent ?: bulk, 0);
-    while (look->holders.items[root].parent)
-        root = look->holders.items[root].parent;
-    for (uint32_t i = head, shown = 0; i < look->holders.count && shown < MAX_SHOWN_STEPS; i++) {
-        const struct held_step *other = &look->holders.items[i];
-        if (other->parent || !other->name || nodes[i].head != head || i == root)
-            continue;
-        AUTO(freep) char *before = text;
-        text = xasprintf("%s%s %s", before, shown++ ? "," : "; also", other->name);
+    const struct held_step *steps = look->holders.items;
+    for (uint32_t i = head->bulk; i; i = steps[i].parent) {
+        if (steps[i].is_container && steps[i].own_blocks &&
+            steps[i].retained_bytes > head->bytes / 2 && !is_in_many(steps, i))
+            return i;
     }
-    return text;
+    return head->bulk;
+}
+
+static char *describe_contents(const struct look *look, const struct node *head, uint32_t subject)
+{
+    const struct held_step *step = &look->holders.items[subject],
+                           *bulk = &look->holders.items[head->bulk];
+    int64_t named = step == bulk ? bulk->own_bytes : step->retained_bytes;
+    const char *rest = (double)named < LEAST_SHARE * (double)head->bytes ? ", among others" : "";
+    if (step == bulk)
+        return xasprintf("%s%s", bulk->contents, rest);
+    return xasprintf("%s, which hold %s in %s%s", step->contents,
+                     units_size((double)bulk->own_bytes).text, bulk->last_name, rest);
 }
 
 static char *advise(const struct evidence *evidence, const struct node *head, double rate,
@@ -143,27 +151,24 @@ static void report(struct findings *findings, const struct node *nodes, uint32_t
 {
     const struct evidence *evidence = findings->evidence;
     const struct node *head = &nodes[index];
-    const struct held_step *bulk = &evidence->now.holders.items[head->bulk];
+    uint32_t subject = find_subject(&evidence->now, head);
+    const struct held_step *steps = evidence->now.holders.items;
     uint32_t stack = head->new_bytes > 0 ? find_site(findings, nodes, index) : LOOK_NOWHERE;
     double rate = rate_of(findings, head, stack);
-    AUTO(freep) char *most = findings_describe(bulk->own_blocks, bulk->name);
-    findings_add(
-        findings,
-        (struct finding){
-            .kind = FINDING_HELD,
-            .bytes = head->bytes,
-            .growth_bytes_per_s = rate,
-            .what = xasprintf(
-                "%s%s", most,
-                (double)bulk->own_bytes < LEAST_SHARE * (double)head->bytes ? ", and others" : ""),
-            .holder = describe_holder(&evidence->now, nodes, index),
-            .advice = advise(evidence, head, rate, stack),
-            .evidence =
-                xasprintf("This is one of the shortest paths to them; there may be others. Of "
-                          "them, %s were allocated while it was watched.",
-                          units_size(head->new_bytes).text),
-            .site = findings_site(evidence->heap.profile, stack),
-        });
+    findings_add(findings,
+                 (struct finding){
+                     .kind = FINDING_HELD,
+                     .bytes = head->bytes,
+                     .growth_bytes_per_s = rate,
+                     .what = describe_contents(&evidence->now, head, subject),
+                     .holder = xstrdup(
+                         steps[steps[subject].is_member ? subject : steps[subject].parent].name),
+                     .advice = advise(evidence, head, rate, stack),
+                     .evidence = xasprintf("No other pointer that is as good leads to them. Of "
+                                           "them, %s were allocated while it was watched.",
+                                           units_size(head->new_bytes).text),
+                     .site = findings_site(evidence->heap.profile, stack),
+                 });
 }
 
 void cause_held(struct findings *findings)

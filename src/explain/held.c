@@ -1,11 +1,6 @@
 #include "explain/held.h"
 
-#include <xxhash.h>
-
-#include "base/text.h"
-
 #define LEAST_NAMED_BYTES 1024
-#define LEAST_LINKED_BLOCKS 16
 #define HEADER_BYTES 8
 
 // A large block may have been touched only in part.
@@ -25,33 +20,23 @@ static void name_holders(const struct leaks *leaks, held_steps *steps)
     for (size_t i = steps->count; i-- > 1;)
         holders[holders[i].parent].retained_bytes += holders[i].retained_bytes +=
             holders[i].own_bytes;
+    AUTO(freep) uint64_t *keys = holders_keys(&leaks->holders);
     for (uint32_t i = 1; i < steps->count; i++) {
         if (holders[i].retained_bytes < LEAST_NAMED_BYTES)
             continue;
-        AUTO(freep) char *name = holders_name(&leaks->reach.holders, &leaks->kinds, i);
-        holders[i].name = text_copy_without(name, " (chain)");
-        holders[i].path = XXH3_64bits_withSeed(holders[i].name, strlen(holders[i].name),
-                                               holders[holders[i].parent].path) |
-                          1;
-    }
-}
-
-// A list that has a root at each end is shared out between them.
-static void find_allies(const struct holders *holders, held_steps *steps)
-{
-    const struct holder *nodes = holders->nodes.items;
-    VEC_FOREACH (node, &holders->nodes) {
-        const struct holder *other = &nodes[node->link];
-        if (node->own.blocks >= LEAST_LINKED_BLOCKS && other->own.blocks >= LEAST_LINKED_BLOCKS &&
-            node->retained.bytes > nodes[node->root].retained.bytes / 2 &&
-            other->retained.bytes > nodes[other->root].retained.bytes / 2)
-            steps->items[MAX(node->root, other->root)].ally = MIN(node->root, other->root);
+        holders[i].name = holders_path(&leaks->holders, i);
+        holders[i].contents = holders_contents(&leaks->holders, i);
+        holders[i].last_name = holders_name(&leaks->holders, i);
+        holders[i].elements = leaks->holders.nodes.items[i].elements;
+        holders[i].key = keys[i];
+        holders[i].is_member = holders_is_named(leaks->holders.nodes.items[i].step);
+        holders[i].is_container = holders_element(&leaks->holders, i) != NULL;
     }
 }
 
 int64_t held_copy(const struct leaks *leaks, held_steps *steps)
 {
-    VEC_FOREACH (node, &leaks->reach.holders.nodes)
+    VEC_FOREACH (node, &leaks->holders.nodes)
         VEC_PUSH(steps, {.parent = node->parent});
     for (uint32_t block = 0; block < leaks->heap.blocks.count; block++) {
         if (leaks->reach.classes[block] <= REACH_INDIRECTLY_LOST || leaks_is_unheld(leaks, block))
@@ -61,13 +46,15 @@ int64_t held_copy(const struct leaks *leaks, held_steps *steps)
         step->own_bytes += held_resident_bytes(&leaks->heap, block);
     }
     name_holders(leaks, steps);
-    find_allies(&leaks->reach.holders, steps);
     return steps->items[0].retained_bytes;
 }
 
 void held_free(held_steps *steps)
 {
-    VEC_FOREACH (step, steps)
+    VEC_FOREACH (step, steps) {
         free(step->name);
+        free(step->last_name);
+        free(step->contents);
+    }
     free(steps->items);
 }

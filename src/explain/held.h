@@ -6,9 +6,13 @@
 /** A step on the way from a root to some blocks, as in heap/holders.h. */
 struct held_step {
     uint32_t parent; // comes earlier; the first is the parent of the roots
-    uint32_t ally;   // of a root: an earlier one that holds the rest of the same list or tree, or 0
-    char *name;      // NULL if it retains too little to matter
-    uint64_t path;   // a hash of the names that lead here, which is the same in the next look
+    char *name;      // the whole path; NULL if it retains too little to matter
+    char *last_name; // of this step alone
+    char *contents;  // its own blocks; may be NULL
+    uint64_t key;    // which is the same in the next look
+    bool is_member;  // the source code has a name for it
+    bool is_container;
+    int64_t elements;
     int64_t own_blocks, own_bytes, retained_bytes;
 };
 

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "base/parallel.h"
-#include "heap/graph.h"
 
 #define ADDRESS_BYTES 6
 #define ADDRESS_MASK ((1ULL << 48) - 1)
@@ -13,12 +12,12 @@
 #define NODE_REACH 40  // by which a link back may miss the link that led here
 #define GROUP_BYTES 16 // of a Swiss table's control bytes
 
-struct disguised *disguised_new(const struct heap *heap, const struct kinds *kinds)
+struct disguised *disguised_new(const struct graph *graph)
 {
     struct disguised *search = xzalloc(sizeof(*search));
-    search->heap = heap;
-    search->kinds = kinds;
-    search->is_sought = xzalloc(heap->blocks.count + 1);
+    search->heap = graph->heap;
+    search->graph = graph;
+    search->is_sought = xzalloc(graph->heap->blocks.count + 1);
     return search;
 }
 
@@ -98,17 +97,17 @@ static bool leads_to(const struct disguised *search, uint64_t addr, uint64_t wor
     struct range range = heap->blocks.items[block];
     uint64_t pointer = word & ADDRESS_MASK;
     bool is_low = pointer <= UINT32_MAX;
-    if ((is_low && word != pointer) || graph_is_in_short_string(heap, addr))
+    if ((is_low && word != pointer) || graph_is_dead(search->graph, addr))
         return false;
     if (pointer - range.start < (is_low && addr % 8 ? 1 : LOW_TAGS))
         return true;
     return (!is_low || addr % 8 == 0) &&
-           (kinds_is_entrance(search->kinds, heap, block, pointer) ||
+           (kinds_is_entrance(search->graph->kinds, heap, block, pointer) ||
             (addr % 8 == 0 && is_borne_out(heap, range, addr, pointer)));
 }
 
 static void scan_bytes(const struct disguised *search, struct reader *reader, struct range range,
-                       uint32_t source, disguised_finds *finds)
+                       uint32_t source, graph_links *finds)
 {
     uint64_t lowest = search->heap->blocks.items[0].start;
     for (uint64_t addr = range.start; addr + ADDRESS_BYTES <= range.end;) {
@@ -129,7 +128,7 @@ static void scan_bytes(const struct disguised *search, struct reader *reader, st
 }
 
 void disguised_scan(const struct disguised *search, struct reader *reader, struct range range,
-                    uint32_t source, disguised_finds *finds)
+                    uint32_t source, graph_links *finds)
 {
     if (range.end - range.start <= READER_MAX_BYTES) {
         scan_bytes(search, reader, range, source, finds);
@@ -145,7 +144,7 @@ struct job {
     const struct disguised *search;
     atomic_size_t next_batch;
     pthread_mutex_t lock;
-    disguised_finds *finds;
+    graph_links *finds;
 };
 
 static void work(void *context)
@@ -153,7 +152,7 @@ static void work(void *context)
     struct job *job = context;
     const range_list *blocks = &job->search->heap->blocks;
     AUTO(freep) struct reader *reader = reader_new(job->search->heap->image);
-    AUTO(vec_freep) disguised_finds finds = {0};
+    AUTO(vec_freep) graph_links finds = {0};
     for (size_t first; (first = job->next_batch++ * GRAPH_BATCH_BLOCKS) < blocks->count;) {
         for (size_t i = first; i < MIN(first + GRAPH_BATCH_BLOCKS, blocks->count); i++) {
             if (!job->search->is_sought[i])
@@ -167,11 +166,10 @@ static void work(void *context)
 
 static int compare_finds(const void *a, const void *b)
 {
-    return COMPARE(((const struct disguised_find *)a)->addr,
-                   ((const struct disguised_find *)b)->addr);
+    return COMPARE(((const struct graph_link *)a)->addr, ((const struct graph_link *)b)->addr);
 }
 
-void disguised_scan_held(const struct disguised *search, disguised_finds *finds)
+void disguised_scan_held(const struct disguised *search, graph_links *finds)
 {
     struct job job = {.search = search, .lock = PTHREAD_MUTEX_INITIALIZER, .finds = finds};
     parallel_run(parallel_core_count(), work, &job);

@@ -3,26 +3,17 @@
 // slower, so it is done only for the blocks that would otherwise seem lost.
 #pragma once
 
-#include "heap/kinds.h"
-#include "image/reader.h"
+#include "heap/graph.h"
 
 struct disguised {
     const struct heap *heap;
-    const struct kinds *kinds;
+    const struct graph *graph;
     uint8_t *is_sought;    // by block
     bool regions[1 << 16]; // whether any is in each 4 GiB
 };
 
-/** The word at @addr, in the block @source if it is in one, leads to @block. */
-struct disguised_find {
-    uint64_t addr;
-    uint32_t source, block;
-};
-
-typedef VEC(struct disguised_find) disguised_finds;
-
 /** No block is sought at first. */
-struct disguised *disguised_new(const struct heap *heap, const struct kinds *kinds);
+struct disguised *disguised_new(const struct graph *graph);
 void disguised_free(struct disguised *search);
 DEFINE_CLEANUP(struct disguised *, disguised_free)
 
@@ -30,7 +21,7 @@ void disguised_seek(struct disguised *search, uint32_t block);
 
 /** Adds what it finds in @range, which is the block @source, or a root for HEAP_NO_BLOCK. */
 void disguised_scan(const struct disguised *search, struct reader *reader, struct range range,
-                    uint32_t source, disguised_finds *finds);
+                    uint32_t source, graph_links *finds);
 
 /** The same for every block that is not sought, on all cores. */
-void disguised_scan_held(const struct disguised *search, disguised_finds *finds);
+void disguised_scan_held(const struct disguised *search, graph_links *finds);

@@ -3,14 +3,28 @@
 #include "base/parallel.h"
 
 #define STRING_BUFFER_BYTES 16
+#define MAX_GAP_WORDS 4095
+#define TAG_BYTES 8 // within which of a block's start a pointer has a tag, or skips a header
+#define MAX_STRING_BYTES 1024 // of a block whose tail is suspected
+#define SLACK_BYTES 24        // that malloc may add to a string
+#define MAX_LINK_EDGES 16     // among which a link back is sought
+#define REPEAT_BYTES 4096     // from this offset on, a pointer that repeats the last is left out
 
-uint32_t graph_edge_to(const struct graph *graph, uint64_t pointer)
+static const struct graph_edge no_edge = {.strength = GRAPH_DEAD, .is_typed = true};
+
+struct graph_edge graph_edge_to(const struct graph *graph, uint64_t pointer)
 {
     uint32_t block = heap_find(graph->heap, pointer);
-    if (block == HEAP_NO_BLOCK || pointer == graph->heap->blocks.items[block].start)
-        return block;
-    return kinds_is_entrance(graph->kinds, graph->heap, block, pointer) ? block
-                                                                        : block | GRAPH_INTERIOR;
+    if (block == HEAP_NO_BLOCK)
+        return no_edge;
+    uint64_t into = pointer - graph->heap->blocks.items[block].start;
+    bool is_interior = into && !kinds_is_entrance(graph->kinds, graph->heap, block, pointer);
+    return (struct graph_edge){
+        .target = block,
+        .is_interior = is_interior,
+        .strength = is_interior && into >= TAG_BYTES ? GRAPH_LOOSE : GRAPH_FIRM,
+        .into = (uint16_t)MIN(into, GRAPH_FAR),
+    };
 }
 
 // libstdc++'s string is a pointer, a length and 16 bytes, which it points at when the text fits.
@@ -28,12 +42,18 @@ static bool is_short_string(const struct heap *heap, uint64_t buffer_addr, const
     return words[1] != 6 || heap_find(heap, words[2]) == HEAP_NO_BLOCK;
 }
 
-bool graph_is_in_short_string(const struct heap *heap, uint64_t addr)
+static bool is_in_short_string(const struct heap *heap, uint64_t addr)
 {
     uint64_t words[5], word_addr = ALIGN_DOWN(addr, 8);
     image_read(heap->image, word_addr - 24, words, sizeof(words));
     return is_short_string(heap, word_addr - 8, words) ||
            is_short_string(heap, word_addr, words + 1);
+}
+
+bool graph_is_dead(const struct graph *graph, uint64_t addr)
+{
+    return range_list_overlap(&graph->dead, (struct range){addr, addr + 1}, 0) ||
+           is_in_short_string(graph->heap, addr);
 }
 
 // It is read again only if a word before this one points at it, or is not at hand.
@@ -44,11 +64,24 @@ static bool is_stale(const struct heap *heap, const struct reader *reader, uint6
     if (addr < first_addr + 16)
         return false;
     if (addr < reader->addr + sizeof(before))
-        return graph_is_in_short_string(heap, addr);
+        return is_in_short_string(heap, addr);
     memcpy(before, reader->buffer + (addr - reader->addr) - sizeof(before), sizeof(before));
     return ((before[0] == addr - 8 && before[1] < STRING_BUFFER_BYTES) ||
             (before[1] == addr && before[2] < STRING_BUFFER_BYTES)) &&
-           graph_is_in_short_string(heap, addr);
+           is_in_short_string(heap, addr);
+}
+
+// A long one keeps its capacity in the first half of that buffer, and nothing in the second.
+static bool follows_long_string(const struct heap *heap, const uint8_t *word)
+{
+    uint64_t before[3];
+    memcpy(before, word - sizeof(before), sizeof(before));
+    uint64_t text = before[0], length = before[1], capacity = before[2];
+    if (length > capacity || capacity < STRING_BUFFER_BYTES || capacity > UINT32_MAX)
+        return false;
+    uint32_t block = heap_find(heap, text);
+    return block != HEAP_NO_BLOCK && heap->blocks.items[block].start == text &&
+           heap_block_bytes(heap, block) - capacity - 1 <= SLACK_BYTES + capacity / 4;
 }
 
 static void scan_words(const struct graph *graph, struct reader *reader, struct range range,
@@ -62,9 +95,14 @@ static void scan_words(const struct graph *graph, struct reader *reader, struct 
         for (size_t i = 0; i < count; i++, addr += 8) {
             uint64_t word;
             memcpy(&word, words + i * 8, sizeof(word));
-            uint32_t edge = word - lowest < span ? graph_edge_to(graph, word) : HEAP_NO_BLOCK;
-            if (edge != HEAP_NO_BLOCK && !is_stale(graph->heap, reader, addr, range.start))
-                visit(context, addr, word, edge);
+            if (word - lowest >= span)
+                continue;
+            struct graph_edge edge = graph_edge_to(graph, word);
+            if (edge.strength == GRAPH_DEAD || is_stale(graph->heap, reader, addr, range.start))
+                continue;
+            if (i >= 3 && follows_long_string(graph->heap, words + i * 8))
+                edge.strength = GRAPH_STALE;
+            visit(context, addr, word, edge);
         }
     }
 }
@@ -84,56 +122,212 @@ void graph_scan(const struct graph *graph, struct reader *reader, struct range r
         scan_words(graph, reader, *part, visit, context);
 }
 
-struct source_block {
-    index_list *edges;
-    uint32_t block, last_edge;
-};
-
-static void add_edge(void *context, uint64_t addr __attribute__((unused)),
-                     uint64_t pointer __attribute__((unused)), uint32_t edge)
+void graph_write(struct graph_writer *writer, uint64_t addr, struct graph_edge edge)
 {
-    struct source_block *source = context;
-    if ((edge & ~GRAPH_INTERIOR) != source->block && edge != source->last_edge)
-        VEC_PUSH(source->edges, source->last_edge = edge);
+    uint64_t gap = (addr - writer->addr) / 8;
+    writer->addr += gap * 8;
+    for (; gap > MAX_GAP_WORDS; gap -= MAX_GAP_WORDS) {
+        VEC_PUSH(writer->edges, no_edge);
+        writer->edges->items[writer->edges->count - 1].gap_words = MAX_GAP_WORDS;
+    }
+    edge.gap_words = gap & MAX_GAP_WORDS;
+    VEC_PUSH(writer->edges, edge);
 }
 
-static void work(void *context)
+struct source_block {
+    const struct heap *heap;
+    struct graph_writer *writer;
+    uint32_t block;
+    bool is_string;
+    uint64_t last_pointer;
+};
+
+// A string is written over the start of what the block held before. What stays of an old pointer,
+// whole or with some letters in its low bytes, still leads into the heap.
+static bool is_string(struct reader *reader, struct range block)
 {
-    struct graph *graph = context;
+    size_t bytes = block.end - block.start, length = 0;
+    if (bytes > MAX_STRING_BYTES)
+        return false;
+    const uint8_t *text = reader_at(reader, block.start, bytes);
+    while (length < bytes && text[length] >= '\t' && text[length] < 0x7f)
+        length++;
+    return length && length < bytes && !text[length] && bytes - length <= SLACK_BYTES;
+}
+
+static void add_edge(void *context, uint64_t addr, uint64_t pointer, struct graph_edge edge)
+{
+    struct source_block *source = context;
+    struct range range = source->heap->blocks.items[source->block];
+    if (edge.target == source->block ||
+        (pointer == source->last_pointer && addr - range.start >= REPEAT_BYTES))
+        return;
+    bool is_peer = heap_block_bytes(source->heap, edge.target) == range.end - range.start;
+    if (source->is_string && (edge.into || (!is_peer && addr != range.start)))
+        edge.strength = GRAPH_STALE;
+    else if (is_peer && edge.strength == GRAPH_LOOSE)
+        edge.strength = GRAPH_FIRM;
+    source->last_pointer = pointer;
+    graph_write(source->writer, addr, edge);
+}
+
+void graph_scan_block(const struct graph *graph, struct reader *reader, uint32_t block,
+                      struct graph_writer *writer)
+{
+    struct range range = graph->heap->blocks.items[block];
+    struct source_block source = {graph->heap, writer, block, is_string(reader, range), 0};
+    graph_scan(graph, reader, range, add_edge, &source);
+}
+
+struct job {
+    struct graph *graph;
+    graph_scanner *scan;
+    atomic_size_t next_batch;
+};
+
+static graph_edge_list copy_exactly(const graph_edge_list *edges)
+{
+    struct graph_edge *exact = xcalloc(edges->count + 1, sizeof(*exact));
+    if (edges->count)
+        memcpy(exact, edges->items, edges->count * sizeof(*exact));
+    return (graph_edge_list){exact, edges->count, edges->count + 1};
+}
+
+static void scan_batches(void *context)
+{
+    struct job *job = context;
+    struct graph *graph = job->graph;
     const range_list *blocks = &graph->heap->blocks;
     AUTO(freep) struct reader *reader = reader_new(graph->heap->image);
-    AUTO(vec_freep) index_list edges = {0};
+    AUTO(vec_freep) graph_edge_list edges = {0};
 
-    for (size_t batch; (batch = graph->next_batch++) * GRAPH_BATCH_BLOCKS < blocks->count;) {
+    for (size_t batch; (batch = job->next_batch++) * GRAPH_BATCH_BLOCKS < blocks->count;) {
         size_t end = MIN((batch + 1) * GRAPH_BATCH_BLOCKS, blocks->count);
         edges.count = 0;
         for (size_t block = batch * GRAPH_BATCH_BLOCKS; block < end; block++) {
-            struct source_block source = {&edges, (uint32_t)block, HEAP_NO_BLOCK};
-            graph_scan(graph, reader, blocks->items[block], add_edge, &source);
+            struct graph_writer writer = {&edges, ALIGN_DOWN(blocks->items[block].start, 8)};
+            job->scan(graph, reader, (uint32_t)block, &writer);
             graph->ends[block] = (uint32_t)MIN(edges.count, UINT32_MAX);
         }
-        uint32_t *exact = xcalloc(edges.count + 1, sizeof(*exact));
-        if (edges.count)
-            memcpy(exact, edges.items, edges.count * sizeof(*exact));
-        graph->batches[batch] = (index_list){exact, edges.count, edges.count + 1};
+        graph->batches[batch] = copy_exactly(&edges);
     }
 }
 
-void graph_build(const struct heap *heap, const struct kinds *kinds, struct graph *ret)
+static bool links_back(const struct graph *graph, uint32_t from, uint32_t to)
+{
+    struct graph_edges edges = graph_edges_of(graph, from);
+    for (ptrdiff_t i = 0; i < MIN(edges.end - edges.first, MAX_LINK_EDGES); i++) {
+        if (edges.first[i].target == to && edges.first[i].strength < GRAPH_STALE)
+            return true;
+    }
+    return false;
+}
+
+// The links of an intrusive list or tree lead into the middle of blocks, but in both directions.
+static void confirm_links(struct graph *graph)
+{
+    for (uint32_t block = 0; block < graph->heap->blocks.count; block++) {
+        struct graph_edges edges = graph_edges_of(graph, block);
+        for (struct graph_edge *edge = edges.first; edge < edges.end; edge++) {
+            if (edge->strength == GRAPH_LOOSE && !edge->is_typed &&
+                links_back(graph, edge->target, block))
+                edge->strength = GRAPH_FIRM;
+        }
+    }
+}
+
+void graph_build(const struct heap *heap, struct kinds *kinds, graph_scanner *scan,
+                 struct graph *ret)
 {
     *ret = (struct graph){
         .heap = heap,
         .kinds = kinds,
-        .batches = xcalloc(heap->blocks.count / GRAPH_BATCH_BLOCKS + 1, sizeof(index_list)),
+        .batches = xcalloc(heap->blocks.count / GRAPH_BATCH_BLOCKS + 1, sizeof(graph_edge_list)),
         .ends = xcalloc(heap->blocks.count + 1, sizeof(uint32_t)),
     };
-    parallel_run(parallel_core_count(), work, ret);
+    parallel_run(parallel_core_count(), scan_batches, &(struct job){ret, scan, 0});
+    confirm_links(ret);
 }
 
 void graph_free(struct graph *graph)
 {
     for (size_t i = 0; graph->batches && i <= graph->heap->blocks.count / GRAPH_BATCH_BLOCKS; i++)
         free(graph->batches[i].items);
-    free(TAKE(graph->batches));
-    free(TAKE(graph->ends));
+    VEC_FOREACH (member, &graph->members) {
+        free(member->name);
+        free(member->element);
+    }
+    free(graph->batches);
+    free(graph->ends);
+    free(graph->roots.items);
+    free(graph->root_edges.items);
+    intern_free(&graph->root_names);
+    free(graph->members.items);
+    free(graph->counts.items);
+    free(graph->dead.items);
+    *graph = (struct graph){0};
+}
+
+void graph_add_root_edge(struct graph *graph, const char *name, uint64_t start, uint64_t addr,
+                         struct graph_edge edge)
+{
+    uint32_t id = intern_add(&graph->root_names, name, strlen(name));
+    struct graph_root *root =
+        graph->roots.count ? &graph->roots.items[graph->roots.count - 1] : NULL;
+    if (!root || root->name != id || root->start != start || addr < graph->root_addr) {
+        VEC_PUSH(&graph->roots, {start, id, .first_edge = graph->root_edges.count});
+        root = &graph->roots.items[graph->roots.count - 1];
+        graph->root_addr = ALIGN_DOWN(start, 8);
+    }
+    struct graph_writer writer = {&graph->root_edges, graph->root_addr};
+    graph_write(&writer, start ? addr : 0, edge);
+    graph->root_addr = writer.addr;
+    root->end_edge = graph->root_edges.count;
+}
+
+static int compare_links(const void *left, const void *right)
+{
+    const struct graph_link *a = left, *b = right;
+    return a->source != b->source ? COMPARE(a->source, b->source) : COMPARE(a->addr, b->addr);
+}
+
+// A block that the plain scan saw a pointer to the middle of has that edge made firm instead.
+static void add_link(graph_edge_list *edges, size_t first, uint32_t target)
+{
+    for (size_t i = first; i < MIN(edges->count, first + MAX_LINK_EDGES); i++) {
+        struct graph_edge *edge = &edges->items[i];
+        if (edge->target == target && edge->strength != GRAPH_DEAD) {
+            edge->strength = edge->strength == GRAPH_LOOSE ? GRAPH_FIRM : edge->strength;
+            return;
+        }
+    }
+    VEC_PUSH(edges, {.target = target, .strength = GRAPH_FIRM, .is_typed = true});
+}
+
+void graph_add_links(struct graph *graph, graph_links *links)
+{
+    VEC_SORT(links, compare_links);
+    AUTO(vec_freep) graph_edge_list edges = {0};
+    for (size_t next = 0; next < links->count;) {
+        size_t batch = links->items[next].source / GRAPH_BATCH_BLOCKS, first = 0;
+        size_t end = MIN((batch + 1) * GRAPH_BATCH_BLOCKS, graph->heap->blocks.count);
+        AUTO(freep) struct graph_edge *old = graph->batches[batch].items;
+        edges.count = 0;
+        for (size_t block = batch * GRAPH_BATCH_BLOCKS; block < end; block++) {
+            size_t own = edges.count;
+            VEC_APPEND(&edges, old + first, graph->ends[block] - first);
+            for (; next < links->count && links->items[next].source == block; next++)
+                add_link(&edges, own, links->items[next].target);
+            first = graph->ends[block];
+            graph->ends[block] = (uint32_t)MIN(edges.count, UINT32_MAX);
+        }
+        graph->batches[batch] = copy_exactly(&edges);
+    }
+}
+
+uint16_t graph_add_member(struct graph *graph, struct graph_member member)
+{
+    VEC_PUSH(&graph->members, member);
+    size_t id = graph->members.count - 1 + GRAPH_FIRST_MEMBER;
+    return id <= UINT16_MAX ? (uint16_t)id : GRAPH_NO_MEMBER;
 }

@@ -1,45 +1,157 @@
-// Which block points at which. The memory is read once, in order and on all cores, so that no
-// search has to read it again: a clone's can be read only by system calls.
+// Which block points at which, from where in it, and how much each pointer says of who owns what.
+// The memory is read once, in order and on all cores, so that no search has to read it again: a
+// clone's can be read only by system calls.
+//
+// A walker that knows its heap's pointers and types exactly gives graph_build() a scanner of its
+// own, adds its roots, and names its kinds and members. The searches need nothing else.
 #pragma once
 
 #include "heap/kinds.h"
 #include "image/reader.h"
 
 #define GRAPH_BATCH_BLOCKS 16384
+#define GRAPH_FAR UINT16_MAX
 
-/** An edge is a block's number, with this bit if the pointer is to somewhere inside it. */
-#define GRAPH_INTERIOR (1U << 31)
+/** A pointer makes its source a holder only if no stronger one leads to the block. */
+enum graph_strength {
+    GRAPH_OWNING, // a container's or a smart pointer's
+    GRAPH_FIRM,
+    GRAPH_THREAD, // on a stack, or in a register
+    GRAPH_LOOSE,  // into the middle of a block, or of a type that does not own
+    GRAPH_STALE,  // it looks like what the memory held before
+    GRAPH_DEAD,   // it is known to be no pointer
+};
+
+enum {
+    GRAPH_NO_MEMBER,
+    GRAPH_INTERNAL, // a link between the parts of one container
+    GRAPH_FIRST_MEMBER,
+};
+
+struct graph_edge {
+    uint32_t target : 31, is_interior : 1;
+    uint16_t gap_words : 12; // since the edge before it, or the start of its source
+    uint16_t strength : 3, is_typed : 1;
+    union {
+        uint16_t into;   // until it is typed: the offset in the target, or GRAPH_FAR
+        uint16_t member; // from then on
+    };
+};
+
+typedef VEC(struct graph_edge) graph_edge_list;
+
+struct graph_edges {
+    struct graph_edge *first, *end;
+};
+
+/** Declares @edge, and @offset as its place in the source. */
+#define GRAPH_FOREACH(edge, offset, edges)                                 \
+    for (uint64_t offset = 0, once_ = 1; once_; once_ = 0)                 \
+        for (struct graph_edge *edge = (edges).first, *end_ = (edges).end; \
+             (edge) < end_ && ((offset) += (edge)->gap_words * 8ULL, true); (edge)++)
+
+/** A variable, or any other place outside the heap. Those of one name are one holder. */
+struct graph_root {
+    uint64_t start; // which its edges count from; 0 if they have no offsets
+    uint32_t name;  // in root_names
+    size_t first_edge, end_edge;
+};
+
+/** What the source code calls some pointers. */
+struct graph_member {
+    char *name;    // "Server::sessions_ (map<int, Session>)"
+    char *element; // of a container, "Session"; else NULL
+};
+
+struct graph_count {
+    uint32_t block, elements;
+};
+
+/** A pointer that the scan did not take for one. */
+struct graph_link {
+    uint64_t addr;
+    uint32_t source, target;
+};
+
+typedef VEC(struct graph_link) graph_links;
 
 struct graph {
     const struct heap *heap;
-    const struct kinds *kinds;
-    index_list *batches; // the edges of each GRAPH_BATCH_BLOCKS blocks
-    uint32_t *ends;      // of each block's edges in its batch
-    atomic_size_t next_batch;
+    struct kinds *kinds;
+    graph_edge_list *batches; // the edges of each GRAPH_BATCH_BLOCKS blocks
+    uint32_t *ends;           // of each block's edges in its batch
+
+    VEC(struct graph_root) roots;
+    graph_edge_list root_edges;
+    struct intern root_names;
+    uint64_t root_addr; // of the last root edge
+
+    VEC(struct graph_member) members; // from GRAPH_FIRST_MEMBER on
+    VEC(struct graph_count) counts;   // of the blocks that are a container's arrays
+    range_list dead;                  // in order: the words whose edges are GRAPH_DEAD
 };
 
-struct graph_edges {
-    const uint32_t *first, *end;
+/** Appends the edges of one source, which must come in order of address. */
+struct graph_writer {
+    graph_edge_list *edges;
+    uint64_t addr; // of the last edge, or at first of the source
 };
 
-void graph_build(const struct heap *heap, const struct kinds *kinds, struct graph *ret);
+void graph_write(struct graph_writer *writer, uint64_t addr, struct graph_edge edge);
+
+/** Writes the edges of @block. Threads call it at once. */
+typedef void graph_scanner(const struct graph *graph, struct reader *reader, uint32_t block,
+                           struct graph_writer *writer);
+
+/** The scanner that takes any aligned word for a pointer. */
+graph_scanner graph_scan_block;
+
+void graph_build(const struct heap *heap, struct kinds *kinds, graph_scanner *scan,
+                 struct graph *ret);
 void graph_free(struct graph *graph);
+
+/** Adds an edge at @addr to the last root, or to a new one if that has another @name or @start. */
+void graph_add_root_edge(struct graph *graph, const char *name, uint64_t start, uint64_t addr,
+                         struct graph_edge edge);
+
+/** Adds firm edges for @links, whose sources are blocks. They have no offsets. */
+void graph_add_links(struct graph *graph, graph_links *links);
+
+/** Takes over both texts. Returns GRAPH_NO_MEMBER if there are too many. */
+uint16_t graph_add_member(struct graph *graph, struct graph_member member);
 
 static inline struct graph_edges graph_edges_of(const struct graph *graph, uint32_t block)
 {
-    const uint32_t *edges = graph->batches[block / GRAPH_BATCH_BLOCKS].items;
+    struct graph_edge *edges = graph->batches[block / GRAPH_BATCH_BLOCKS].items;
     return (struct graph_edges){edges + (block % GRAPH_BATCH_BLOCKS ? graph->ends[block - 1] : 0),
                                 edges + graph->ends[block]};
 }
 
-/** The edge that @pointer makes, or HEAP_NO_BLOCK. */
-uint32_t graph_edge_to(const struct graph *graph, uint64_t pointer);
+static inline struct graph_edges graph_root_edges(const struct graph *graph,
+                                                  const struct graph_root *root)
+{
+    return (struct graph_edges){graph->root_edges.items + root->first_edge,
+                                graph->root_edges.items + root->end_edge};
+}
 
-/** Whether @addr lies in the buffer of a short std::string, and so holds no pointer. */
-bool graph_is_in_short_string(const struct heap *heap, uint64_t addr);
+static inline uint16_t graph_member_of(struct graph_edge edge)
+{
+    return edge.is_typed ? edge.member : GRAPH_NO_MEMBER;
+}
+
+static inline const struct graph_member *graph_member(const struct graph *graph, uint16_t member)
+{
+    return &graph->members.items[member - GRAPH_FIRST_MEMBER];
+}
+
+/** The edge that @pointer makes, which is GRAPH_DEAD if it leads to no block. */
+struct graph_edge graph_edge_to(const struct graph *graph, uint64_t pointer);
+
+/** Whether the word at @addr is known to be no pointer, as in a short std::string's buffer. */
+bool graph_is_dead(const struct graph *graph, uint64_t addr);
 
 /** Is told of the word at @addr, whose value @pointer makes @edge. */
-typedef void graph_visitor(void *context, uint64_t addr, uint64_t pointer, uint32_t edge);
+typedef void graph_visitor(void *context, uint64_t addr, uint64_t pointer, struct graph_edge edge);
 
 /** Visits the aligned words in @range that point at a block. */
 void graph_scan(const struct graph *graph, struct reader *reader, struct range range,

@@ -1,115 +1,270 @@
 #include "heap/holders.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "base/units.h"
 
-#define MAX_DEPTH 24
 #define MAX_NODES (1 << 18) // past this, blocks are booked to their holder's node
 #define MAX_EXACT_BYTES 1024
-#define KIND_SHIFT 48
-#define ROOT_STEP (1ULL << 63)
+#define LEAST_FORK_SHARE 8 // of a tree's blocks
+#define MAX_LIST_ENDS 2
+#define OTHER_ROOTS ((1U << HOLDERS_SORT_SHIFT) - 1)
 
-void holders_init(struct holders *holders)
+void holders_init(struct holders *holders, const struct graph *graph)
 {
-    *holders = (struct holders){0};
+    *holders = (struct holders){.graph = graph, .children = INTMAP_OF(uint32_t)};
     VEC_PUSH(&holders->nodes, {0});
 }
 
 void holders_free(struct holders *holders)
 {
     free(holders->nodes.items);
-    free(holders->nodes_by_key.items);
-    intern_free(&holders->root_names);
-    intern_free(&holders->keys);
+    free(holders->of_blocks);
+    intmap_clear(&holders->children);
+    intern_free(&holders->sharings);
 }
 
-// A step that the path has taken before leads back to that node, which folds lists and trees.
-static uint32_t find_child(struct holders *holders, uint32_t parent, uint64_t step)
+uint32_t holders_shape(uint32_t kind, uint64_t bytes)
 {
-    uint64_t key[] = {parent, step};
-    uint32_t id = intern_find(&holders->keys, key, sizeof(key));
-    if (id != INTERN_NONE)
-        return holders->nodes_by_key.items[id];
+    if (kind != KIND_UNKNOWN)
+        return holders_step(HOLDERS_KIND, kind);
+    return bytes <= MAX_EXACT_BYTES
+               ? (uint32_t)bytes
+               : MAX_EXACT_BYTES + (uint32_t)MIN(64 - __builtin_clzll(bytes - 1), 63);
+}
 
-    uint32_t node = parent, depth = holders->nodes.items[parent].depth;
-    while (node != HOLDERS_TOP && holders->nodes.items[node].step != step)
-        node = holders->nodes.items[node].parent;
-    if (node != HOLDERS_TOP) {
-        holders->nodes.items[node].is_chain = true;
-    } else if (parent != HOLDERS_TOP && (depth == MAX_DEPTH || holders->nodes.count >= MAX_NODES)) {
-        return parent;
-    } else {
+// One list type may serve at two levels, so a member repeats a path only if the step before it
+// does.
+static uint32_t find_repeated(const struct holders *holders, uint32_t parent, uint32_t step)
+{
+    const struct holder *nodes = holders->nodes.items;
+    uint32_t node = parent;
+    while (node != HOLDERS_TOP &&
+           (nodes[node].step != step || (holders_is_named(step) && node != parent &&
+                                         nodes[nodes[node].parent].step != nodes[parent].step)))
+        node = nodes[node].parent;
+    return node;
+}
+
+uint32_t holders_child(struct holders *holders, uint32_t parent, uint32_t step)
+{
+    uint64_t key = (uint64_t)(parent + 1) << 32 | step;
+    const uint32_t *known = intmap_find(&holders->children, key);
+    if (known)
+        return *known;
+    uint32_t other_roots = holders_step(HOLDERS_ROOT, OTHER_ROOTS);
+    if (parent == HOLDERS_TOP && holders->nodes.count >= MAX_NODES / 2 &&
+        holders_sort_of(step) == HOLDERS_ROOT && step != other_roots)
+        return holders_child(holders, parent, other_roots);
+
+    uint32_t node = find_repeated(holders, parent, step),
+             depth = holders->nodes.items[parent].depth;
+    if (node == HOLDERS_TOP) {
+        if (parent != HOLDERS_TOP &&
+            (depth == HOLDERS_MAX_DEPTH || holders->nodes.count >= MAX_NODES))
+            return parent;
         node = (uint32_t)holders->nodes.count;
-        VEC_PUSH(&holders->nodes, {.parent = parent,
-                                   .depth = depth + 1,
-                                   .step = step,
-                                   .root = parent ? holders->nodes.items[parent].root : node});
+        VEC_PUSH(&holders->nodes, {parent, depth + 1, step, .offset = -1});
     }
-    intern_add(&holders->keys, key, sizeof(key));
-    return VEC_PUSH(&holders->nodes_by_key, node);
+    return *(uint32_t *)intmap_insert(&holders->children, key, NULL) = node;
 }
 
-uint32_t holders_root(struct holders *holders, const char *name)
-{
-    if (holders->nodes.count >= MAX_NODES / 2 &&
-        intern_find(&holders->root_names, name, strlen(name)) == INTERN_NONE)
-        name = "other roots";
-    return find_child(holders, HOLDERS_TOP,
-                      ROOT_STEP | intern_add(&holders->root_names, name, strlen(name)));
-}
+struct tally {
+    struct heap_total total;
+    uint32_t example;
+};
 
-static uint64_t size_class(uint64_t bytes)
+static void find_bulks(struct holders *holders, const struct intmap *tallies)
 {
-    return bytes <= MAX_EXACT_BYTES ? bytes
-                                    : 1ULL << MIN(64 - __builtin_clzll(bytes - 1), KIND_SHIFT - 1);
-}
-
-uint32_t holders_add(struct holders *holders, uint32_t parent, uint32_t kind, uint64_t bytes)
-{
-    uint64_t step = kind == KIND_UNKNOWN ? size_class(bytes) : 1ULL << KIND_SHIFT | kind;
-    if (holders->last.step != step || holders->last.parent != parent) {
-        holders->last.node = find_child(holders, parent, step);
-        holders->last.parent = parent;
-        holders->last.step = step;
+    size_t position = 0;
+    for (const struct tally *tally; (tally = intmap_next(tallies, &position));) {
+        struct holder *node = &holders->nodes.items[intmap_key(tally) >> 32];
+        if (tally->total.bytes > node->bulk.bytes) {
+            node->shape = (uint32_t)intmap_key(tally);
+            node->bulk = tally->total;
+            node->example = tally->example;
+        }
     }
-    heap_total_add(&holders->nodes.items[holders->last.node].own, bytes);
-    return holders->last.node;
-}
-
-void holders_link(struct holders *holders, uint32_t from, uint32_t to)
-{
-    struct holder *nodes = holders->nodes.items;
-    if (nodes[from].step == nodes[to].step && nodes[from].root != nodes[to].root &&
-        nodes[to].own.blocks >= nodes[nodes[from].link].own.blocks)
-        nodes[from].link = to;
 }
 
 void holders_sum(struct holders *holders)
 {
+    const struct graph *graph = holders->graph;
+    struct holder *nodes = holders->nodes.items;
+    AUTO(intmap_clear) struct intmap tallies = INTMAP_OF(struct tally);
+    struct tally *tally = NULL;
+    for (uint32_t block = 0; block < graph->heap->blocks.count; block++) {
+        uint32_t node = holders->of_blocks[block];
+        if (node == HOLDERS_TOP)
+            continue;
+        struct kind kind = graph->kinds->of_blocks[block];
+        uint64_t bytes = heap_block_bytes(graph->heap, block);
+        uint64_t key = (uint64_t)node << 32 | holders_shape(kind.id, bytes);
+        if (!tally || intmap_key(tally) != key)
+            tally = intmap_insert(&tallies, key, NULL);
+        heap_total_add(&tally->total, bytes);
+        heap_total_add(&nodes[node].own, bytes);
+        nodes[node].elements += kind.is_element;
+        nodes[node].is_in_doubt |= kind.is_in_doubt;
+
+        // One from the middle is more typical than the first or the last.
+        if (!(tally->total.blocks & (tally->total.blocks - 1)))
+            tally->example = block;
+    }
+    find_bulks(holders, &tallies);
+    VEC_FOREACH (count, &graph->counts)
+        nodes[holders->of_blocks[count->block]].elements += count->elements;
+
     for (size_t i = holders->nodes.count; i-- > 1;) {
-        struct holder *node = &holders->nodes.items[i],
-                      *parent = &holders->nodes.items[node->parent];
+        struct holder *node = &nodes[i], *parent = &nodes[node->parent];
         parent->retained.blocks += node->retained.blocks += node->own.blocks;
         parent->retained.bytes += node->retained.bytes += node->own.bytes;
     }
 }
 
-char *holders_describe(const struct kinds *kinds, uint32_t kind, uint64_t bytes)
+char *holders_describe(const struct kinds *kinds, uint32_t shape)
 {
-    if (kind != KIND_UNKNOWN)
-        return xstrdup(kind == KIND_TEXT ? "text" : kinds_name(kinds, kind));
-    if (bytes <= MAX_EXACT_BYTES)
-        return xasprintf("%" PRIu64 "-byte block", bytes);
-    return xasprintf("block of up to %s", units_size((double)size_class(bytes)).text);
+    uint32_t number = holders_number_of(shape);
+    if (holders_sort_of(shape) == HOLDERS_KIND)
+        return xstrdup(number == KIND_TEXT ? "text" : kinds_name(kinds, number));
+    if (shape <= MAX_EXACT_BYTES)
+        return xasprintf("%" PRIu32 "-byte block", shape);
+    return xasprintf("block of up to %s",
+                     units_size((double)(1ULL << (shape - MAX_EXACT_BYTES))).text);
 }
 
-char *holders_name(const struct holders *holders, const struct kinds *kinds, uint32_t node)
+static const struct holders_sharing *sharing_of(const struct holders *holders, uint32_t step)
+{
+    return holders_sort_of(step) == HOLDERS_SHARED
+               ? intern_get(&holders->sharings, holders_number_of(step), NULL)
+               : NULL;
+}
+
+static char *name_step(const struct holders *holders, uint32_t step)
+{
+    const struct graph *graph = holders->graph;
+    uint32_t number = holders_number_of(step);
+    if (holders_sort_of(step) == HOLDERS_ROOT)
+        return xstrdup(number == OTHER_ROOTS ? "other roots"
+                                             : intern_get(&graph->root_names, number, NULL));
+    if (holders_sort_of(step) == HOLDERS_MEMBER)
+        return xstrdup(graph_member(graph, (uint16_t)number)->name);
+    const struct holders_sharing *sharing = sharing_of(holders, step);
+    if (!sharing)
+        return holders_describe(graph->kinds, step);
+    AUTO(freep) char *first = name_step(holders, sharing->steps[0]);
+    AUTO(freep) char *second = name_step(holders, sharing->steps[1]);
+    return xasprintf(sharing->has_more ? "shared by %s, %s and others" : "shared by %s and %s",
+                     first, second);
+}
+
+char *holders_name(const struct holders *holders, uint32_t node)
 {
     const struct holder *holder = &holders->nodes.items[node];
-    if (holder->step & ROOT_STEP)
-        return xstrdup(intern_get(&holders->root_names, (uint32_t)holder->step, NULL));
-    uint32_t kind = holder->step >> KIND_SHIFT ? (uint32_t)holder->step : KIND_UNKNOWN;
-    AUTO(freep) char *name = holders_describe(kinds, kind, holder->step);
-    return xasprintf("%s%s", name, holder->is_chain ? " (chain)" : "");
+    AUTO(freep) char *name = name_step(holders, holder->step);
+    return xasprintf("%s%s", name,
+                     holder->linked && !holders_is_named(holder->step) ? " (chain)" : "");
+}
+
+static bool is_class(const struct holder *holder)
+{
+    return holders_sort_of(holder->step) == HOLDERS_KIND &&
+           holders_number_of(holder->step) >= KIND_FIRST_CLASS;
+}
+
+// A member's name starts with that of its class.
+char *holders_path(const struct holders *holders, uint32_t node)
+{
+    const struct holder *nodes = holders->nodes.items;
+    uint32_t parent = nodes[node].parent;
+    if (holders_is_named(nodes[node].step) && is_class(&nodes[parent]))
+        parent = nodes[parent].parent;
+    AUTO(freep) char *name = name_step(holders, nodes[node].step);
+    if (parent == HOLDERS_TOP)
+        return TAKE(name);
+    AUTO(freep) char *before = holders_path(holders, parent);
+    return xasprintf("%s -> %s", before, name);
+}
+
+const char *holders_element(const struct holders *holders, uint32_t node)
+{
+    const struct holder *holder = &holders->nodes.items[node];
+    return holders_sort_of(holder->step) == HOLDERS_MEMBER
+               ? graph_member(holders->graph, (uint16_t)holders_number_of(holder->step))->element
+               : NULL;
+}
+
+static char *count_bulk(const struct holders *holders, const struct holder *holder)
+{
+    struct units_text blocks = units_count_of((double)holder->bulk.blocks, "block");
+    uint32_t number = holders_number_of(holder->shape);
+    if (holders_sort_of(holder->shape) == HOLDERS_SIZE)
+        return number <= MAX_EXACT_BYTES
+                   ? xasprintf("%s of %" PRIu32 " bytes", blocks.text, number)
+                   : xasprintf(
+                         "%s of %s%s", blocks.text, holder->bulk.blocks > 1 ? "about " : "",
+                         units_size((double)holder->bulk.bytes / (double)holder->bulk.blocks).text);
+    if (number == KIND_TEXT)
+        return xasprintf("%s of text", blocks.text);
+    return xasprintf("%s %s", units_count((double)holder->bulk.blocks).text,
+                     kinds_name(holders->graph->kinds, number));
+}
+
+static const char *form_of(const struct holder *holder)
+{
+    int64_t starts = holder->own.blocks - holder->linked;
+    if (holder->linked <= starts || holder->bulk.blocks <= MAX_LIST_ENDS)
+        return "";
+    if (holder->forks * LEAST_FORK_SHARE > holder->own.blocks)
+        return starts > MAX_LIST_ENDS + 1 ? "trees of " : "a tree of ";
+    return starts > MAX_LIST_ENDS ? "lists of " : "a list of ";
+}
+
+char *holders_contents(const struct holders *holders, uint32_t node)
+{
+    const struct holder *holder = &holders->nodes.items[node];
+    const char *element = holders_element(holders, node);
+    if (!holder->own.blocks)
+        return NULL;
+    if (element)
+        return xasprintf("%s %s%s", units_count((double)holder->elements).text, element,
+                         holder->is_in_doubt ? ", in doubt: its size and its links disagree" : "");
+    AUTO(freep) char *bulk = count_bulk(holders, holder);
+    if (holder->bulk.blocks == holder->own.blocks)
+        return xasprintf("%s%s", form_of(holder), bulk);
+    return xasprintf(
+        "%s, and %s", bulk,
+        units_count_of((double)(holder->own.blocks - holder->bulk.blocks), "other block").text);
+}
+
+static uint64_t hash_step(const struct holders *holders, uint32_t step)
+{
+    const struct holders_sharing *sharing = sharing_of(holders, step);
+    if (sharing)
+        return hash_step(holders, sharing->steps[0]) + hash_step(holders, sharing->steps[1]) +
+               sharing->has_more;
+    AUTO(freep) char *name = name_step(holders, step);
+    return XXH3_64bits(name, strlen(name));
+}
+
+// Which two of many sharers are named can change from one snapshot to the next. So the largest part
+// that many share is known by being that.
+uint64_t *holders_keys(const struct holders *holders)
+{
+    const struct holder *nodes = holders->nodes.items;
+    uint64_t *keys = xcalloc(holders->nodes.count, sizeof(*keys));
+    AUTO(freep) uint32_t *commons = xcalloc(holders->nodes.count, sizeof(*commons));
+    for (uint32_t i = 1; i < holders->nodes.count; i++) {
+        const struct holders_sharing *sharing = sharing_of(holders, nodes[i].step);
+        uint32_t *common = &commons[nodes[i].parent];
+        if (sharing && sharing->has_more &&
+            (!*common || nodes[i].retained.bytes > nodes[*common].retained.bytes))
+            *common = i;
+    }
+    for (uint32_t i = 1; i < holders->nodes.count; i++) {
+        uint64_t own = commons[nodes[i].parent] == i ? 0 : hash_step(holders, nodes[i].step);
+        keys[i] = XXH3_64bits_withSeed(&own, sizeof(own), keys[nodes[i].parent]) | 1;
+    }
+    return keys;
 }

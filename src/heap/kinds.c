@@ -41,7 +41,8 @@ static char *read_class_name(struct statics *statics, uint64_t vtable)
         uint64_t function = 0;
         bool has_function = statics_read(statics, vtable, &function, sizeof(function)) &&
                             modules_find(statics->image->modules, function);
-        const char *symbol = has_function ? statics_symbol(statics, module, vtable) : NULL;
+        const char *symbol =
+            has_function ? statics_symbol(statics, module, vtable, &(struct range){0}) : NULL;
         return symbol ? class_from(symbol, "vtable for ") : NULL;
     }
 
@@ -109,7 +110,7 @@ void kinds_find(const struct heap *heap, struct kinds *ret)
         uint64_t words[KINDS_HEAD_BYTES / 8], bytes = heap_block_bytes(heap, block);
         memcpy(words, reader_at(reader, heap->blocks.items[block].start, sizeof(words)),
                sizeof(words));
-        struct kind kind = {class_of(ret, words[0]), find_headers(words, bytes)};
+        struct kind kind = {.id = class_of(ret, words[0]), .headers = find_headers(words, bytes)};
         for (unsigned left = kind.headers; left && !kind.id; left &= left - 1)
             kind.id = class_of(ret, words[1 + __builtin_ctz(left)]);
         if (!kind.id && kinds_find_text((const uint8_t *)words, MIN(bytes, sizeof(words))).end)

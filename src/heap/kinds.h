@@ -13,8 +13,12 @@ enum {
 };
 
 struct kind {
-    uint32_t id : 28;
-    uint32_t headers : 4; // bit N: its first 8 * (N + 1) bytes may be a header, such as a count
+    uint32_t id : 24;
+    uint32_t headers : 4;     // bit N: its first 8 * (N + 1) bytes may be a header, such as a count
+    uint32_t is_typed : 1;    // its pointers have been read by its type
+    uint32_t is_owned : 1;    // by a container or a smart pointer
+    uint32_t is_element : 1;  // it is the node of one element of a container
+    uint32_t is_in_doubt : 1; // it is part of a container whose size and links disagree
 };
 
 struct kinds {

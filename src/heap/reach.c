@@ -1,219 +1,69 @@
 // Breadth-first searches over the graph, with one queue, in which each block comes once a search.
 #include "heap/reach.h"
 
-#include <inttypes.h>
-
-#include "base/file.h"
-#include "base/text.h"
 #include "heap/disguised.h"
-#include "heap/graph.h"
-#include "heap/roots.h"
 #include "image/live.h"
-#include "symbol/demangle.h"
 
 // While the search goes on, a block may also be one of these.
 enum {
     UNSEEN = REACH_CLASSES,
-    GLIMPSED, // through a pointer to its inside; its owner is the holder of that
+    GLIMPSED, // through a pointer to its inside
     CANDIDATE,
     CLAIMED, // by a candidate
 };
 
 struct search {
     const struct heap *heap;
-    struct kinds *kinds;
-    struct graph graph;
+    struct graph *graph;
+    struct graph_roots *roots;
     struct reach *reach;
     uint32_t *queue;
     size_t head, tail;
-
-    root_list roots;
-    const struct root *root;
-    uint32_t root_node; // or HOLDERS_TOP until it is needed
 };
 
-static void mark(struct search *search, uint32_t block, uint32_t holder, enum reach_class class)
+static void mark(struct search *search, uint32_t block, enum reach_class class)
 {
-    struct reach *reach = search->reach;
-    reach->classes[block] = (uint8_t) class;
-    reach->owners[block] = holders_add(&reach->holders, holder, search->kinds->of_blocks[block].id,
-                                       heap_block_bytes(search->heap, block));
+    search->reach->classes[block] = (uint8_t) class;
     search->queue[search->tail++] = block;
 }
 
-static bool is_news(const struct search *search, uint32_t edge)
+static bool is_unreached(const struct search *search, uint32_t block)
 {
-    uint8_t class = search->reach->classes[edge & ~GRAPH_INTERIOR];
-    return class == UNSEEN || (class == GLIMPSED && !(edge & GRAPH_INTERIOR));
+    return search->reach->classes[block] == UNSEEN || search->reach->classes[block] == GLIMPSED;
 }
 
-static void follow(struct search *search, uint32_t edge, uint32_t holder, enum reach_class class)
+static void follow(struct search *search, struct graph_edges edges, enum reach_class class)
 {
-    uint32_t block = edge & ~GRAPH_INTERIOR;
-    if (edge & GRAPH_INTERIOR && class == REACH_REACHABLE) {
-        search->reach->classes[block] = GLIMPSED;
-        search->reach->owners[block] = holder;
-    } else {
-        mark(search, block, holder, class);
+    for (const struct graph_edge *edge = edges.first; edge < edges.end; edge++) {
+        if (edge->strength == GRAPH_DEAD || !is_unreached(search, edge->target))
+            continue;
+        if (edge->is_interior && class == REACH_REACHABLE)
+            search->reach->classes[edge->target] = GLIMPSED;
+        else
+            mark(search, edge->target, class);
     }
-}
-
-static void note_link(struct search *search, uint32_t from, uint32_t to)
-{
-    struct reach *reach = search->reach;
-    if (reach->classes[to] == REACH_REACHABLE && reach->owners[from] != reach->owners[to])
-        holders_link(&reach->holders, reach->owners[from], reach->owners[to]);
 }
 
 static void drain(struct search *search, enum reach_class class)
 {
-    while (search->head < search->tail) {
-        uint32_t block = search->queue[search->head++];
-        struct graph_edges edges = graph_edges_of(&search->graph, block);
-        for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
-            if (is_news(search, *edge))
-                follow(search, *edge, search->reach->owners[block], class);
-            else if (class == REACH_REACHABLE)
-                note_link(search, block, *edge & ~GRAPH_INTERIOR);
-        }
-    }
+    while (search->head < search->tail)
+        follow(search, graph_edges_of(search->graph, search->queue[search->head++]), class);
 }
 
-static char *name_thread(const struct image_thread *thread, const char *part)
+static void mark_from_roots(struct search *search, size_t first_root)
 {
-    if (!thread)
-        return xasprintf("%s of a thread that has exited", part);
-    if (*thread->name)
-        return xasprintf("%s of thread %s", part, thread->name);
-    return xasprintf("%s of thread %d", part, thread->tid);
-}
-
-static char *name_root(struct search *search, const struct module *module, uint64_t addr)
-{
-    const struct root *root = search->root;
-    if (module) {
-        const char *symbol = statics_symbol(&search->kinds->statics, module, addr);
-        if (!symbol)
-            return xasprintf("variable %s+0x%" PRIx64, module->binary->name, addr - module->bias);
-        AUTO(freep) char *bare = xstrndup(symbol, strcspn(symbol, "@"));
-        return demangle(bare);
-    }
-    if (root->type != ROOT_MAPPING)
-        return name_thread(root->thread, root->type == ROOT_STACK ? "stack or TLS" : "TLS");
-    if (*root->mapping->path)
-        return xasprintf("mapping of %s", file_base_name(root->mapping->path));
-    return xstrdup("anonymous memory");
-}
-
-static uint32_t root_node_at(struct search *search, uint64_t addr)
-{
-    const struct module *module = statics_module(&search->kinds->statics, addr);
-    if (!module && search->root_node != HOLDERS_TOP)
-        return search->root_node;
-    AUTO(freep) char *name = name_root(search, module, addr);
-    AUTO(freep) char *clean = text_sanitize(name);
-    uint32_t node = holders_root(&search->reach->holders, clean);
-    if (!module)
-        search->root_node = node;
-    return node;
-}
-
-// A block's last word is also the start of the next chunk, whose address malloc leaves on stacks
-// and in saved registers.
-static bool is_left_by_malloc(const struct search *search, uint64_t pointer, uint32_t edge)
-{
-    return search->heap->is_walked && edge & GRAPH_INTERIOR &&
-           pointer + 8 == search->heap->blocks.items[edge & ~GRAPH_INTERIOR].end;
-}
-
-// The second word of a thread's control block leads into its table of thread-local storage.
-static bool is_in_control_block(struct image *image, uint64_t addr)
-{
-    return addr % 64 == 8 && image_word(image, addr - 8) == addr - 8;
-}
-
-static void visit_root(void *context, uint64_t addr, uint64_t pointer, uint32_t edge)
-{
-    struct search *search = context;
-    if (edge & GRAPH_INTERIOR && is_news(search, edge & ~GRAPH_INTERIOR) &&
-        is_in_control_block(search->heap->image, addr))
-        edge &= ~GRAPH_INTERIOR;
-    if (is_news(search, edge) && !is_left_by_malloc(search, pointer, edge))
-        follow(search, edge, root_node_at(search, addr), REACH_REACHABLE);
-}
-
-static void visit_register(struct search *search, const struct image_thread *thread, uint64_t value,
-                           bool is_firm)
-{
-    uint32_t edge = graph_edge_to(&search->graph, value);
-    if (edge != HEAP_NO_BLOCK && is_firm)
-        edge &= ~GRAPH_INTERIOR;
-    if (edge == HEAP_NO_BLOCK || !is_news(search, edge) || is_left_by_malloc(search, value, edge))
-        return;
-    AUTO(freep) char *name = name_thread(thread, "registers");
-    follow(search, edge, holders_root(&search->reach->holders, name), REACH_REACHABLE);
-}
-
-// A thread that waits in a system call has nothing live in its vector registers, only leftovers.
-// One that runs may be inside malloc, and know its block by the chunk's header.
-static void visit_registers(struct search *search, const struct image_thread *thread)
-{
-    const struct image *image = search->heap->image;
-    const uint64_t *words = thread->regs.words;
-    bool is_running = (int64_t)REGS_AT(image->arch, thread->regs, REGS_SYSCALL) < 0;
-    for (size_t i = 0; i < image->arch->word_count; i++) {
-        visit_register(search, thread, words[i],
-                       words[i] == thread->sp || words[i] == thread->thread_pointer);
-        if (is_running && search->heap->is_walked && words[i] % 16 == 0 &&
-            !(graph_edge_to(&search->graph, words[i] + 16) & GRAPH_INTERIOR))
-            visit_register(search, thread, words[i] + 16, false);
-    }
-    for (size_t at = 0; is_running && at + 8 <= thread->vector_bytes; at += 8) {
-        uint64_t word;
-        memcpy(&word, image->vectors.items + thread->vector_offset + at, sizeof(word));
-        visit_register(search, thread, word, false);
-    }
-}
-
-static void enter_root(struct search *search, const struct root *root)
-{
-    search->root = root;
-    search->root_node = HOLDERS_TOP;
-}
-
-static void mark_held(struct search *search)
-{
-    struct image *image = search->heap->image;
-    AUTO(freep) struct reader *reader = reader_new(image);
-    for (enum root_type type = 0; type < ROOT_TYPES; type++) {
-        VEC_FOREACH (root, &search->roots) {
-            enter_root(search, root);
-            if (root->type == type)
-                graph_scan(&search->graph, reader, root->range, visit_root, search);
-        }
-        drain(search, REACH_REACHABLE);
-    }
-    VEC_FOREACH (thread, &image->threads)
-        visit_registers(search, thread);
-    VEC_FOREACH (word, &image->kernel_words) {
-        uint32_t block = heap_find(search->heap, *word);
-        if (block != HEAP_NO_BLOCK && is_news(search, block))
-            mark(search, block, holders_root(&search->reach->holders, "epoll, in the kernel"),
-                 REACH_REACHABLE);
-    }
+    for (size_t i = first_root; i < search->graph->roots.count; i++)
+        follow(search, graph_root_edges(search->graph, &search->graph->roots.items[i]),
+               REACH_REACHABLE);
     drain(search, REACH_REACHABLE);
 }
 
-static void follow_finds(struct search *search, disguised_finds *finds)
+static void follow_links(struct search *search, const graph_links *links, size_t first)
 {
-    VEC_FOREACH (find, finds) {
-        if (is_news(search, find->block))
-            mark(search, find->block,
-                 find->source == HEAP_NO_BLOCK ? root_node_at(search, find->addr)
-                                               : search->reach->owners[find->source],
-                 REACH_REACHABLE);
+    for (size_t i = first; i < links->count; i++) {
+        if (is_unreached(search, links->items[i].target))
+            mark(search, links->items[i].target, REACH_REACHABLE);
     }
-    finds->count = 0;
 }
 
 static void mark_disguised(struct search *search)
@@ -222,38 +72,45 @@ static void mark_disguised(struct search *search)
     size_t searched = search->tail;
     if (searched == heap->blocks.count)
         return;
-    AUTO(disguised_freep) struct disguised *disguised = disguised_new(heap, search->kinds);
+    AUTO(disguised_freep) struct disguised *disguised = disguised_new(search->graph);
     for (uint32_t block = 0; block < heap->blocks.count; block++) {
-        if (is_news(search, block))
+        if (is_unreached(search, block))
             disguised_seek(disguised, block);
     }
 
     AUTO(freep) struct reader *reader = reader_new(heap->image);
-    AUTO(vec_freep) disguised_finds finds = {0};
-    VEC_FOREACH (root, &search->roots) {
-        enter_root(search, root);
-        disguised_scan(disguised, reader, root->range, HEAP_NO_BLOCK, &finds);
-        follow_finds(search, &finds);
+    AUTO(vec_freep) graph_links links = {0};
+    VEC_FOREACH (region, &search->roots->regions) {
+        disguised_scan(disguised, reader, region->range, HEAP_NO_BLOCK, &links);
+        follow_links(search, &links, 0);
+        VEC_FOREACH (link, &links)
+            graph_roots_add_edge(
+                search->roots, region, link->addr,
+                (struct graph_edge){.target = link->target, .strength = GRAPH_FIRM});
+        links.count = 0;
     }
-    disguised_scan_held(disguised, &finds);
-    for (size_t known = searched;; searched++) {
-        follow_finds(search, &finds);
+    disguised_scan_held(disguised, &links);
+    for (size_t known = searched, followed = 0;; searched++) {
+        follow_links(search, &links, followed);
+        followed = links.count;
         drain(search, REACH_REACHABLE);
         while (known < search->tail)
             disguised->is_sought[search->queue[known++]] = false;
         if (searched == search->tail)
-            return;
+            break;
         uint32_t block = search->queue[searched];
-        disguised_scan(disguised, reader, heap->blocks.items[block], block, &finds);
+        disguised_scan(disguised, reader, heap->blocks.items[block], block, &links);
     }
+    graph_add_links(search->graph, &links);
 }
 
 static void visit_new(void *context, uint64_t addr __attribute__((unused)),
-                      uint64_t pointer __attribute__((unused)), uint32_t edge)
+                      uint64_t pointer __attribute__((unused)), struct graph_edge edge)
 {
     struct search *search = context;
-    if (is_news(search, edge))
-        follow(search, edge, search->root_node, REACH_REACHABLE);
+    edge.strength = GRAPH_STALE;
+    if (is_unreached(search, edge.target))
+        graph_add_root_edge(search->graph, "blocks that were made while it was read", 0, 0, edge);
 }
 
 // A process that runs on makes blocks that the walk has not met, and the way to an old block may
@@ -266,18 +123,17 @@ static void mark_from_new_blocks(struct search *search)
     live_add_new_memory(heap->image, &ranges);
     VEC_FOREACH (owned, &heap->owned)
         range_list_add_except(&ranges, *owned, &heap->blocks);
-    search->root_node =
-        holders_root(&search->reach->holders, "blocks that were made while it was read");
+    size_t first_root = search->graph->roots.count;
     VEC_FOREACH (range, &ranges)
-        graph_scan(&search->graph, reader, *range, visit_new, search);
-    drain(search, REACH_REACHABLE);
+        graph_scan(search->graph, reader, *range, visit_new, search);
+    mark_from_roots(search, first_root);
 }
 
 static void mark_glimpsed(struct search *search)
 {
     for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
         if (search->reach->classes[block] == GLIMPSED)
-            mark(search, block, search->reach->owners[block], REACH_POSSIBLY_LOST);
+            mark(search, block, REACH_POSSIBLY_LOST);
     }
     drain(search, REACH_POSSIBLY_LOST);
 }
@@ -285,9 +141,9 @@ static void mark_glimpsed(struct search *search)
 // Memory that was not read at the instant of the rest is harmless unless it is a place for
 // pointers.
 static void note_pointer(void *found, uint64_t addr __attribute__((unused)),
-                         uint64_t pointer __attribute__((unused)), uint32_t edge)
+                         uint64_t pointer __attribute__((unused)), struct graph_edge edge)
 {
-    *(bool *)found |= !(edge & GRAPH_INTERIOR);
+    *(bool *)found |= !edge.is_interior;
 }
 
 static char *explain_doubt(const struct search *search)
@@ -296,7 +152,7 @@ static char *explain_doubt(const struct search *search)
     AUTO(freep) struct reader *reader = reader_new(image);
     bool found = false;
     VEC_FOREACH (range, &image->unsure)
-        graph_scan(&search->graph, reader, *range, note_pointer, &found);
+        graph_scan(search->graph, reader, *range, note_pointer, &found);
     return found ? xstrdup("it keeps pointers in shared memory that is too large to be read whole "
                            "within the pause")
                  : roots_explain_missing(image);
@@ -312,9 +168,7 @@ static void mark_doubtful(struct search *search, bool spares_suspects)
         if (reach->classes[block] != UNSEEN ||
             (spares_suspects && range_list_overlap(suspects, range, 0) == range.end - range.start))
             continue;
-        if (!reach->unheld_root)
-            reach->unheld_root = holders_root(&reach->holders, "nothing that could be read");
-        mark(search, block, reach->unheld_root, REACH_POSSIBLY_LOST);
+        mark(search, block, REACH_POSSIBLY_LOST);
     }
 }
 
@@ -324,12 +178,13 @@ static void claim(struct search *search, uint32_t leader, uint8_t least, uint8_t
     struct reach *reach = search->reach;
     search->head = search->tail = 0;
     for (search->queue[search->tail++] = leader; search->head < search->tail;) {
-        struct graph_edges edges = graph_edges_of(&search->graph, search->queue[search->head++]);
-        for (const uint32_t *edge = edges.first; edge < edges.end; edge++) {
-            uint32_t block = *edge & ~GRAPH_INTERIOR;
-            if (reach->classes[block] >= least && reach->classes[block] <= most) {
+        struct graph_edges edges = graph_edges_of(search->graph, search->queue[search->head++]);
+        for (const struct graph_edge *edge = edges.first; edge < edges.end; edge++) {
+            uint32_t block = edge->target;
+            if (edge->strength != GRAPH_DEAD && reach->classes[block] >= least &&
+                reach->classes[block] <= most) {
                 reach->classes[block] = to;
-                reach->owners[block] = leader;
+                reach->leaders[block] = leader;
                 search->queue[search->tail++] = block;
             }
         }
@@ -355,21 +210,17 @@ static void mark_lost(struct search *search)
     }
 }
 
-void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
+void reach_find(struct graph_roots *roots, struct reach *ret)
 {
+    const struct heap *heap = roots->graph->heap;
     size_t count = heap->blocks.count;
     *ret = (struct reach){
         .classes = memset(xzalloc(count + 1), UNSEEN, count),
-        .owners = xcalloc(count + 1, sizeof(uint32_t)),
-
+        .leaders = xcalloc(count + 1, sizeof(uint32_t)),
     };
-    holders_init(&ret->holders);
-
     AUTO(freep) uint32_t *queue = xcalloc(count + 1, sizeof(*queue));
-    struct search search = {.heap = heap, .kinds = kinds, .reach = ret, .queue = queue};
-    graph_build(heap, kinds, &search.graph);
-    roots_find(heap, &search.roots);
-    mark_held(&search);
+    struct search search = {heap, roots->graph, roots, ret, .queue = queue};
+    mark_from_roots(&search, 0);
     mark_disguised(&search);
     if (heap->image->is_running) {
         mark_from_new_blocks(&search);
@@ -385,10 +236,6 @@ void reach_find(const struct heap *heap, struct kinds *kinds, struct reach *ret)
     if (heap->image->is_running)
         mark_doubtful(&search, true);
     mark_lost(&search);
-    free(search.roots.items);
-    graph_free(&search.graph);
-
-    holders_sum(&ret->holders);
     for (uint32_t block = 0; block < count; block++)
         heap_total_add(&ret->totals[ret->classes[block]], heap_block_bytes(heap, block));
 }
@@ -397,8 +244,7 @@ void reach_free(struct reach *reach)
 {
     free(reach->doubt);
     free(reach->classes);
-    free(reach->owners);
-    holders_free(&reach->holders);
+    free(reach->leaders);
 }
 
 const char *reach_class_label(enum reach_class class)

@@ -37,12 +37,23 @@ bool statics_read(const struct statics *statics, uint64_t addr, void *buffer, si
                         addr - module->bias - segment->p_vaddr + segment->p_offset, buffer, bytes);
 }
 
-const char *statics_symbol(struct statics *statics, const struct module *module, uint64_t addr)
+struct names *statics_names(struct statics *statics, const struct module *module)
 {
     while (statics->names.count <= module->binary->index)
         VEC_PUSH(&statics->names, NULL);
     struct names **names = &statics->names.items[module->binary->index];
     if (!*names)
         *names = names_open(module->binary, statics->image->root_fd, false);
-    return names_find_variable(*names, addr - module->bias);
+    return *names;
+}
+
+const char *statics_symbol(struct statics *statics, const struct module *module, uint64_t addr,
+                           struct range *ret_extent)
+{
+    const struct symtab_entry *found =
+        names_find_variable(statics_names(statics, module), addr - module->bias);
+    if (!found)
+        return NULL;
+    *ret_extent = (struct range){found->start + module->bias, found->end + module->bias};
+    return found->name;
 }

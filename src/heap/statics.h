@@ -18,5 +18,9 @@ const struct module *statics_module(const struct statics *statics, uint64_t addr
 /** Reads from the image or, where a core leaves constants out, from the module's file. */
 bool statics_read(const struct statics *statics, uint64_t addr, void *buffer, size_t bytes);
 
-/** The symbol of the variable at @addr in @module, or NULL. It lives as long as @statics. */
-const char *statics_symbol(struct statics *statics, const struct module *module, uint64_t addr);
+/** They live as long as @statics. */
+struct names *statics_names(struct statics *statics, const struct module *module);
+
+/** The symbol of the variable at @addr in @module, and where that lies; or NULL. */
+const char *statics_symbol(struct statics *statics, const struct module *module, uint64_t addr,
+                           struct range *ret_extent);

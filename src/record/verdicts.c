@@ -147,7 +147,7 @@ static struct error *judge(struct verdicts *verdicts, struct session *session, s
     AUTO(leaks_free) struct leaks leaks = {0};
     ledger_list_blocks(ledger, &samples);
     TRY(find_heap(image, &samples, &leaks.heap));
-    leaks_find(&leaks);
+    leaks_find_lost(&leaks);
     TRY(image_finish(image));
 
     while (verdicts->stacks.count < ledger->stacks.count)

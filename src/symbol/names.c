@@ -201,7 +201,8 @@ const named_places *names_find(struct names *names, uint64_t addr)
     // The symbol knows a C++ function's scope where DWARF has no linkage name for it, and a C
     // function's public name. DWARF knows what `f.constprop.0` and `f.cold` were called.
     struct source_place *real = &places.items[places.count - 1];
-    const char *symbol = symtab_find(&names->symbols, addr);
+    const struct symtab_entry *entry = symtab_find(&names->symbols, addr);
+    const char *symbol = entry ? entry->name : NULL;
     bool is_clone = symbol && symbol[strcspn(symbol, ".@")] == '.';
     if (symbol && (!real->function || !is_clone || (!real->is_linkage_name && symbol[1] == 'Z')))
         real->function = symbol;
@@ -214,7 +215,7 @@ const named_places *names_find(struct names *names, uint64_t addr)
     return &names->found;
 }
 
-const char *names_find_variable(struct names *names, uint64_t addr)
+const struct symtab_entry *names_find_variable(struct names *names, uint64_t addr)
 {
     load_once(names);
     if (names->module && !names->has_variables)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "image/binary.h"
+#include "symbol/symtab.h"
 
 struct named_place {
     char *function; // demangled; `module+0xoffset` if unknown
@@ -26,4 +27,4 @@ DEFINE_CLEANUP(struct names *, names_close)
 const named_places *names_find(struct names *names, uint64_t addr);
 
 /** The symbol of the variable that holds @addr, or NULL. It lives as long as @names. */
-const char *names_find_variable(struct names *names, uint64_t addr);
+const struct symtab_entry *names_find_variable(struct names *names, uint64_t addr);

@@ -39,12 +39,12 @@ void symtab_read(Dwfl_Module *module, bool variables, symtab *table)
     VEC_SORT(table, compare_entries);
 }
 
-const char *symtab_find(const symtab *table, uint64_t addr)
+const struct symtab_entry *symtab_find(const symtab *table, uint64_t addr)
 {
     size_t next = SEARCH_FIRST(i, table->count, table->items[i].start > addr);
     for (size_t back = 1; back <= MAX_NESTING && back <= next; back++) {
         if (addr < table->items[next - back].end)
-            return table->items[next - back].name;
+            return &table->items[next - back];
     }
     return NULL;
 }

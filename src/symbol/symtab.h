@@ -16,4 +16,4 @@ typedef VEC(struct symtab_entry) symtab;
 void symtab_read(Dwfl_Module *module, bool variables, symtab *table);
 
 /** The function that holds @addr, or NULL. It is never merely the nearest one. */
-const char *symtab_find(const symtab *table, uint64_t addr);
+const struct symtab_entry *symtab_find(const symtab *table, uint64_t addr);

@@ -47,8 +47,8 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
 @test "what is reachable has a path from a variable or a thread, also as pprof" {
     start_target shapes
     run -0 "$HEAPSNAP" leaks -p "$target"
-    assert_match "$output" '1,501  sessions.*-> 56-byte block \(chain\).*-> app::Session'
-    assert_match "$output" '1,000  kept_list[^>]*> 40-byte block \(chain\)'
+    assert_match "$output" '1,501  sessions.*-> 500 app::Session'
+    assert_match "$output" '1,000  kept_list[^>]*> a list of 1,000 blocks of 40 bytes'
 
     "$HEAPSNAP" leaks -p "$target" -o heap.pb.gz
     find_leaks

@@ -131,8 +131,10 @@ static inline struct error *sample_heap_analyse(struct image *image)
         free(leaks_group_name(&leaks, group));
         free(leaks_group_preview(group));
     }
-    for (uint32_t node = 1; node < leaks.reach.holders.nodes.count; node++)
-        free(holders_name(&leaks.reach.holders, &leaks.kinds, node));
+    for (uint32_t node = 1; node < leaks.holders.nodes.count; node++) {
+        free(holders_path(&leaks.holders, node));
+        free(holders_contents(&leaks.holders, node));
+    }
 
     if (classed != SAMPLE_BLOCKS || leaks.heap.is_partial)
         return error_new(ERR_FORMAT, "%d blocks were found", (int)classed);

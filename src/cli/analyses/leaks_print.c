@@ -59,18 +59,36 @@ static struct range shown_children(const struct printer *printer, uint32_t paren
     return found;
 }
 
+// A step that is only a size or a type says less than its contents do.
+static char *describe_holder(const struct printer *printer, uint32_t node)
+{
+    const struct holder *holder = &printer->holders->nodes.items[node];
+    const char *sample = printer->leaks->samples.items[node];
+    AUTO(freep) char *name = holders_name(printer->holders, node);
+    AUTO(freep) char *contents = holders_contents(printer->holders, node);
+    bool is_named = holders_is_named(holder->step);
+    AUTO(freep)
+    char *place = is_named || holder->offset <= 0
+                      ? xstrdup("")
+                      : xasprintf("at +0x%" PRIx64 ": ", holder->offset);
+    if (!contents)
+        return TAKE(name);
+    return xasprintf("%s%s%s%s%s%s", is_named ? name : place, is_named ? ": " : "", contents,
+                     sample ? ", e.g. \"" : "", sample ?: "", sample ? "\"" : "");
+}
+
 static void print_holders(const struct printer *printer, uint32_t parent)
 {
     struct range children = shown_children(printer, parent);
     for (size_t i = children.start; i < children.end; i++) {
         uint32_t node = printer->order.items[i];
         const struct holder *holder = &printer->holders->nodes.items[node];
-        AUTO(freep) char *name = holders_name(printer->holders, &printer->leaks->kinds, node);
+        AUTO(freep) char *name = describe_holder(printer, node);
         int column = fprintf(printer->out, "%12s %12s  %*s%s",
                              units_size((double)holder->retained.bytes).text,
                              units_count((double)holder->retained.blocks).text,
                              2 * ((int)holder->depth - 1), "", parent == HOLDERS_TOP ? "" : "-> ");
-        output_print_cell(printer->out, name, SHOWN_BYTES, (size_t)MAX(column, 0));
+        output_print_cell(printer->out, name, 2 * SHOWN_BYTES, (size_t)MAX(column, 0));
         fputc('\n', printer->out);
         print_holders(printer, node);
     }
@@ -128,16 +146,37 @@ static void print_text(const struct printer *printer, const struct regions *regi
     terminal_wrap(out, 0, verdict);
 }
 
+static void print_json_holder(struct json *json, const struct printer *printer, uint32_t node)
+{
+    const struct holders *holders = printer->holders;
+    const struct holder *holder = &holders->nodes.items[node];
+    const char *sample = printer->leaks->samples.items[node];
+    bool is_member = holders_sort_of(holder->step) == HOLDERS_MEMBER;
+    AUTO(freep) char *name = is_member ? holders_path(holders, node) : holders_name(holders, node);
+    AUTO(freep) char *contents = holders_contents(holders, node);
+    json_string(json, "name", name);
+    heap_json_amount(json, holder->retained);
+    json_bool(json, "shared", holders_sort_of(holder->step) == HOLDERS_SHARED);
+    if (contents)
+        json_string(json, "contents", contents);
+    if (holders_element(holders, node)) {
+        json_integer(json, "elements", holder->elements);
+        json_bool(json, "in_doubt", holder->is_in_doubt);
+    }
+    if (holder->offset >= 0)
+        json_integer(json, "offset", holder->offset);
+    if (sample)
+        json_string(json, "sample", sample);
+}
+
 static void print_json_holders(struct json *json, const struct printer *printer, uint32_t parent)
 {
     struct range children = shown_children(printer, parent);
     json_begin(json, parent == HOLDERS_TOP ? "holders" : "holds", '[');
     for (size_t i = children.start; i < children.end; i++) {
         uint32_t node = printer->order.items[i];
-        AUTO(freep) char *name = holders_name(printer->holders, &printer->leaks->kinds, node);
         json_begin(json, NULL, '{');
-        json_string(json, "name", name);
-        heap_json_amount(json, printer->holders->nodes.items[node].retained);
+        print_json_holder(json, printer, node);
         print_json_holders(json, printer, node);
         json_end(json, '}');
     }
@@ -182,10 +221,10 @@ static struct error *write_pprof(const struct leaks *leaks, struct outfile *file
         VEC_PUSH(&profile->comments, profile_intern(profile, *warning));
 
     // The locations are numbered as the nodes are.
-    const struct holders *holders = &leaks->reach.holders;
+    const struct holders *holders = &leaks->holders;
     uint32_t lost = locations_add_marker(profile, "[lost]");
     for (uint32_t node = 1; node < holders->nodes.count; node++) {
-        AUTO(freep) char *name = holders_name(holders, &leaks->kinds, node);
+        AUTO(freep) char *name = holders_name(holders, node);
         locations_add_marker(profile, name);
         if (!holders->nodes.items[node].own.blocks)
             continue;
@@ -196,7 +235,9 @@ static struct error *write_pprof(const struct leaks *leaks, struct outfile *file
 
     uint32_t indirectly = locations_add_marker(profile, "[indirectly lost]");
     VEC_FOREACH (group, &leaks->groups) {
-        AUTO(freep) char *name = holders_describe(&leaks->kinds, group->kind, group->block_bytes);
+        AUTO(freep)
+        char *name =
+            holders_describe(&leaks->kinds, holders_shape(group->kind, group->block_bytes));
         uint32_t frames[] = {indirectly, locations_add_marker(profile, name), lost};
         for (size_t first = !group->indirect.blocks; group->class == REACH_LOST && first < 2;
              first++) {
@@ -215,7 +256,7 @@ struct error *leaks_print(struct outfile *file, enum output_format format,
     if (format == OUTPUT_PPROF)
         return write_pprof(leaks, file);
 
-    struct printer printer = {outfile_stream(file), leaks, &leaks->reach.holders, top, {0}};
+    struct printer printer = {outfile_stream(file), leaks, &leaks->holders, top, {0}};
     for (uint32_t node = 1; node < printer.holders->nodes.count; node++)
         VEC_PUSH(&printer.order, node);
     VEC_SORT_WITH(&printer.order, compare_holders, printer.holders->nodes.items);

@@ -1,0 +1,423 @@
+// The textbook algorithms find the one block that dominates each block, at 30 bytes a block or
+// more. The question here is which holders do, and a holder is many blocks. That takes four steps:
+//
+// 1. A search along the strongest pointers gives each block a path of at most 16 holders. Whatever
+//    dominates the block is on that path.
+// 2. A mask has a bit for each holder on the path. Every other pointer to the block clears the bits
+//    of the holders that it gets around, and that spreads until nothing changes.
+// 3. Where a bit is clear, the holders at that depth that do lead to the block are its sharers.
+// 4. The block is booked to its path, with the sharers in place of the holders that were cleared.
+//
+// A block changes its mask at most 16 times, and is passed by three sharers at each depth.
+#include "heap/dominators.h"
+
+#define MAX_SHARERS 3 // the third stands for all the others
+
+/** How the search came to a block. The strengths count from GRAPH_FIRM. */
+struct rank {
+    uint8_t claim : 2; // the strength of its pointer
+    uint8_t level : 2; // the weakest that the search had come down to by then
+    uint8_t is_linked : 1, is_fork : 1;
+    uint8_t is_waiting : 1; // for its mask to be passed on
+};
+
+/** The sharers of a block are a chain of these, from the deepest up. */
+struct sharer {
+    uint32_t before, node; // in `paths`
+    uint16_t depth, ordinal;
+};
+
+struct search {
+    const struct graph *graph;
+    size_t count;
+    struct holders paths;
+    uint32_t *nodes; // by block, in `paths`
+    struct rank *ranks;
+    uint16_t *masks;  // by block; bit N is for the holder at depth N + 1
+    uint32_t *chains; // by block, in `sharers`
+    VEC(struct sharer) sharers;
+    struct intmap next_sharers;
+    index_list stack;
+    struct {
+        uint32_t parent, step, node;
+    } last; // child that was asked for
+};
+
+/** A block or a root. */
+struct source {
+    struct graph_edges edges;
+    uint32_t node, block;
+    unsigned level, mask;
+};
+
+static struct source from_block(const struct search *search, uint32_t block)
+{
+    return (struct source){graph_edges_of(search->graph, block), search->nodes[block], block,
+                           search->ranks[block].level, search->masks ? search->masks[block] : 0};
+}
+
+static struct source from_root(struct search *search, const struct graph_root *root)
+{
+    return (struct source){
+        graph_root_edges(search->graph, root),
+        holders_child(&search->paths, HOLDERS_TOP, holders_step(HOLDERS_ROOT, root->name)),
+        HEAP_NO_BLOCK, 0, 1};
+}
+
+static const struct holder *path_node(const struct search *search, uint32_t node)
+{
+    return &search->paths.nodes.items[node];
+}
+
+// A plain pointer to what a container or a smart pointer owns is only borrowed.
+static unsigned weakness_of(const struct search *search, struct graph_edge edge)
+{
+    if (edge.strength == GRAPH_OWNING)
+        return 0;
+    bool is_borrowed =
+        edge.strength < GRAPH_LOOSE && search->graph->kinds->of_blocks[edge.target].is_owned;
+    return (is_borrowed ? GRAPH_LOOSE : edge.strength) - GRAPH_FIRM;
+}
+
+// The node that @edge would give its target.
+static uint32_t node_along(struct search *search, const struct source *source,
+                           struct graph_edge edge)
+{
+    const struct graph *graph = search->graph;
+    uint32_t member = graph_member_of(edge), kind = graph->kinds->of_blocks[edge.target].id;
+    bool is_next = member >= GRAPH_FIRST_MEMBER && kind >= KIND_FIRST_CLASS &&
+                   source->block != HEAP_NO_BLOCK &&
+                   graph->kinds->of_blocks[source->block].id == kind &&
+                   !graph_member(graph, (uint16_t)member)->element;
+    if (member == GRAPH_INTERNAL || is_next)
+        return source->node;
+    uint32_t step = member ? holders_step(HOLDERS_MEMBER, member)
+                           : holders_shape(kind, heap_block_bytes(graph->heap, edge.target));
+    if (search->last.parent != source->node || search->last.step != step) {
+        search->last.node = holders_child(&search->paths, source->node, step);
+        search->last.parent = source->node;
+        search->last.step = step;
+    }
+    return search->last.node;
+}
+
+// Step 1.
+
+static void claim(struct search *search, struct source source, unsigned weakness, unsigned level)
+{
+    unsigned linked = 0;
+    GRAPH_FOREACH (edge, offset, source.edges) {
+        if (edge->strength == GRAPH_DEAD || search->nodes[edge->target] ||
+            weakness_of(search, *edge) != weakness)
+            continue;
+        uint32_t id = search->nodes[edge->target] = node_along(search, &source, *edge);
+        struct holder *node = &search->paths.nodes.items[id];
+        bool is_linked = node->parent != source.node;
+        search->ranks[edge->target] = (struct rank){weakness & 3, level & 3, is_linked, 0, 0};
+        search->stack.items[search->stack.count++] = edge->target;
+        linked += is_linked;
+        if (!is_linked)
+            node->offset = node->own.blocks ? -1 : (int64_t)offset;
+        heap_total_add(&node->own, heap_block_bytes(search->graph->heap, edge->target));
+    }
+    if (linked > 1 && source.block != HEAP_NO_BLOCK)
+        search->ranks[source.block].is_fork = true;
+}
+
+// Weaker pointers are tried only when the stronger ones lead nowhere new.
+static void find_paths(struct search *search)
+{
+    index_list *queue = &search->stack;
+    *queue = (index_list){xcalloc(search->count + 1, sizeof(uint32_t)), 0, search->count + 1};
+    size_t heads[GRAPH_DEAD - GRAPH_FIRM] = {0};
+    for (unsigned level = 0; level < ARRAY_SIZE(heads) && queue->count < search->count; level++) {
+        VEC_FOREACH (root, &search->graph->roots)
+            claim(search, from_root(search, root), level, level);
+        for (unsigned weakness = level; weakness <= level;) {
+            size_t end = queue->count;
+            while (heads[weakness] < (weakness ? end : queue->count))
+                claim(search, from_block(search, queue->items[heads[weakness]++]), weakness, level);
+            for (weakness = 0; weakness <= level && heads[weakness] == queue->count;)
+                weakness++;
+        }
+    }
+    free(queue->items);
+    *queue = (index_list){0};
+
+    struct holder *nodes = search->paths.nodes.items;
+    for (size_t i = search->paths.nodes.count; i-- > 1;)
+        nodes[nodes[i].parent].retained.bytes += nodes[i].retained.bytes += nodes[i].own.bytes;
+}
+
+// Step 2.
+
+static bool counts(const struct search *search, const struct source *source, struct graph_edge edge)
+{
+    if (edge.strength == GRAPH_DEAD)
+        return false;
+    struct rank rank = search->ranks[edge.target];
+    return source->level <= rank.level && weakness_of(search, edge) <= rank.claim;
+}
+
+static unsigned bits_to(uint32_t depth)
+{
+    return (1U << depth) - 1;
+}
+
+static uint32_t common_depth(const struct search *search, uint32_t a, uint32_t b)
+{
+    while (a != b) {
+        if (a > b)
+            a = path_node(search, a)->parent;
+        else
+            b = path_node(search, b)->parent;
+    }
+    return path_node(search, a)->depth;
+}
+
+// Dropping a member cuts its pointers, while dropping a kind of block takes the blocks themselves.
+static unsigned mask_along(struct search *search, const struct source *source,
+                           struct graph_edge edge)
+{
+    uint32_t id = search->nodes[edge.target];
+    struct holder const *node = path_node(search, id);
+    unsigned own = 1U << (node->depth - 1);
+    unsigned mask = source->mask & bits_to(common_depth(search, source->node, id));
+    if (!holders_is_named(node->step) ||
+        (node->parent == source->node && node_along(search, source, edge) == id))
+        mask |= own;
+    return mask;
+}
+
+static void pass_mask(struct search *search, struct source source)
+{
+    for (const struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
+        if (!counts(search, &source, *edge))
+            continue;
+        uint16_t *mask = &search->masks[edge->target], old = *mask;
+        *mask &= mask_along(search, &source, *edge);
+        if (*mask != old && !search->ranks[edge->target].is_waiting) {
+            search->ranks[edge->target].is_waiting = true;
+            VEC_PUSH(&search->stack, edge->target);
+        }
+    }
+}
+
+static void settle(struct search *search)
+{
+    while (search->stack.count) {
+        uint32_t block = search->stack.items[--search->stack.count];
+        search->ranks[block].is_waiting = false;
+        pass_mask(search, from_block(search, block));
+    }
+}
+
+// Returns a bit for each depth at which some block's path has a gap that starts there.
+static unsigned find_masks(struct search *search)
+{
+    search->masks = xcalloc(search->count + 1, sizeof(*search->masks));
+    for (uint32_t block = 0; block < search->count; block++) {
+        search->masks[block] = (uint16_t)bits_to(path_node(search, search->nodes[block])->depth);
+        search->ranks[block].is_waiting = true;
+    }
+    VEC_FOREACH (root, &search->graph->roots)
+        pass_mask(search, from_root(search, root));
+    for (uint32_t block = 0; block < search->count; block++) {
+        if (search->nodes[block])
+            VEC_PUSH(&search->stack, block);
+        settle(search);
+    }
+
+    unsigned gaps = 0;
+    for (uint32_t block = 0; block < search->count; block++) {
+        unsigned mask = search->masks[block];
+        gaps |= ~mask & (mask << 1 | 1) & bits_to(path_node(search, search->nodes[block])->depth);
+    }
+    return gaps;
+}
+
+// Step 3.
+
+struct seed {
+    uint32_t node, block;
+};
+
+typedef VEC(struct seed) seed_list;
+
+static uint32_t ancestor_at(const struct search *search, uint32_t node, uint32_t depth)
+{
+    while (path_node(search, node)->depth > depth)
+        node = path_node(search, node)->parent;
+    return node;
+}
+
+static bool has_gap_at(const struct search *search, uint32_t block, uint32_t depth)
+{
+    return (((unsigned)search->masks[block] << 1 | 1) >> (depth - 1) & 3) == 1 &&
+           path_node(search, search->nodes[block])->depth >= depth;
+}
+
+static void add_seeds(struct search *search, struct source source, uint32_t depth, seed_list *seeds)
+{
+    bool is_above = path_node(search, source.node)->depth + 1 == depth;
+    if (!is_above && !(source.mask >> (depth - 1) & 1))
+        return;
+    for (const struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
+        if (!counts(search, &source, *edge) || !has_gap_at(search, edge->target, depth))
+            continue;
+        uint32_t node =
+            is_above ? node_along(search, &source, *edge) : ancestor_at(search, source.node, depth);
+        if (path_node(search, node)->depth == depth)
+            VEC_PUSH(seeds, {node, edge->target});
+    }
+}
+
+static int compare_seeds(const void *left, const void *right, void *search)
+{
+    const struct seed *a = left, *b = right;
+    if (a->node == b->node)
+        return 0;
+    return COMPARE(path_node(search, b->node)->retained.bytes,
+                   path_node(search, a->node)->retained.bytes)
+               ?: COMPARE(a->node, b->node);
+}
+
+static void add_sharer(struct search *search, uint32_t block, uint32_t node, uint32_t depth)
+{
+    uint32_t chain = search->chains[block];
+    struct sharer last = search->sharers.items[chain];
+    uint16_t ordinal = last.depth == depth ? last.ordinal + 1 : 1;
+    if (last.node == node || ordinal > MAX_SHARERS || !has_gap_at(search, block, depth) ||
+        ancestor_at(search, search->nodes[block], depth - 1) != path_node(search, node)->parent)
+        return;
+    uint32_t *next = intmap_insert(&search->next_sharers, (uint64_t)chain << 32 | node, NULL);
+    if (!*next) {
+        *next = (uint32_t)search->sharers.count;
+        VEC_PUSH(&search->sharers, {chain, node, (uint16_t)depth, ordinal});
+    }
+    search->chains[block] = *next;
+    VEC_PUSH(&search->stack, block);
+}
+
+// The largest go first, so that all the blocks of a cycle get the same sharers.
+static void find_sharers(struct search *search, uint32_t depth)
+{
+    AUTO(vec_freep) seed_list seeds = {0};
+    VEC_FOREACH (root, &search->graph->roots)
+        add_seeds(search, from_root(search, root), depth, &seeds);
+    for (uint32_t block = 0; block < search->count; block++) {
+        if (search->nodes[block])
+            add_seeds(search, from_block(search, block), depth, &seeds);
+    }
+    VEC_SORT_WITH(&seeds, compare_seeds, search);
+    VEC_FOREACH (seed, &seeds) {
+        add_sharer(search, seed->block, seed->node, depth);
+        while (search->stack.count) {
+            struct source source = from_block(search, search->stack.items[--search->stack.count]);
+            for (struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
+                if (counts(search, &source, *edge))
+                    add_sharer(search, edge->target, seed->node, depth);
+            }
+        }
+    }
+}
+
+// Step 4.
+
+struct place {
+    uint32_t node, mask, chain;
+};
+
+// Sharers that have no names are the parts of one structure, such as a table and its chains.
+static uint32_t enter_gap(const struct search *search, struct holders *holders, uint32_t parent,
+                          uint32_t chain, uint32_t depth)
+{
+    uint32_t steps[MAX_SHARERS] = {0}, count = 0;
+    for (; chain; chain = search->sharers.items[chain].before) {
+        const struct sharer *sharer = &search->sharers.items[chain];
+        if (sharer->depth == depth) {
+            steps[sharer->ordinal - 1] = path_node(search, sharer->node)->step;
+            count++;
+        }
+    }
+    if (count < 2 || (!holders_is_named(steps[0]) && !holders_is_named(steps[1])))
+        return parent;
+    struct holders_sharing sharing = {{steps[0], steps[1]}, count > 2};
+    return holders_child(
+        holders, parent,
+        holders_step(HOLDERS_SHARED, intern_add(&holders->sharings, &sharing, sizeof(sharing))));
+}
+
+static uint32_t find_holder(const struct search *search, struct holders *holders,
+                            struct place place)
+{
+    uint32_t holder = HOLDERS_TOP;
+    for (uint32_t depth = 1; depth <= path_node(search, place.node)->depth; depth++) {
+        const struct holder *node = path_node(search, ancestor_at(search, place.node, depth));
+        if (place.mask >> (depth - 1) & 1) {
+            size_t known = holders->nodes.count;
+            holder = holders_child(holders, holder, node->step);
+            if (holders->nodes.count > known && (place.mask & bits_to(depth)) == bits_to(depth))
+                holders->nodes.items[holder].offset = node->offset;
+        } else if (depth == 1 || place.mask >> (depth - 2) & 1) {
+            holder = enter_gap(search, holders, holder, place.chain, depth);
+        }
+    }
+    return holder;
+}
+
+static void book(struct search *search, struct holders *holders)
+{
+    AUTO(intern_free) struct intern places = {0};
+    AUTO(vec_freep) index_list found = {0};
+    struct place last = {0};
+    uint32_t holder = HOLDERS_TOP;
+    for (uint32_t block = 0; block < search->count; block++) {
+        struct place place = {search->nodes[block], search->masks[block],
+                              search->chains ? search->chains[block] : 0};
+        if (!place.node)
+            continue;
+        if (memcmp(&place, &last, sizeof(place)) != 0) {
+            uint32_t id = intern_add(&places, &place, sizeof(place));
+            holder = id < found.count ? found.items[id]
+                                      : VEC_PUSH(&found, find_holder(search, holders, place));
+            last = place;
+        }
+        search->nodes[block] = holder;
+        holders->nodes.items[holder].linked += search->ranks[block].is_linked;
+        holders->nodes.items[holder].forks += search->ranks[block].is_fork;
+    }
+    holders->of_blocks = TAKE(search->nodes);
+}
+
+void dominators_find(const struct graph *graph, struct holders *ret)
+{
+    size_t count = graph->heap->blocks.count;
+    struct search search = {
+        .graph = graph,
+        .count = count,
+        .nodes = xcalloc(count + 1, sizeof(uint32_t)),
+        .ranks = xcalloc(count + 1, sizeof(struct rank)),
+        .next_sharers = INTMAP_OF(uint32_t),
+    };
+    holders_init(&search.paths, graph);
+    find_paths(&search);
+    unsigned gaps = find_masks(&search);
+
+    search.chains = gaps ? xcalloc(count + 1, sizeof(uint32_t)) : NULL;
+    VEC_PUSH(&search.sharers, {0});
+    for (uint32_t depth = 1; depth <= HOLDERS_MAX_DEPTH; depth++) {
+        if (gaps >> (depth - 1) & 1)
+            find_sharers(&search, depth);
+    }
+    holders_init(ret, graph);
+    book(&search, ret);
+
+    holders_free(&search.paths);
+    free(search.ranks);
+    free(search.masks);
+    free(search.chains);
+    free(search.sharers.items);
+    intmap_clear(&search.next_sharers);
+    free(search.stack.items);
+}

@@ -1,0 +1,157 @@
+#include "heap/graph_roots.h"
+
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "symbol/demangle.h"
+
+static char *name_thread(const struct image_thread *thread, const char *part)
+{
+    if (!thread)
+        return xasprintf("%s of a thread that has exited", part);
+    if (*thread->name)
+        return xasprintf("%s of thread %s", part, thread->name);
+    return xasprintf("%s of thread %d", part, thread->tid);
+}
+
+static char *name_region(const struct root *region)
+{
+    if (region->type != ROOT_MAPPING)
+        return name_thread(region->thread, region->type == ROOT_STACK ? "stack or TLS" : "TLS");
+    if (*region->mapping->path)
+        return xasprintf("mapping of %s", file_base_name(region->mapping->path));
+    return xstrdup("anonymous memory");
+}
+
+static char *name_variable(struct statics *statics, const struct module *module, uint64_t addr,
+                           struct range *ret_extent)
+{
+    *ret_extent = (struct range){addr, addr + 1};
+    const char *symbol = statics_symbol(statics, module, addr, ret_extent);
+    if (!symbol)
+        return xasprintf("variable %s+0x%" PRIx64, module->binary->name, addr - module->bias);
+    AUTO(freep) char *bare = xstrndup(symbol, strcspn(symbol, "@"));
+    return demangle(bare);
+}
+
+static void find_name(struct graph_roots *roots, const struct root *region, uint64_t addr)
+{
+    struct statics *statics = &roots->graph->kinds->statics;
+    const struct module *module = statics_module(statics, addr);
+    if (roots->name && addr >= roots->named.start && addr < roots->named.end &&
+        !module == roots->is_region)
+        return;
+    roots->is_region = !module;
+    roots->named = region->range;
+    AUTO(freep)
+    char *name = module ? name_variable(statics, module, addr, &roots->named) : name_region(region);
+    free(roots->name);
+    roots->name = text_sanitize(name);
+}
+
+static struct graph_edge from_thread(struct graph_edge edge)
+{
+    edge.strength = edge.strength == GRAPH_FIRM ? GRAPH_THREAD : edge.strength;
+    return edge;
+}
+
+void graph_roots_add_edge(struct graph_roots *roots, const struct root *region, uint64_t addr,
+                          struct graph_edge edge)
+{
+    find_name(roots, region, addr);
+    graph_add_root_edge(roots->graph, roots->name, roots->is_region ? 0 : roots->named.start, addr,
+                        region->type == ROOT_STACK ? from_thread(edge) : edge);
+}
+
+// A block's last word is also the start of the next chunk, whose address malloc leaves on stacks
+// and in saved registers.
+static bool is_left_by_malloc(const struct heap *heap, uint64_t pointer, struct graph_edge edge)
+{
+    return heap->is_walked && edge.is_interior &&
+           pointer + 8 == heap->blocks.items[edge.target].end;
+}
+
+// The second word of a thread's control block leads into its table of thread-local storage.
+static bool is_in_control_block(struct image *image, uint64_t addr)
+{
+    return addr % 64 == 8 && image_word(image, addr - 8) == addr - 8;
+}
+
+static struct graph_edge made_firm(struct graph_edge edge)
+{
+    edge.is_interior = false;
+    edge.strength = GRAPH_FIRM;
+    return edge;
+}
+
+struct visit {
+    struct graph_roots *roots;
+    const struct root *region;
+};
+
+static void visit_word(void *context, uint64_t addr, uint64_t pointer, struct graph_edge edge)
+{
+    const struct visit *visit = context;
+    const struct heap *heap = visit->roots->graph->heap;
+    if (edge.is_interior && is_in_control_block(heap->image, addr))
+        edge = made_firm(edge);
+    if (!is_left_by_malloc(heap, pointer, edge))
+        graph_roots_add_edge(visit->roots, visit->region, addr, edge);
+}
+
+static void add_register(struct graph_roots *roots, const char *name, uint64_t value, bool is_firm)
+{
+    struct graph_edge edge = graph_edge_to(roots->graph, value);
+    if (edge.strength == GRAPH_DEAD)
+        return;
+    edge = is_firm ? made_firm(edge) : edge;
+    if (!is_left_by_malloc(roots->graph->heap, value, edge))
+        graph_add_root_edge(roots->graph, name, 0, 0, from_thread(edge));
+}
+
+// A thread that waits in a system call has nothing live in its vector registers, only leftovers.
+// One that runs may be inside malloc, and know its block by the chunk's header.
+static void add_registers(struct graph_roots *roots, const struct image_thread *thread)
+{
+    const struct heap *heap = roots->graph->heap;
+    const struct image *image = heap->image;
+    const uint64_t *words = thread->regs.words;
+    AUTO(freep) char *name = name_thread(thread, "registers");
+    bool is_running = (int64_t)REGS_AT(image->arch, thread->regs, REGS_SYSCALL) < 0;
+    for (size_t i = 0; i < image->arch->word_count; i++) {
+        add_register(roots, name, words[i],
+                     words[i] == thread->sp || words[i] == thread->thread_pointer);
+        if (is_running && heap->is_walked && words[i] % 16 == 0 &&
+            !graph_edge_to(roots->graph, words[i] + 16).is_interior)
+            add_register(roots, name, words[i] + 16, false);
+    }
+    for (size_t at = 0; is_running && at + 8 <= thread->vector_bytes; at += 8) {
+        uint64_t word;
+        memcpy(&word, image->vectors.items + thread->vector_offset + at, sizeof(word));
+        add_register(roots, name, word, false);
+    }
+}
+
+void graph_roots_add(struct graph_roots *roots)
+{
+    struct graph *graph = roots->graph;
+    struct image *image = graph->heap->image;
+    AUTO(freep) struct reader *reader = reader_new(image);
+    roots_find(graph->heap, &roots->regions);
+    VEC_FOREACH (region, &roots->regions)
+        graph_scan(graph, reader, region->range, visit_word, &(struct visit){roots, region});
+    VEC_FOREACH (thread, &image->threads)
+        add_registers(roots, thread);
+    VEC_FOREACH (word, &image->kernel_words) {
+        struct graph_edge edge = graph_edge_to(graph, *word);
+        if (edge.strength != GRAPH_DEAD)
+            graph_add_root_edge(graph, "epoll, in the kernel", 0, 0, from_thread(made_firm(edge)));
+    }
+}
+
+void graph_roots_free(struct graph_roots *roots)
+{
+    free(roots->regions.items);
+    free(roots->name);
+}
