@@ -6,7 +6,7 @@ import { shortName } from './words.js';
  * @typedef {{point: number, previous: number}} Key a snapshot at which every stack's value is known
  * @typedef {{isTimed: boolean, countsOn: boolean, charted: number[], keys: Key[], points: Point[]}} Series
  *   it counts on if each snapshot has everything since its recording began
- * @typedef {{stack: number, trend: number, perHour: number, history: Float64Array}} Growth
+ * @typedef {{rank: number, stack: number, trend: number, perHour: number, history: Float64Array}} Growth
  *
  * @typedef {object} Metric
  * @property {string} name
@@ -54,9 +54,7 @@ import { shortName } from './words.js';
  *   Record<'what' | 'holder' | 'advice' | 'evidence', string | null>} Finding
  *
  * @typedef {object} Why
- * @property {string} headline
- * @property {number} watchedMs
- * @property {number[]} growth of the process's memory since the watch began, at even steps
+ * @property {{text: string, watchedMs: number, growth: number[]}} watch the growth is at even steps
  * @property {{findings: Finding[], total_bytes: number, unexplained_bytes: number, warnings: string[]}} answer
  *
  * @typedef {Description & Stacks & {live: Live | null, why: Why | null}} Report
@@ -186,11 +184,17 @@ function deferGrowth(outer, keys) {
   const reader = new NumberReader(outer.bytes.subarray(outer.at, (outer.at += length)));
   /** @type {Growth[] | undefined} */
   let all;
-  return () => (all ??= Array.from({ length: reader.number() }, () => {
-    const growth = { stack: reader.number(), trend: reader.number(), perHour: reader.signed(), history: new Float64Array(keys) };
-    for (let key = 0, value = 0; key < keys; key++) growth.history[key] = value += reader.signed();
-    return growth;
-  }));
+  const read = () => {
+    const count = reader.number();
+    const histories = new Float64Array(count * keys);
+    return Array.from({ length: count }, (_, rank) => {
+      const [stack, trend, perHour] = [reader.number(), reader.number(), reader.signed()];
+      const history = histories.subarray(rank * keys, (rank + 1) * keys);
+      for (let key = 0, value = 0; key < keys; key++) history[key] = value += reader.signed();
+      return { rank, stack, trend, perHour, history };
+    });
+  };
+  return () => (all ??= read());
 }
 
 /**

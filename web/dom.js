@@ -60,7 +60,7 @@ export function revealChosen() {
   const row = document.querySelector('.chosen');
   const target = row?.querySelector('button') ?? byId('views');
   (row?.nextElementSibling ?? target).scrollIntoView({ block: 'nearest' });
-  target.scrollIntoView({ block: 'nearest' });
+  (row ?? byId('tabs')).scrollIntoView({ block: 'nearest' });
   target.focus({ preventScroll: true });
 }
 

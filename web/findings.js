@@ -83,15 +83,13 @@ function memoryPicture({ answer: { findings, total_bytes: total, unexplained_byt
 }
 
 /** @param {import('./data.js').Why} why */
-function growthPicture({ growth, watchedMs }) {
-  const values = [0, ...growth];
-  // A change of a few pages must not look like a climb.
-  const [low, high] = [Math.min(...values), Math.max(...values, 2 ** 20)];
-  const points = values.map((value, i) => `${(100 * i) / growth.length},${2 + (96 * (high - value)) / (high - low)}`).join(' ');
-  const text = `${amountText(values[growth.length], 'bytes', true)} in the ${spanText(watchedMs)} that it was watched. ` +
-    `The scale is from ${amountText(low, 'bytes', true)} to ${amountText(high, 'bytes', true)}.`;
+function growthPicture({ watch: { growth, watchedMs } }) {
+  const top = Math.max(...growth, 2 ** 20); // or a few pages would look like a climb
+  const points = [0, ...growth].map((value, i) => `${(100 * i) / growth.length},${98 - (96 * value) / top}`).join(' ');
+  const text = `By ${amountText(growth[growth.length - 1], 'bytes')} in the ${spanText(watchedMs)} that it was watched. ` +
+    `The top of the picture is ${amountText(top, 'bytes', true)}.`;
   return element('div', { id: 'growth' }, [
-    element('h2', {}, ['How its memory changed']),
+    element('h2', {}, ['How it grew']),
     shape('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none', height: 90, role: 'img', 'aria-label': text }, [
       shape('polyline', { class: 'line', points, 'vector-effect': 'non-scaling-stroke' }),
     ]),
@@ -108,6 +106,6 @@ export function findingParts(slice) {
     element('h2', {}, [findings.length ? 'Findings' : 'No cause stands out']),
     ...warnings.map((warning) => element('p', { class: 'warning' }, [`Warning: ${warning}`])),
     element('ol', {}, findings.map((finding, i) => findingItem(finding, i + 1, total))),
-    element('div', { class: 'columns' }, [memoryPicture(why), why.growth.length > 0 && growthPicture(why)]),
+    element('div', { class: 'columns' }, [memoryPicture(why), why.watch.growth.length > 0 && growthPicture(why)]),
   ];
 }

@@ -74,7 +74,9 @@ export function followServer(live, show) {
       const report = await readReport(new DOMParser().parseFromString(text, 'text/html'));
       if (own !== asked) return;
       failure = '';
-      if (report.live && (own.choice !== loaded.choice || !isPaused(readState()))) {
+      // A button that is made anew in the middle of a click would lose it.
+      const isInUse = isPaused(readState()) || document.querySelector('body :active') !== null;
+      if (report.live && (own.choice !== loaded.choice || !isInUse)) {
         live = report.live;
         loaded = { choice: own.choice, at: Date.now() };
         show(report);

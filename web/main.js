@@ -16,14 +16,12 @@ import { amountText, countText, isTime, metricWords, rateText, shortName, spanTe
 
 const VIEWS = [
   { name: 'flame', title: 'Flame graph', rowsOf: null,
-    guide: (isInverted = false) => `Each box is a function, and under it are those that ${isInverted ? 'call it' : 'it calls'}. ` +
-      'The wider a box, the more it accounts for: follow the wide ones down, and click one to zoom.' },
+    guide: 'Under each box is WHAT. The wider a box, the more it accounts for: follow the wide ones down, and click one to zoom.' },
   { name: 'functions', title: 'Functions', rowsOf: functionRows,
-    guide: () => '“Itself” (flat) is what a function accounts for directly; “With callees” (cum) adds the functions that it calls. Click one for its callers.' },
+    guide: '“Itself” (flat) is what a function accounts for directly; “With callees” (cum) adds the functions that it calls. Click one for its callers.' },
   { name: 'stacks', title: 'Stacks', rowsOf: stackRows,
-    guide: () => "A stack is a chain of calls: each function was called by the next. Its title starts at the program's own code." },
-  { name: 'tree', title: 'Tree', rowsOf: treeRows,
-    guide: (isInverted = false) => `Under each row is what ${isInverted ? 'calls or holds it' : 'it calls or holds'}. Click a row to open or close it.` },
+    guide: "A stack is a chain of calls: each function was called by the next. Its title starts at the program's own code." },
+  { name: 'tree', title: 'Tree', rowsOf: treeRows, guide: 'Under each row is WHAT. Click a row to open or close it.' },
 ];
 const prefersDark = matchMedia('(prefers-color-scheme: dark)');
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
@@ -70,11 +68,16 @@ function summary({ slice, shown }) {
     (slice.isChange ? ' Red grew, and blue shrank.' : '');
 }
 
-/** @param {import('./slice.js').Slice} slice */
-function metricGuide({ report, type }) {
+/**
+ * @param {View} view
+ * @param {typeof VIEWS[0]} kind
+ */
+function guide({ slice: { report, type }, tree }, kind) {
   const { title, meaning } = metricWords(type.name);
-  const isRecorded = report.notes.some((note) => note.startsWith('Sampling:')) && !/^(cause|site)_/.test(type.name);
-  return meaning && `${title} (${type.name}) is ${meaning}${isRecorded ? ', since the recording began' : ''}. `;
+  const isRecorded = report.notes.some((note) => note.startsWith('Sampling:'));
+  const isOfHolders = type.name === 'cause_space' || (type.name.startsWith('inuse_') && !report.lines.some(({ file, module }) => file || module));
+  const what = (isOfHolders ? ['what it holds', 'what holds it'] : ['what that function calls', 'what calls that function'])[Number(tree.inverted)];
+  return (meaning && `${title} (${type.name}) is ${meaning}${isRecorded ? ', since the recording began' : ''}. `) + kind.guide.replace('WHAT', what);
 }
 
 /**
@@ -126,9 +129,9 @@ function draw(view) {
 
   document.title = `${report.title} · heapsnap`;
   setText('title', report.title);
-  setText('headline', report.why?.headline || report.live?.whyEmpty || headline(slice));
+  setText('headline', report.why?.watch.text.split('\n\n')[0] || report.live?.whyEmpty || headline(slice));
   setText('summary', summary(view));
-  setText('guide', metricGuide(slice) + kind.guide(view.tree.inverted));
+  setText('guide', guide(view, kind));
   fill(byId('notes'), report.notes.map((note) => element('li', {}, [noteText(note)])));
   showControls(view, kind);
   if (report.live) showLiveControls(report.live, view);

@@ -58,16 +58,16 @@ function stackDetails(slice, stack) {
 export function stackRows({ slice, state, shown }) {
   const { report, values } = slice;
   const ranked = slice.growth ? shown : [...shown].sort((a, b) => Math.abs(values[b]) - Math.abs(values[a]));
-  const ranks = new Map(Array.from(slice.growth?.keys() ?? [], (stack, rank) => [stack, `#${rank + 1} `]));
   const chosen = state.stack ? ranked.find((stack) => stackId(report, stack) === state.stack) : ranked[0];
   const headings = [element('th', {}, ['Stack']), element('th', { class: 'amount' }, [slice.isChange ? 'Change' : 'Amount'])];
   return table(state, headings, ranked, (stack, isChosen) => {
     const id = stackId(report, stack);
+    const growth = slice.growth?.get(stack);
     const via = report.owns[stack] > report.starts[stack] ? `via ${shortName(report.strings[report.names[report.owns[stack] - 1]])}` : '';
     const remarks = [paceText(slice, stack), stackPlace(report, stack), via, ...(report.stackLabels[stack] ?? []).map((label) => report.labels[label])];
     return [
       element('td', {}, [
-        button((ranks.get(stack) ?? '') + stackTitle(report, stack, TITLE_FRAMES), { stack: isChosen ? 'none' : id },
+        button((growth ? `#${growth.rank + 1} ` : '') + stackTitle(report, stack, TITLE_FRAMES), { stack: isChosen ? 'none' : id },
           { id: `stack-${id}`, class: 'plain', 'aria-expanded': isChosen }),
         ' ',
         element('small', {}, [joinParts(remarks)]),

@@ -17,6 +17,7 @@ const METRICS = new Map([
   ['touched_pages', ['Pages touched', 'each page that was touched, once']],
   ['touched_space', ['Memory touched', '4 KiB for each page that was touched, once']],
   ['threads', ['Threads', 'the threads that are at each place']],
+  ['new_space', ['New memory', 'what was allocated during the watch and not freed, estimated from samples']],
   ['cause_space', ['Memory by cause', 'each finding, under the path that holds it']],
   ['site_space', ['Memory by site', 'each finding, under the stack that is known or thought to have made it']],
 ]);

@@ -1,6 +1,7 @@
 # The report's page, in Chromium and Firefox. reports/scenarios.js has the steps.
 
 load ../lib
+load ../incidents
 load ../reports/lib
 
 @test "the page of a profile, of a diff and of nothing" {
@@ -20,7 +21,7 @@ load ../reports/lib
     browse series
 }
 
-@test "the page of a C++ program's series, and of its diff" {
+@test "the pages of a C++ program: a series, a diff, its holders, and why it grows" {
     cp "$(target_path router)" router-with-a-long-name
     start_target "$PWD/router-with-a-long-name"
     start_recording --every 1d --sample 4k -o real/
@@ -32,5 +33,20 @@ load ../reports/lib
     stop_recording
     report real -o real.html
     report real/heap.000003.pb.gz --base real/heap.000001.pb.gz -o diff.html
+    "$HEAPSNAP" leaks -p "$target" -o holders.pb.gz
+    report holders.pb.gz -o holders.html
+
+    tell_target grow 600000
+    "$HEAPSNAP" why -p "$target" --duration 2 -o why.html
+    kill -STOP "$target"
     browse real
+}
+
+@test "why's page holds no text from the process's memory" {
+    start_grower lose-text 20 0
+    "$HEAPSNAP" why -p "$target" --duration 0 -o why.json
+    "$HEAPSNAP" why -p "$target" --duration 0 --format html >why.html
+    grep -q ticket why.json
+    grep -q 'which is withheld' why.html
+    run ! grep ticket why.html
 }

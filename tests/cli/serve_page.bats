@@ -38,7 +38,7 @@ browse() { # SCENARIO
 
 @test "the page shows a restart, and CPU time" {
     start_named leak
-    launch_server -n "$name" --type heap,cpu --service 'a "b"/é'
+    launch_server -n "$name" --type heap,cpu --sample 512k --max-overhead 100 --service 'a "b"/é'
     await_line '^heapsnap: recording'
     wait_for metric_reaches stored_snapshots 2
     for _ in 1 2 3; do
@@ -49,7 +49,7 @@ browse() { # SCENARIO
     start_named leak
     await_line '^heapsnap: recording' 2
     for _ in 1 2; do
-        ask_target churn 30000000
+        ask_target churn 50000000
         take_snapshot
     done
     browse restart

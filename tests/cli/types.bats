@@ -156,7 +156,7 @@ thread_samples() { # NAME
 @test "when RSS grows and the heap does not, the summary says which type to try" {
     start_target mapper
     record_command map 5000
-    assert_match "$(summary_note Hint)" 'in new mappings; --type mmap'
+    assert_match "$(summary_note Hint)" '^RSS grew by far more than the heap, in new mappings; --type mmap'
     record_command grow 5000
     assert_match "$(summary_note Hint)" 'inside mappings that it had; --type faults'
     record_command grow 10

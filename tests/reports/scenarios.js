@@ -289,6 +289,28 @@ const REAL = [
     await eventually(async () => assert.deepEqual((await rowNames(tab)).sort(),
       ['main', 'routing::Peer::operator()(routing::Table&, long)', 'routing::Table::learn(…)']));
   }],
+  ['the holders are a tree', 'holders', async (tab) => {
+    await tab.press('4');
+    await tab.shows('#guide', /Under each row is what it holds/);
+    assert.match((await rowNames(tab))[0], /^table/);
+    await tab.shows('.row:first-child button[aria-expanded=true]', /^table/);
+  }],
+  ["why's page opens with its findings, and each leads to its stack and its holder", 'why', async (tab) => {
+    await tab.shows('#headline', /\(PID \d+\) uses [\d.]+ MiB and grows by/);
+    await tab.shows('#findings li', /^1\. Held, not lost: .*growing by .* Held by table.* Made by .*routing::Table::learn.*router.cc:\d+/);
+    await tab.shows('#parts li', /^1\. Held, not lost: [\d.]+ MiB \(\d+\.\d%\)/);
+    await tab.shows('#growth', /By [\d.]+ [KM]iB in the [\d.]+ s that it was watched/);
+    await tab.assertAccessible();
+    await tab.click('#stack-of-1');
+    await tab.shows('.chosen', /^routing::Table::learn ← .*finding=1/);
+    await tab.assertOnScreen('.chosen');
+    await tab.click('#holder-of-1');
+    await tab.shows('.row:nth-child(2)', /^table/);
+    await tab.assertOnScreen('.row:nth-child(2)');
+    await tab.press('Escape');
+    await tab.choose('#metric', 'New memory');
+    await tab.shows('#flame-status', /^all · [\d.]+ [KM]iB/);
+  }],
 ];
 
 /** @type {Scenario[]} */

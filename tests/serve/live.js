@@ -92,7 +92,10 @@ const SCENARIOS = {
     await each('a full disk gives a warning and the age of the data', async (tab) => {
       await tab.shows('#live-warning', /^Snapshots are not being stored: .*No space left on device/);
       await tab.shows('#live-status', /^Not up to date\. The data is ([3-9]|\d\d+) s old/);
+      await tab.click('#live-pause >> Pause');
+      await tab.shows('#live-status', /^Paused/);
       await tab.assertAccessible();
+      await tab.click('#live-pause >> Resume');
     });
     rmSync('disk/filler');
     await each('the warning goes once there is room', (tab) => tab.shows('#live-status', /^Live/));
@@ -117,8 +120,9 @@ const SCENARIOS = {
     await each('a restart is a mark and a gap, and what went with it is not growing', async (tab) => {
       await tab.open(address);
       await tab.shows('#chart text', /^restart$/);
-      const [before, after] = await tab.page.$$eval('#chart .line', (lines) => lines.map((line) => line.getBoundingClientRect().toJSON()));
-      assert.ok(before.right < after.right && Math.abs((await tab.boxOf('#chart .restart')).x - after.left) < 6);
+      const [before, after] = await tab.page.$$eval('#chart polyline', (lines) => lines.map((line) => Array.from(line.points, ({ x }) => x)));
+      const mark = await tab.page.$eval('#chart line.restart', (line) => line.x1.baseVal.value);
+      assert.ok(Math.max(...before) < after[0] && Math.abs(mark - after[0]) < 1, `${before}; ${mark}; ${after}`);
       await tab.shows('#headline', /since the last restart/);
       await tab.shows('#legend li', /leak_here.* 0 B · grew before a restart/);
       await tab.shows('#findings', /Grew before a restart: leak_here \(leak.c:\d+\), to [\d.]+ MiB/);

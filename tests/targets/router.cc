@@ -7,20 +7,22 @@
 
 #include "target.h"
 
-namespace routing {
+namespace routing
+{
 
 struct Route {
     std::vector<std::string> hops;
 };
 
-class Table {
-public:
+class Table
+{
+  public:
     NOINLINE void learn(const std::string &prefix, const std::vector<std::string> &hops)
     {
         routes_[prefix] = std::make_unique<Route>(Route{hops});
     }
 
-private:
+  private:
     std::map<std::string, std::unique_ptr<Route>> routes_;
 };
 

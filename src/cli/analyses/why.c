@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "cli/analyses/why_html.h"
 #include "cli/analyses/why_print.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -40,7 +41,7 @@ static const struct command_option options[] = {
     {"show-library-frames", 0, NULL, "blame the allocator's caller, whoever's it is",
      command_set_flag, FIELD(shows_libraries)},
     {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output)},
-    {"format", 0, "text|json|markdown", "default: by the extension of -o, else text",
+    {"format", 0, "text|json|html|markdown", "default: by the extension of -o, else text",
      command_set_text, FIELD(format)},
     INPUT_FREEZE_OPTION,
     INPUT_BINARY_OPTIONS,
@@ -90,11 +91,13 @@ static struct error *check_settings(struct why_settings *settings)
 static const struct why_format {
     const char *name, *extension;
     void (*print)(FILE *out, const struct findings *findings);
-    bool shows_text; // from the process's memory
+    bool shows_text;                                                    // from the process's memory
+    struct error *(*write)(FILE *out, const struct findings *findings); // in place of print
 } formats[] = {
-    {"text", ".txt", why_print_text, true},
-    {"json", ".json", why_print_json, true},
-    {"markdown", ".md", why_print_markdown, false},
+    {"text", ".txt", why_print_text, true, NULL},
+    {"json", ".json", why_print_json, true, NULL},
+    {"html", ".html", NULL, false, why_html_write},
+    {"markdown", ".md", why_print_markdown, false, NULL},
 };
 
 static struct error *choose_format(const struct why_settings *settings,
@@ -106,7 +109,8 @@ static struct error *choose_format(const struct why_settings *settings,
                              : !extension || strcasecmp(extension, (*ret)->extension) == 0)
             return NULL;
     }
-    return error_new(ERR_USAGE, "why writes text, json or markdown; choose one with --format");
+    return error_new(ERR_USAGE,
+                     "why writes text, json, html or markdown; choose one with --format");
 }
 
 static struct error *explain(struct why_settings *settings)
@@ -133,7 +137,10 @@ static struct error *explain(struct why_settings *settings)
     message_clear_progress();
     VEC_FOREACH (warning, &evidence.warnings)
         message("warning: %s", *warning);
-    format->print(outfile_stream(file), &findings);
+    if (format->write)
+        TRY(format->write(outfile_stream(file), &findings));
+    else
+        format->print(outfile_stream(file), &findings);
     TRY(outfile_commit(file));
     return evidence.now.is_taken
                ? NULL
