@@ -84,6 +84,13 @@ target_path() {
     echo "$path"
 }
 
+# Prints the path of an allocator to preload, whose heap cannot be walked. It claims to be jemalloc.
+future_jemalloc() {
+    local path=$BATS_SUITE_TMPDIR/libjemalloc.so.9
+    [[ -e $path ]] || { build future_allocator.c future.so -shared -fPIC -fno-builtin && mv future.so "$path"; }
+    echo "$path"
+}
+
 line_of() { # SOURCE MARKER
     grep -n "// $2" "$TESTS/targets/$1" | cut -d: -f1
 }

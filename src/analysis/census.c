@@ -8,6 +8,8 @@
 #include "heap/walk/walk.h"
 
 #define MAX_TEXT_BYTES 4096
+#define LEAST_POOL_BYTES 4096
+#define POOL_SLACK_BYTES 32ULL
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -172,6 +174,18 @@ void census_subtract(struct census *census, const struct census *base)
     census->regions.swap_bytes -= base->regions.swap_bytes;
 }
 
+// A pool asks for whole KiB, which an allocator may round up a little.
+static bool is_pooled(const struct heap *heap)
+{
+    uint64_t pooled = 0;
+    VEC_FOREACH (block, &heap->blocks) {
+        uint64_t bytes = block->end - block->start;
+        if (bytes >= LEAST_POOL_BYTES && (bytes + POOL_SLACK_BYTES) % KIB <= 2 * POOL_SLACK_BYTES)
+            pooled += bytes;
+    }
+    return (int64_t)pooled > heap->in_use.bytes / 3 * 2;
+}
+
 // The figures after the first are of the process as it is now, and not of its growth.
 static char *explain(const struct census *census, enum region region)
 {
@@ -179,16 +193,18 @@ static char *explain(const struct census *census, enum region region)
     struct units_text mappings = units_count_of((double)regions->mappings[region], "mapping");
     switch (region) {
     case REGION_IN_USE:
-        return xstrdup(
-            "heap blocks in use. `heapsnap leaks` tells whether they are lost or who holds "
-            "them, and `heapsnap -p PID` where more are made.");
-    case REGION_FREE:
-        return xasprintf(
-            "free memory that glibc has not returned. A call to malloc_trim(0) would "
-            "return about %s; any more lies in holes between blocks, or at the tops of "
-            "threads' arenas%s.",
-            units_size((double)regions->trimmable_bytes).text,
-            census->heap.arena_count > 2 ? ", which MALLOC_ARENA_MAX limits" : "");
+        return xasprintf("heap blocks in use. `heapsnap leaks` tells whether they are lost or who "
+                         "holds them, and `heapsnap -p PID` where more are made.%s",
+                         is_pooled(&census->heap)
+                             ? " Most of it is in large blocks of round sizes, as when a program "
+                               "carves pools of its own. `--alloc FUNC --free FUNC` records a "
+                               "pool's functions, and so what is inside."
+                             : "");
+    case REGION_FREE: {
+        AUTO(freep) char *advice = spare_advise(&regions->spare);
+        return xasprintf("free memory that %s has not returned. %s", census->heap.allocator,
+                         advice);
+    }
     case REGION_STACKS:
         return xasprintf("stacks. There are %s, and %s of them are of threads that have ended, "
                          "which stay until they are joined. `heapsnap threads` shows the rest.",

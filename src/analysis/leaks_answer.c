@@ -61,9 +61,10 @@ static char *verdict_of(const struct leaks *leaks, const struct regions *regions
             units_percent((double)totals[REACH_POSSIBLY_LOST].bytes / (double)heap->in_use.bytes)
                 .text);
     if (regions->bytes[REGION_ANONYMOUS] > MAX(heap->in_use.bytes, (int64_t)MIB))
-        return xasprintf("No block of glibc's is lost. But %s of anonymous memory lies outside its "
+        return xasprintf("No block of %s's is lost. But %s of anonymous memory lies outside its "
                          "heap, as in a pool or another allocator, and a leak there is not ruled "
                          "out; see `heapsnap -p PID --type faults`.",
+                         heap->allocator,
                          units_size((double)regions->bytes[REGION_ANONYMOUS]).text);
     return xstrdup(
         "No block is lost. If it grows, see who holds the most above, or run `heapsnap census`.");

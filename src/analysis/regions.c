@@ -7,13 +7,10 @@
 #include "image/reader.h"
 
 #define LEAST_HOLLOW_SHARE 4
-#define SIZE_FIELD_BYTES 8 // before each block, which goes with it
 
 // The parts of a mapping, by what the allocator has there.
 enum {
-    BLOCKS,
-    REST_OF_HEAP,
-    TRIMMABLE,
+    BLOCKS = SPARE_KINDS,
     STACKS,
     OUTSIDE,
     PARTS,
@@ -22,18 +19,24 @@ enum {
 static void measure(const struct heap *heap, const range_list *stacks, struct range range,
                     double parts[PARTS])
 {
-    uint64_t blocks = range_list_overlap(&heap->blocks, range, SIZE_FIELD_BYTES);
-    uint64_t owned = range_list_overlap(&heap->owned, range, 0);
-    uint64_t trimmable = range_list_overlap(&heap->trimmable, range, 0);
-    owned = MAX(owned, blocks + trimmable);
-    uint64_t outside = range.end - range.start - MIN(owned, range.end - range.start);
-    uint64_t in_stacks = range_list_overlap(stacks, range, 0);
-    in_stacks = MIN(in_stacks, outside);
-    parts[BLOCKS] += (double)blocks;
-    parts[TRIMMABLE] += (double)trimmable;
-    parts[REST_OF_HEAP] += (double)(owned - blocks - trimmable);
-    parts[STACKS] += (double)in_stacks;
-    parts[OUTSIDE] += (double)(outside - in_stacks);
+    uint64_t bytes[PARTS] = {
+        [SPARE_PAGES] = range_list_overlap(&heap->trimmable, range, 0),
+        [SPARE_CACHED] = range_list_overlap(&heap->cached, range, 0),
+        [SPARE_METADATA] = range_list_overlap(&heap->metadata, range, 0),
+        [SPARE_LESSER] = range_list_overlap(&heap->lesser_free, range, 0),
+        [BLOCKS] = range_list_overlap(&heap->blocks, range, heap->header_bytes),
+    };
+    uint64_t known = 0, size = range.end - range.start;
+    for (size_t i = 0; i <= BLOCKS; i++)
+        known += bytes[i];
+    uint64_t owned = range_list_overlap(&heap->owned, range, 0) + bytes[SPARE_METADATA];
+    owned = MAX(owned, known);
+    bytes[SPARE_BETWEEN] = owned - known;
+    uint64_t outside = size - MIN(owned, size), in_stacks = range_list_overlap(stacks, range, 0);
+    bytes[STACKS] = MIN(in_stacks, outside);
+    bytes[OUTSIDE] = outside - bytes[STACKS];
+    for (size_t i = 0; i < PARTS; i++)
+        parts[i] += (double)bytes[i];
 }
 
 static void find_nonzero(struct reader *reader, struct range range, range_list *data)
@@ -105,6 +108,7 @@ void regions_find(const struct heap *heap, struct regions *ret)
     struct image *image = heap->image;
     AUTO(freep) struct reader *reader = reader_new(image);
     *ret = (struct regions){.is_estimate = !image->has_details};
+    spare_init(&ret->spare, heap);
     AUTO(vec_freep) stack_list found = {0};
     AUTO(vec_freep) range_list stacks = {0};
     stacks_find(image, &found);
@@ -121,9 +125,10 @@ void regions_find(const struct heap *heap, struct regions *ret)
         split_mapping(heap, &stacks, reader, mapping, parts);
         enum region rest = region_of(mapping);
         ret->bytes[REGION_IN_USE] += (int64_t)parts[BLOCKS];
-        ret->bytes[mapping->inode ? rest : REGION_FREE] +=
-            (int64_t)(parts[REST_OF_HEAP] + parts[TRIMMABLE]);
-        ret->trimmable_bytes += (int64_t)parts[TRIMMABLE];
+        for (enum spare_kind kind = 0; kind < SPARE_KINDS; kind++) {
+            ret->bytes[mapping->inode ? rest : REGION_FREE] += (int64_t)parts[kind];
+            ret->spare.bytes[kind] += mapping->inode ? 0 : (int64_t)parts[kind];
+        }
         ret->bytes[REGION_STACKS] += (int64_t)parts[STACKS];
         ret->mappings[rest]++;
         ret->hollow_bytes += hollow_bytes(reader, mapping);

@@ -1,8 +1,8 @@
 // Where the resident memory of an image goes.
 #pragma once
 
+#include "analysis/spare.h"
 #include "analysis/table.h"
-#include "heap/heap.h"
 
 enum region {
     REGION_IN_USE,
@@ -17,8 +17,8 @@ enum region {
 struct regions {
     int64_t bytes[REGION_COUNT]; // swap included
     int64_t total_bytes, swap_bytes;
-    int64_t trimmable_bytes; // of the free ones
-    int64_t hollow_bytes;    // of any region: at least this much of its huge pages is all zeros
+    struct spare spare;   // what the free ones are
+    int64_t hollow_bytes; // of any region: at least this much of its huge pages is all zeros
     int64_t mappings[REGION_COUNT];
     int64_t stacks, ended_stacks;
     bool is_estimate; // the core does not say what was resident, so pages of zeros count as not

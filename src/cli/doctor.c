@@ -14,6 +14,7 @@
 #include "cli/message.h"
 #include "cli/parse.h"
 #include "cli/recording/record_options.h"
+#include "heap/allocators.h"
 #include "image/live.h"
 #include "process/cow_clone.h"
 #include "record/engine/gate/region.h"
@@ -160,7 +161,7 @@ static bool check_allocator(const struct process *process, const struct loader *
         return false;
     VEC_FOREACH (warning, &warnings)
         say(GRADE_NOTE, "Allocator", "%s", *warning);
-    if (strcmp(allocator.name, "glibc") != 0 || allocator.hidden)
+    if (!allocators_is_known(allocator.name))
         say(GRADE_NOTE, "Heap", "leaks and census cannot walk it; record with --leaks");
 
     judge("Gate", check_gate(process, status, &allocator), GRADE_NOTE,

@@ -1,14 +1,13 @@
 #include "explain/held.h"
 
 #define LEAST_NAMED_BYTES 1024
-#define HEADER_BYTES 8
 
 // A large block may have been touched only in part.
 int64_t held_resident_bytes(const struct heap *heap, uint32_t block)
 {
     uint64_t bytes = heap_block_bytes(heap, block);
     if (bytes <= 2 * MIN_PAGE_BYTES)
-        return (int64_t)bytes + HEADER_BYTES;
+        return (int64_t)(bytes + heap->header_bytes);
     AUTO(vec_freep) range_list data = {0};
     image_find_data(heap->image, heap->blocks.items[block], &data);
     return (int64_t)range_list_overlap(&data, heap->blocks.items[block], 0);

@@ -73,7 +73,6 @@ static struct error *examine(struct image *image, struct leaks *leaks, struct lo
     look->runtime = runtime_detect(image->modules);
     look->other_allocator = leaks->heap.other;
     look->is_walked = leaks->heap.is_walked;
-    look->arena_count = leaks->heap.arena_count;
     if (!look->is_walked)
         return NULL;
     leaks_find(leaks);

@@ -33,7 +33,6 @@ struct look {
     uint64_t taken_ns, pause_ns;
 
     struct regions regions;
-    size_t arena_count;
     int64_t code_bytes;
     struct piles mappings; // that the program has made itself
     int64_t lost_bytes, held_bytes;

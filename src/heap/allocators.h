@@ -11,5 +11,13 @@ const char *allocators_defined_in(const struct binary *binary);
  */
 const char *allocators_linked_into(const struct binary *program);
 
-/** One other than glibc's that @image has as a library, or inside its program; or NULL. */
-const char *allocators_beside_glibc(const struct image *image);
+/** Whether @text has one of the names in it. */
+bool allocators_is_known(const char *text);
+
+/** Those other than glibc's that @image has as a library or inside its program, as a set of bits.
+ */
+unsigned allocators_named_in(const struct image *image);
+unsigned allocators_bit(const char *name);
+
+/** @name with the version that @image has, or else with its file. The caller frees it. */
+char *allocators_describe(const struct image *image, const char *name);

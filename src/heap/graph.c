@@ -18,6 +18,8 @@ struct graph_edge graph_edge_to(const struct graph *graph, uint64_t pointer)
     if (block == HEAP_NO_BLOCK)
         return no_edge;
     uint64_t into = pointer - graph->heap->blocks.items[block].start;
+    if (into && pointer % 16 == 0 && heap_lists(&graph->heap->aligned, pointer))
+        into = 0;
     bool is_interior = into && !kinds_is_entrance(graph->kinds, graph->heap, block, pointer);
     return (struct graph_edge){
         .target = block,

@@ -68,8 +68,8 @@ void graph_roots_add_edge(struct graph_roots *roots, const struct root *region, 
 // and in saved registers.
 static bool is_left_by_malloc(const struct heap *heap, uint64_t pointer, struct graph_edge edge)
 {
-    return heap->is_walked && edge.is_interior &&
-           pointer + 8 == heap->blocks.items[edge.target].end;
+    return edge.is_interior && pointer + 8 == heap->blocks.items[edge.target].end &&
+           heap_lists(&heap->chunks, pointer);
 }
 
 // The second word of a thread's control block leads into its table of thread-local storage.
@@ -122,7 +122,7 @@ static void add_registers(struct graph_roots *roots, const struct image_thread *
     for (size_t i = 0; i < image->arch->word_count; i++) {
         add_register(roots, name, words[i],
                      words[i] == thread->sp || words[i] == thread->thread_pointer);
-        if (is_running && heap->is_walked && words[i] % 16 == 0 &&
+        if (is_running && heap_lists(&heap->chunks, words[i]) && words[i] % 16 == 0 &&
             !graph_edge_to(roots->graph, words[i] + 16).is_interior)
             add_register(roots, name, words[i] + 16, false);
     }

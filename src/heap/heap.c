@@ -2,6 +2,7 @@
 
 #define CLUSTER_GAP_BYTES (4 * MIB)
 #define BLOCKS_PER_SLOT 4
+#define MAX_CLASSES 1024 // far more than any allocator has
 
 void heap_leave_out(struct heap *heap, char *what)
 {
@@ -11,12 +12,36 @@ void heap_leave_out(struct heap *heap, char *what)
 
 void heap_free(struct heap *heap)
 {
-    free(heap->blocks.items);
-    free(heap->owned.items);
-    free(heap->trimmable.items);
+    range_list *lists[] = {&heap->blocks,    &heap->owned,  &heap->metadata,
+                           &heap->doubtful,  &heap->chunks, &heap->aligned,
+                           &heap->trimmable, &heap->cached, &heap->lesser_free};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        free(lists[i]->items);
+    free(heap->classes.items);
     string_list_free(&heap->omissions);
     free(heap->clusters.items);
     free(heap->slots.items);
+}
+
+void heap_count_slab(struct heap *heap, uint64_t slot_bytes, int64_t used_slots, int64_t free_slots)
+{
+    int64_t bytes = (int64_t)slot_bytes;
+    heap->free.blocks += free_slots;
+    heap->free.bytes += free_slots * bytes;
+    if (used_slots + free_slots < 2 || heap->classes.count >= MAX_CLASSES)
+        return;
+    size_t count = heap->classes.count;
+    size_t index = SEARCH_FIRST(i, count, heap->classes.items[i].slot_bytes >= bytes);
+    if (index == count || heap->classes.items[index].slot_bytes != bytes) {
+        VEC_PUSH(&heap->classes, {0});
+        struct heap_class *place = &heap->classes.items[index];
+        memmove(place + 1, place, (count - index) * sizeof(*place));
+        *place = (struct heap_class){.slot_bytes = bytes};
+    }
+    struct heap_class *class = &heap->classes.items[index];
+    class->slabs++;
+    class->used_slots += used_slots;
+    class->free_slots += free_slots;
 }
 
 static void add_cluster(struct heap *heap, size_t first, size_t end)
@@ -35,10 +60,24 @@ static void add_cluster(struct heap *heap, size_t first, size_t end)
     }
 }
 
+static void subtract(range_list *list, const range_list *excepted)
+{
+    if (!excepted->count)
+        return;
+    AUTO(vec_freep) range_list whole = TAKE_LEAVING(*list, (range_list){0});
+    VEC_FOREACH (range, &whole)
+        range_list_add_except(list, *range, excepted);
+}
+
 void heap_index(struct heap *heap)
 {
+    range_list *lists[] = {&heap->owned,   &heap->metadata,  &heap->doubtful, &heap->chunks,
+                           &heap->aligned, &heap->trimmable, &heap->cached,   &heap->lesser_free};
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+        range_list_join(lists[i]);
+    subtract(&heap->owned, &heap->metadata);
+    subtract(&heap->trimmable, &heap->metadata);
     range_list_sort(&heap->blocks);
-    range_list_join(&heap->owned);
     heap->clusters.count = heap->slots.count = 0;
     heap->in_use = (struct heap_total){0};
 
@@ -58,6 +97,50 @@ void heap_index(struct heap *heap)
     heap->blocks.count = count;
     if (count)
         add_cluster(heap, first, count);
+}
+
+// From the end, so that it needs no second list.
+static void merge_blocks(range_list *blocks, const range_list *more)
+{
+    VEC_RESERVE(blocks, more->count);
+    for (size_t own = blocks->count, added = more->count; added;) {
+        struct range *last = &blocks->items[own + added - 1];
+        if (own && blocks->items[own - 1].start > more->items[added - 1].start)
+            *last = blocks->items[--own];
+        else
+            *last = more->items[--added];
+    }
+    blocks->count += more->count;
+}
+
+static int64_t weight_of(const struct heap *heap)
+{
+    return heap->is_walked ? heap->in_use.bytes + heap->free.bytes : -1;
+}
+
+void heap_merge(struct heap *heap, struct heap *more)
+{
+    if (weight_of(more) > weight_of(heap))
+        *more = TAKE_LEAVING(*heap, *more);
+    VEC_FOREACH (omission, &more->omissions)
+        heap_leave_out(heap, TAKE(*omission));
+    VEC_APPEND(&heap->metadata, more->metadata.items, more->metadata.count);
+    if (!more->is_walked) {
+        range_list_join(&heap->metadata);
+        return;
+    }
+
+    heap->lesser = heap->lesser ?: more->allocator;
+    heap->free.blocks += more->free.blocks;
+    heap->free.bytes += more->free.bytes;
+    VEC_FOREACH (range, &more->owned)
+        range_list_add_except(&heap->lesser_free, *range, &more->blocks);
+    merge_blocks(&heap->blocks, &more->blocks);
+    VEC_APPEND(&heap->owned, more->owned.items, more->owned.count);
+    VEC_APPEND(&heap->doubtful, more->doubtful.items, more->doubtful.count);
+    VEC_APPEND(&heap->chunks, more->chunks.items, more->chunks.count);
+    VEC_APPEND(&heap->aligned, more->aligned.items, more->aligned.count);
+    heap_index(heap);
 }
 
 uint32_t heap_find(const struct heap *heap, uint64_t addr)

@@ -17,11 +17,29 @@ struct heap_cluster {
     unsigned shift;    // a slot covers 2^shift bytes
 };
 
+/** The slabs that are divided into slots of one size. */
+struct heap_class {
+    int64_t slot_bytes, slabs, used_slots, free_slots;
+};
+
+/** Every list of ranges is in order. A process may have several allocators. The blocks and the
+ *  totals are then of all, and what describes the free memory is of the largest. */
 struct heap {
     struct image *image;
-    range_list blocks;    // the usable bytes of each, in order
-    range_list owned;     // in order: blocks, free memory and bookkeeping, none of which is a root
-    range_list trimmable; // in order: the free pages that malloc_trim() would return
+    const char *allocator; // the largest that was walked, or NULL
+    const char *lesser;    // the next, or NULL
+    range_list blocks;     // the usable bytes of each
+    range_list owned;      // blocks, free memory and headers, none of which is a root
+    range_list metadata;   // the allocator's tables, which are neither owned nor a root
+    range_list doubtful;   // what a thread was just taking or giving back, so may be in use or not
+    range_list chunks;     // what glibc owns
+    range_list aligned;    // where a block may be known by an aligned address inside it
+
+    range_list trimmable;           // the free pages that the allocator can be told to return
+    range_list cached;              // free blocks that are set aside for threads
+    range_list lesser_free;         // what the other allocators own, less their blocks
+    VEC(struct heap_class) classes; // by size
+    uint64_t header_bytes;          // before each block, which go with it
     struct heap_total in_use, free;
     size_t arena_count;
     bool is_partial;       // some of it could not be walked, or is another allocator's
@@ -41,8 +59,21 @@ void heap_leave_out(struct heap *heap, char *what);
 /** Sorts the blocks and the owned ranges, adds the blocks up, and builds the index. */
 void heap_index(struct heap *heap);
 
+/** Counts the free slots of a slab, and the slab in its class if it has several slots. */
+void heap_count_slab(struct heap *heap, uint64_t slot_bytes, int64_t used_slots,
+                     int64_t free_slots);
+
+/** Adds the heap of another allocator, which is left to be freed. Both have been indexed. */
+void heap_merge(struct heap *heap, struct heap *more);
+
 /** The block that holds @addr, or HEAP_NO_BLOCK. */
 uint32_t heap_find(const struct heap *heap, uint64_t addr);
+
+static inline bool heap_lists(const range_list *list, uint64_t addr)
+{
+    size_t index = RANGE_SEARCH(list, addr);
+    return index < list->count && addr >= list->items[index].start;
+}
 
 static inline uint64_t heap_block_bytes(const struct heap *heap, uint32_t block)
 {

@@ -1,6 +1,7 @@
 // Breadth-first searches over the graph, with one queue, in which each block comes once a search.
 #include "heap/reach.h"
 
+#include "base/units.h"
 #include "heap/disguised.h"
 #include "image/live.h"
 
@@ -138,6 +139,34 @@ static void mark_glimpsed(struct search *search)
     drain(search, REACH_POSSIBLY_LOST);
 }
 
+static void visit_in_transit(void *search, uint64_t addr __attribute__((unused)),
+                             uint64_t pointer __attribute__((unused)), struct graph_edge edge)
+{
+    follow(search, (struct graph_edges){&edge, &edge + 1}, REACH_POSSIBLY_LOST);
+}
+
+// What a thread inside the allocator was taking or giving back is not lost, nor is what it holds.
+static void mark_in_transit(struct search *search)
+{
+    const struct heap *heap = search->heap;
+    AUTO(freep) struct reader *reader = reader_new(heap->image);
+    size_t before = search->tail;
+    VEC_FOREACH (range, &heap->doubtful) {
+        for (uint32_t block = (uint32_t)RANGE_SEARCH(&heap->blocks, range->start);
+             block < heap->blocks.count && heap->blocks.items[block].start < range->end; block++) {
+            if (is_unreached(search, block))
+                mark(search, block, REACH_POSSIBLY_LOST);
+        }
+        graph_scan(search->graph, reader, *range, visit_in_transit, search);
+    }
+    drain(search, REACH_POSSIBLY_LOST);
+    if (search->tail > before)
+        string_list_add(&heap->image->warnings,
+                        "a thread may have been inside the allocator, which leaves %s in doubt, "
+                        "and so only possibly lost",
+                        units_count_of((double)(search->tail - before), "block").text);
+}
+
 // Memory that was not read at the instant of the rest is harmless unless it is a place for
 // pointers.
 static void note_pointer(void *found, uint64_t addr __attribute__((unused)),
@@ -227,6 +256,7 @@ void reach_find(struct graph_roots *roots, struct reach *ret)
         mark_disguised(&search);
     }
     mark_glimpsed(&search);
+    mark_in_transit(&search);
     if (search.tail < count && (ret->doubt = explain_doubt(&search))) {
         string_list_add(&heap->image->warnings,
                         "%s, so blocks that no pointer was found to are only possibly lost",

@@ -6,8 +6,11 @@
 
 static void add_root(const struct heap *heap, struct root root, root_list *roots)
 {
+    AUTO(vec_freep) range_list unowned = {0};
     AUTO(vec_freep) range_list parts = {0};
-    range_list_add_except(&parts, root.range, &heap->owned);
+    range_list_add_except(&unowned, root.range, &heap->owned);
+    VEC_FOREACH (part, &unowned)
+        range_list_add_except(&parts, *part, &heap->metadata);
     VEC_FOREACH (part, &parts) {
         root.range = *part;
         VEC_PUSH(roots, root);

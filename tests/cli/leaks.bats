@@ -121,11 +121,11 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     refute_match "$output" 'No block is lost'
 }
 
-@test "under jemalloc, leaks and census say so, give the regions, and never say that nothing is lost" {
-    PRELOAD=$JEMALLOC start_target arenas
+@test "under an unknown layout, leaks and census name it, give the regions, and never say that nothing is lost" {
+    PRELOAD=$(future_jemalloc) start_target arenas
     ask_target lose 1000
     run -1 "$HEAPSNAP" leaks -p "$target"
-    assert_match "$output" 'Resident memory.*cannot tell what is lost.*uses jemalloc.*--leaks'
+    assert_match "$output" 'Resident memory.*cannot tell what is lost.*uses jemalloc 9.1.0,.*--leaks'
     run -1 find_leaks
     assert_equal "$(leaks_value '[.lost, (.regions | length)]')" '[null,4]'
     run -0 "$HEAPSNAP" census -p "$target"

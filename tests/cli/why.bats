@@ -115,7 +115,7 @@ is_watched() {
 }
 
 @test "a heap that cannot be walked is called unexplained" {
-    LD_PRELOAD=$JEMALLOC start_grower hold 50 0
+    LD_PRELOAD=$(future_jemalloc) start_grower hold 50 0
     ask_why -p "$target" --duration 0
     assert_equal "$(score held 50 hold)" silent
     assert_match "$(<heapsnap.err)" "jemalloc's, which cannot be walked"

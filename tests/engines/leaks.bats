@@ -41,8 +41,8 @@ labelled() { # LABEL FUNCTION
     done
 }
 
-@test "under jemalloc, a clone that is refused within the pause makes nothing look lost" {
-    LD_PRELOAD=$JEMALLOC background "$(target_path leak)" 56 "$(target_path grower)" drift 10 100000 >said
+@test "under an unknown allocator, a clone that is refused within the pause makes nothing look lost" {
+    LD_PRELOAD=$(future_jemalloc) background "$(target_path leak)" 56 "$(target_path grower)" drift 10 100000 >said
     target=$!
     wait_for test -s said
     for _ in $(seq 6); do
@@ -51,16 +51,26 @@ labelled() { # LABEL FUNCTION
     done
 }
 
-@test "under jemalloc, small blocks, large blocks and lists are lost, and the rest unknown" {
-    PRELOAD=$JEMALLOC start_target arenas
+lose_under() { # ALLOCATOR
+    PRELOAD=$1 start_target arenas
     start_exact_recording --leaks
     ask_target lose 1000
     ask_target lose-large 20
     ask_target lose-list 500
     ask_target mix 300
     stop_recording
+}
+
+@test "under an unknown allocator, small blocks, large blocks and lists are lost, and the rest unknown" {
+    lose_under "$(future_jemalloc)"
     assert_equal "$(labelled lost lose) $(labelled lost lose_list)" "1040 500"
     assert_equal "$(labelled unknown mix) $(labelled lost mix)" "100 0"
+}
+
+@test "under jemalloc, each sample gets its class" {
+    lose_under "$JEMALLOC"
+    assert_equal "$(labelled lost lose) $(labelled lost lose_list) $(labelled indirectly-lost lose_list)" "1040 1 499"
+    assert_equal "$(labelled reachable mix)" 100
 }
 
 @test "the watch for the exit loses no signal, causes no EINTR, and leaves job control working" {

@@ -1,5 +1,4 @@
 // The walk of glibc's heap, the census and the search for leaks. The input is a struct sample_heap.
-#include "heap/walk/jemalloc/jemalloc.h"
 #include "sample_heap.h"
 
 const bool fuzz_keeps_offsets = true;
@@ -9,8 +8,6 @@ struct error *fuzz_parse(const uint8_t *data, size_t bytes)
     struct sample_heap heap = {0};
     memcpy(&heap, data, MIN(bytes, sizeof(heap)));
     AUTO(image_closep) struct image *image = sample_heap_image(&heap);
-    AUTO(vec_freep) range_list caches = {0};
-    jemalloc_find_caches(image, &caches);
     return sample_heap_analyse(image);
 }
 

@@ -6,6 +6,19 @@
 #include "format/pprof.h"
 #include "symbol/locations.h"
 
+static void print_totals(FILE *out, const struct census *census)
+{
+    const struct heap *heap = &census->heap;
+    fprintf(out, ": %s in use and %s free, in ",
+            output_amount(census->in_use.bytes, "bytes", census->is_growth).text,
+            output_amount(census->free.bytes, "bytes", census->is_growth).text);
+    if (heap->arena_count)
+        fprintf(out, "%s of ", units_count_of((double)heap->arena_count, "arena").text);
+    fputs(heap->allocator, out);
+    if (heap->lesser)
+        fprintf(out, ", and in %s", heap->lesser);
+}
+
 static void print_text(FILE *out, const struct census_answer *answer, const struct table *tables)
 {
     const struct census *census = answer->census;
@@ -15,14 +28,13 @@ static void print_text(FILE *out, const struct census_answer *answer, const stru
         output_print_text(out, answer->base->title, SIZE_MAX);
     }
     if (census->heap.is_walked)
-        fprintf(out, ": %s in use and %s free, in %s of glibc",
-                output_amount(census->in_use.bytes, "bytes", census->is_growth).text,
-                output_amount(census->free.bytes, "bytes", census->is_growth).text,
-                units_count_of((double)census->heap.arena_count, "arena").text);
+        print_totals(out, census);
     fputc('\n', out);
     for (size_t i = 0; i < CENSUS_REGIONS; i++)
         table_print_text(out, &tables[i], false);
     heap_print_regions(out, &census->heap, &census->regions, census->is_growth);
+    if (census->heap.is_walked && !census->is_growth)
+        heap_print_spare(out, &census->regions.spare);
     fputc('\n', out);
     terminal_wrap(out, 0, answer->verdict);
 }
@@ -32,10 +44,12 @@ static void print_json(FILE *out, const struct census_answer *answer, const stru
     const struct census *census = answer->census;
     struct json json = {.out = out};
     json_begin(&json, NULL, '{');
+    heap_json_allocator(&json, &census->heap);
     heap_json_total(&json, "in_use", census->in_use, census->heap.is_walked);
     heap_json_total(&json, "free", census->free, census->heap.is_walked);
     for (size_t i = 0; i < CENSUS_TABLES; i++)
         table_print_json(&json, &tables[i]);
+    heap_json_spare(&json, &census->heap, &census->regions.spare);
     json_string(&json, "verdict", answer->verdict);
     output_json_warnings(&json, census->heap.image, answer->base);
     json_end(&json, '}');

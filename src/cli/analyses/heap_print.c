@@ -34,3 +34,54 @@ void heap_json_total(struct json *json, const char *key, struct heap_total total
     heap_json_amount(json, total);
     json_end(json, '}');
 }
+
+void heap_print_spare(FILE *out, const struct spare *spare)
+{
+    fprintf(out, "\nKept by %s\n", spare->allocator);
+    for (enum spare_kind kind = 0; kind < SPARE_KINDS; kind++) {
+        if (!spare->bytes[kind])
+            continue;
+        AUTO(freep) char *name = spare_describe(spare, kind);
+        fprintf(out, "%12s  %s\n", units_size((double)spare->bytes[kind]).text, name);
+    }
+    if (spare->classes->slabs)
+        fprintf(out, "\n%12s %8s %9s  Slabs, by the size of their blocks\n", "Free", "Full",
+                "Slabs");
+    for (const struct heap_class *class = spare->classes;
+         class < spare->classes + SPARE_CLASSES && class->slabs; class ++)
+        fprintf(out, "%12s %8s %9s  %s\n",
+                units_size((double)(class->free_slots * class->slot_bytes)).text,
+                units_percent(spare_fullness(class)).text, units_count((double)class->slabs).text,
+                units_size((double)class->slot_bytes).text);
+}
+
+void heap_json_allocator(struct json *json, const struct heap *heap)
+{
+    const char *name = heap->allocator ?: heap->other;
+    if (name)
+        json_string(json, "allocator", name);
+    else
+        json_null(json, "allocator");
+}
+
+void heap_json_spare(struct json *json, const struct heap *heap, const struct spare *spare)
+{
+    if (!heap->is_walked) {
+        json_null(json, "kept");
+        return;
+    }
+    json_begin(json, "kept", '{');
+    for (enum spare_kind kind = 0; kind < SPARE_KINDS; kind++)
+        json_integer(json, spare_key(kind), spare->bytes[kind]);
+    json_begin(json, "slabs", '[');
+    VEC_FOREACH (class, &heap->classes) {
+        json_begin_row(json, NULL);
+        json_integer(json, "size", class->slot_bytes);
+        json_integer(json, "slabs", class->slabs);
+        json_integer(json, "used_blocks", class->used_slots);
+        json_integer(json, "free_blocks", class->free_slots);
+        json_end(json, '}');
+    }
+    json_end(json, ']');
+    json_end(json, '}');
+}

@@ -12,3 +12,9 @@ void heap_json_amount(struct json *json, struct heap_total total);
 
 /** Writes @key with @total, or with null if it is not @known. */
 void heap_json_total(struct json *json, const char *key, struct heap_total total, bool known);
+
+/** What the allocator keeps beyond the blocks in use, for a heap that was walked. */
+void heap_print_spare(FILE *out, const struct spare *spare);
+void heap_json_spare(struct json *json, const struct heap *heap, const struct spare *spare);
+
+void heap_json_allocator(struct json *json, const struct heap *heap);

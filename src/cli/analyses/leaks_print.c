@@ -188,6 +188,7 @@ static void print_json(const struct printer *printer, const struct regions *regi
     const struct leaks *leaks = printer->leaks;
     struct json json = {.out = printer->out};
     json_begin(&json, NULL, '{');
+    heap_json_allocator(&json, &leaks->heap);
     heap_json_total(&json, "in_use", leaks->heap.in_use, leaks->heap.is_walked);
     for (enum reach_class class = 0; class < REACH_CLASSES; class ++)
         heap_json_total(&json, leaks_class_keys[class], leaks->reach.totals[class],

@@ -4,23 +4,42 @@
 #include "heap/walk/jemalloc/jemalloc.h"
 #include "heap/walk/walker.h"
 
-static const struct heap_walker *const walkers[] = {&heap_walker_glibc};
+// glibc comes first.
+static const struct heap_walker *const walkers[] = {&heap_walker_glibc, &heap_walker_jemalloc};
+
+static void note_other(struct heap *heap, const char *other)
+{
+    heap->other = other;
+    if (!other || !heap->is_walked)
+        return;
+    AUTO(freep) char *name = allocators_describe(heap->image, other);
+    heap_leave_out(heap, image_fill_advice(
+                             heap->image, xasprintf("it also uses %s, whose blocks are not counted "
+                                                    "here; `heapsnap -p PID --leaks` records them",
+                                                    name)));
+}
 
 struct error *heap_walk_quietly(struct image *image, struct heap *ret)
 {
-    *ret = (struct heap){.image = image, .other = allocators_beside_glibc(image)};
-    for (size_t i = 0; i < ARRAY_SIZE(walkers); i++)
-        TRY(walkers[i]->walk(ret));
-
-    AUTO(vec_freep) range_list metadata = {0};
-    jemalloc_find_base(image, &metadata);
-    if (metadata.count && !ret->other)
-        ret->other = "jemalloc";
-    if (ret->is_walked && ret->other)
-        heap_leave_out(
-            ret, image_fill_advice(image, xasprintf("it also uses %s, whose blocks are not counted "
-                                                    "here; `heapsnap -p PID --leaks` records them",
-                                                    ret->other)));
+    *ret = (struct heap){.image = image};
+    const char *other = NULL;
+    unsigned named = allocators_named_in(image);
+    for (size_t i = 0; i < ARRAY_SIZE(walkers); i++) {
+        const char *name = walkers[i]->name;
+        bool is_named = named & allocators_bit(name);
+        if (!walkers[i]->is_always_sought && !is_named && ret->chunks.count)
+            continue;
+        AUTO(heap_free) struct heap found = {.image = image};
+        TRY(walkers[i]->walk(&found));
+        if (found.is_walked)
+            found.allocator = name;
+        else if (!other && (is_named || found.metadata.count))
+            other = name;
+        heap_merge(ret, &found);
+    }
+    if (ret->blocks.count >= HEAP_MAX_BLOCKS)
+        return error_new(ERR_UNSUPPORTED, "%s has more than 2^31 blocks", image->title);
+    note_other(ret, other);
     return NULL;
 }
 
@@ -41,8 +60,7 @@ void heap_of_blocks(struct image *image, range_list *blocks, struct heap *ret)
 {
     *ret = (struct heap){.image = image, .blocks = TAKE_LEAVING(*blocks, (range_list){0})};
     VEC_APPEND(&ret->owned, ret->blocks.items, ret->blocks.count);
-    jemalloc_find_base(image, &ret->owned);
-    jemalloc_find_caches(image, &ret->owned);
+    jemalloc_find_base(image, &ret->metadata);
     heap_index(ret);
 }
 
@@ -51,12 +69,15 @@ char *heap_explain_unwalked(const struct heap *heap)
     AUTO(freep)
     char *remedy = image_fill_advice(
         heap->image, xstrdup("`heapsnap -p PID --leaks` finds what it loses while it is recorded"));
-    if (heap->other)
-        return xasprintf("%s uses %s, whose heap cannot be walked; %s", heap->image->title,
-                         heap->other, remedy);
+    if (heap->other) {
+        AUTO(freep) char *name = allocators_describe(heap->image, heap->other);
+        return xasprintf("%s uses %s, whose heap cannot be walked: it is unused, damaged, or not "
+                         "laid out as in the versions that heapsnap knows; %s",
+                         heap->image->title, name, remedy);
+    }
     if (heap->image->is_damaged)
-        return xasprintf("no glibc heap was found in what is left of %s", heap->image->title);
+        return xasprintf("no heap was found in what is left of %s", heap->image->title);
     return xasprintf(
-        "no glibc heap was found in %s: it has another allocator, or has not called malloc; %s",
+        "no heap was found in %s: it has an unknown allocator, or has not called malloc; %s",
         heap->image->title, remedy);
 }

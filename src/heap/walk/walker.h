@@ -6,9 +6,14 @@
 struct heap_walker {
     const char *name; // as in heap/allocators.h
 
-    /** Looks for the allocator in heap->image. If it is there, adds its blocks and the memory that
-     *  it owns, and sets is_walked. What cannot be read is told to heap_leave_out(). */
+    /** Looks for the allocator in heap->image, by the shape of its tables. If they check out, fills
+     *  @heap, which is empty, indexes it and sets is_walked. What cannot be read is neither owned
+     *  nor metadata, so that it is searched for pointers, and is told to heap_leave_out(). */
     struct error *(*walk)(struct heap *heap);
+
+    /** Looking costs little. Otherwise it is done only if a file names the allocator, or if glibc
+     *  has no heap. */
+    bool is_always_sought;
 };
 
-extern const struct heap_walker heap_walker_glibc;
+extern const struct heap_walker heap_walker_glibc, heap_walker_jemalloc;

@@ -181,6 +181,8 @@ static struct error *walk_arenas(const struct glibc_arenas *arenas, struct heap 
 
     heap_index(heap);
     glibc_remove_cached(arenas, &gaps, heap);
+    VEC_APPEND(&heap->chunks, heap->owned.items, heap->owned.count);
+    heap->header_bytes = 8;
     return NULL;
 }
 
@@ -192,4 +194,4 @@ static struct error *walk_glibc(struct heap *heap)
     return arenas.list.count ? walk_arenas(&arenas, heap) : NULL;
 }
 
-const struct heap_walker heap_walker_glibc = {"glibc", walk_glibc};
+const struct heap_walker heap_walker_glibc = {"glibc", walk_glibc, true};
