@@ -89,7 +89,7 @@ function growthPicture({ watch: { growth, watchedMs } }) {
   const text = `By ${amountText(growth[growth.length - 1], 'bytes')} in the ${spanText(watchedMs)} that it was watched. ` +
     `The top of the picture is ${amountText(top, 'bytes', true)}.`;
   return element('div', { id: 'growth' }, [
-    element('h2', {}, ['How it grew']),
+    element('h2', {}, ['How its own memory grew']),
     shape('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none', height: 90, role: 'img', 'aria-label': text }, [
       shape('polyline', { class: 'line', points, 'vector-effect': 'non-scaling-stroke' }),
     ]),

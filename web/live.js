@@ -25,7 +25,7 @@ const refreshMs = ({ everyMs, costMs }) => 1e3 * Math.ceil(Math.min(Math.max(eve
 const isPast = ({ versions }, { to, version }) => to !== '' || (version !== '' && version !== versions[0]);
 
 /** @type {(state: State) => boolean} */
-const isPaused = ({ live, range, zoom, stack }) => (live ? live === 'off' : Boolean(range || zoom || stack));
+const isPaused = ({ live, range, zoom, stack }) => (live ? live === 'off' : Boolean(range || zoom || (stack && stack !== 'none')));
 
 /**
  * @param {Live} live

@@ -13,7 +13,7 @@ const DEFAULTS = {
   sort: '-flat',
   rows: '100',
   function: '',
-  stack: '', // its id; or else the first is open
+  stack: '', // its id, or "none"; or else the first is open
   open: '', // ids of the tree's nodes that were opened, or with a minus closed
   live: '', // "on" or "off"; or else it pauses while something is chosen
   theme: '',
@@ -31,9 +31,13 @@ const DEFAULTS = {
 /** @type {(keyof State)[]} */
 export const LOAD_KEYS = ['type', 'last', 'from', 'to', 'version', 'base'];
 
+// heapsnap's server is not sent the fragment, so what it must know goes in the query. Any other
+// server's query is left alone.
+const QUERY_KEYS = document.getElementById('server') ? [...LOAD_KEYS, 'range'] : [];
+
 /** @returns {State} */
 export function readState() {
-  const fields = [location.search, location.hash].flatMap((part) => [...new URLSearchParams(part.slice(1))]);
+  const fields = [QUERY_KEYS.length ? location.search : '', location.hash].flatMap((part) => [...new URLSearchParams(part.slice(1))]);
   return { ...DEFAULTS, ...Object.fromEntries(fields.filter(([key]) => Object.hasOwn(DEFAULTS, key))) };
 }
 
@@ -52,11 +56,9 @@ export function stateText(state, keys) {
  */
 export function changeState(changes, series = '') {
   const state = { ...readState(), ...changes };
-  // A server is not sent the fragment, so what it must know goes in the query.
-  const sent = document.getElementById('server') ? [...LOAD_KEYS, 'range'] : null;
   const address = new URL(location.href);
-  if (sent) address.search = stateText(state, sent);
-  address.hash = stateText(state, Object.keys(DEFAULTS).filter((key) => !sent?.includes(key)));
+  if (QUERY_KEYS.length) address.search = stateText(state, QUERY_KEYS);
+  address.hash = stateText(state, Object.keys(DEFAULTS).filter((key) => !QUERY_KEYS.includes(key)));
   if (address.href === location.href) return;
   history[series && history.state === series ? 'replaceState' : 'pushState'](series, '', address);
   dispatchEvent(new Event('popstate'));
