@@ -4,7 +4,7 @@
 
 #include "analysis/strings/strings.h"
 #include "base/units.h"
-#include "heap/kinds.h"
+#include "heap/types/typing.h"
 #include "heap/walk/walk.h"
 
 #define MAX_TEXT_BYTES 4096
@@ -22,6 +22,7 @@ static void count_types(struct census *census)
 {
     AUTO(kinds_free) struct kinds kinds;
     kinds_find(&census->heap, &kinds);
+    typing_name_blocks(&census->heap, &kinds);
     AUTO(freep) struct heap_total *totals = xcalloc(intern_count(&kinds.names), sizeof(*totals));
     for (uint32_t block = 0; block < census->heap.blocks.count; block++)
         heap_total_add(&totals[kinds.of_blocks[block].id], heap_block_bytes(&census->heap, block));

@@ -4,8 +4,12 @@
 
 #include "analysis/strings/fold.h"
 #include "heap/dominators.h"
+#include "heap/trail.h"
+#include "heap/types/typing.h"
 
 #define MAX_DETAILED_GROUPS 16384 // further blocks are told apart by their kind alone
+#define MAX_RINGS 100             // groups whose rings are sought
+#define MAX_RING_MEMBERS 8
 #define PREVIEW_WORDS 4
 #define LEAST_SAMPLED_SHARE 2000 // of what is held
 #define PATTERN_BYTES \
@@ -80,6 +84,16 @@ static int compare_groups(const void *left, const void *right, void *groups)
     return order ? order : COMPARE(a->example_addr, b->example_addr);
 }
 
+void leaks_order_groups(struct leaks *leaks)
+{
+    leaks->order.count = 0;
+    for (uint32_t i = 0; i < leaks->groups.count; i++) {
+        if (leaks->groups.items[i].direct.bytes + leaks->groups.items[i].indirect.bytes > 0)
+            VEC_PUSH(&leaks->order, i);
+    }
+    VEC_SORT_WITH(&leaks->order, compare_groups, leaks->groups.items);
+}
+
 static struct leaks_member *find_member(const struct leaks *leaks, uint32_t block)
 {
     return &leaks->lost
@@ -109,21 +123,53 @@ static void find_groups(struct leaks *leaks)
                        heap_block_bytes(heap, member->block));
     }
     free(TAKE(leaks->reach.leaders));
+    leaks_order_groups(leaks);
+}
 
-    for (uint32_t group = 0; group < leaks->groups.count; group++)
-        VEC_PUSH(&leaks->order, group);
-    VEC_SORT_WITH(&leaks->order, compare_groups, leaks->groups.items);
+// Each member is named once, however often a long ring goes through it.
+static char *name_ring(const struct graph *graph, uint32_t block)
+{
+    AUTO(vec_freep) trail steps = {0};
+    AUTO(intern_free) struct intern named = {0};
+    char *text = NULL;
+    trail_find_ring(graph, block, &steps);
+    VEC_FOREACH (step, &steps) {
+        uint16_t member = graph_member_of(step->edge);
+        uint32_t known = intern_count(&named);
+        if (member < GRAPH_FIRST_MEMBER || intern_add(&named, &member, sizeof(member)) != known ||
+            known >= MAX_RING_MEMBERS)
+            continue;
+        AUTO(freep) char *before = text;
+        text = xasprintf("%s%s%s", before ?: "", before ? " -> " : "",
+                         graph_member(graph, member)->name);
+    }
+    return text;
+}
+
+static void name_rings(struct leaks *leaks)
+{
+    for (size_t i = 0; leaks->described.count && i < MIN(leaks->order.count, MAX_RINGS); i++) {
+        struct leaks_group *group = &leaks->groups.items[leaks->order.items[i]];
+        if (group->class == REACH_LOST && group->indirect.blocks)
+            group->ring = name_ring(&leaks->graph, heap_find(&leaks->heap, group->example_addr));
+    }
 }
 
 void leaks_find_lost(struct leaks *leaks)
 {
-    AUTO(graph_roots_free) struct graph_roots roots = {.graph = &leaks->graph};
+    AUTO(declared_free) struct declared variables;
+    AUTO(graph_roots_free)
+    struct graph_roots roots = {.graph = &leaks->graph, .variables = &variables};
     kinds_find(&leaks->heap, &leaks->kinds);
+    declared_find(&leaks->kinds.statics, &variables);
     graph_build(&leaks->heap, &leaks->kinds, graph_scan_block, &leaks->graph);
     graph_roots_add(&roots);
+    typing_run(&roots);
     reach_find(&roots, &leaks->reach);
     image_withhold(leaks->heap.image);
     find_groups(leaks);
+    VEC_APPEND(&leaks->described, variables.described.items, variables.described.count);
+    name_rings(leaks);
 }
 
 static void book_unheld(struct leaks *leaks)
@@ -174,6 +220,9 @@ void leaks_free(struct leaks *leaks)
     graph_free(&leaks->graph);
     kinds_free(&leaks->kinds);
     heap_free(&leaks->heap);
+    VEC_FOREACH (group, &leaks->groups)
+        free(group->ring);
+    free(leaks->described.items);
     free(leaks->groups.items);
     free(leaks->order.items);
     free(leaks->lost.items);

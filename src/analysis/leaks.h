@@ -13,7 +13,8 @@ struct leaks_group {
     uint64_t example_addr;
     uint8_t head[KINDS_HEAD_BYTES]; // of the example
     size_t head_bytes;              // 0 if it is withheld
-    bool has_pattern;               // all have the example's text, but for numbers and ids
+    char *ring;       // the members by which the example leads round to itself; may be NULL
+    bool has_pattern; // all have the example's text, but for numbers and ids
 };
 
 struct leaks_member {
@@ -32,7 +33,9 @@ struct leaks {
 
     struct holders holders; // of what is reachable or possibly lost
     uint32_t unheld_root;   // the holder of the blocks that seem lost and are not called so, or 0
-    string_list samples;    // by holder: some text from its blocks, or NULL
+    index_list described;   // the binaries whose types were used
+    bool is_growth;
+    string_list samples; // by holder: some text from its blocks, or NULL
 };
 
 /** Fills in the rest of @leaks, whose heap is set. */
@@ -40,6 +43,9 @@ void leaks_find(struct leaks *leaks);
 
 /** The same without the holders. */
 void leaks_find_lost(struct leaks *leaks);
+
+/** Fills in leaks->order afresh, with the groups that have any bytes. */
+void leaks_order_groups(struct leaks *leaks);
 void leaks_free(struct leaks *leaks);
 
 /** Whether every block that is lost would have been found. */
@@ -76,6 +82,9 @@ struct table leaks_table(const struct leaks *leaks, size_t top);
 
 /** What was found, and what to do next. @regions is read only if no block is lost. */
 char *leaks_verdict(const struct leaks *leaks, const struct regions *regions);
+
+/** Which debug information would name the largest holder; NULL if that has its names. */
+char *leaks_hint(const struct leaks *leaks);
 
 /** The class, or the pattern of the text in quotes, or the size. */
 char *leaks_group_name(const struct leaks *leaks, const struct leaks_group *group);

@@ -20,6 +20,7 @@ static void read_row(const struct table *table, size_t row,
     cells[6] = table_number(group->indirect.bytes);
     cells[7] = table_number((int64_t)group->example_addr);
     cells[8] = table_text(leaks_group_preview(group));
+    cells[9] = table_text(group->ring ? xstrdup(group->ring) : NULL);
 }
 
 struct table leaks_table(const struct leaks *leaks, size_t top)
@@ -34,7 +35,8 @@ struct table leaks_table(const struct leaks *leaks, size_t top)
                     {TABLE_COUNT, "indirect.blocks", .csv = "indirect_blocks"},
                     {TABLE_BYTES, "indirect.bytes", .csv = "indirect_bytes"},
                     {TABLE_ADDRESS, .json = "address"},
-                    {TABLE_TEXT, "preview", .csv = "preview"}},
+                    {TABLE_TEXT, "preview", .csv = "preview"},
+                    {TABLE_TEXT, .json = "ring"}},
         .row_count = table_top(leaks->order.count, top),
         .read_row = read_row,
         .source = leaks,
@@ -70,7 +72,25 @@ static char *verdict_of(const struct leaks *leaks, const struct regions *regions
         "No block is lost. If it grows, see who holds the most above, or run `heapsnap census`.");
 }
 
+static char *verdict_of_growth(const struct leaks *leaks)
+{
+    const struct heap_total *totals = leaks->reach.totals;
+    int64_t lost = totals[REACH_LOST].bytes + totals[REACH_INDIRECTLY_LOST].bytes;
+    if (lost > 0)
+        return xasprintf("%s more is lost than in the base. `heapsnap -p PID --leaks` shows the "
+                         "code that loses it.",
+                         units_size((double)lost).text);
+    if (leaks->heap.in_use.bytes <= 0)
+        return xstrdup("No more is in use than in the base. `heapsnap census --base` shows whether "
+                       "other memory grew.");
+    return xstrdup(leaks_saw_all(leaks)
+                       ? "All that was added is still held. Find the code that should remove it "
+                         "from the first holder above."
+                       : "Whether any of what was added is lost cannot be told; see the warnings.");
+}
+
 char *leaks_verdict(const struct leaks *leaks, const struct regions *regions)
 {
-    return image_fill_advice(leaks->heap.image, verdict_of(leaks, regions));
+    return image_fill_advice(leaks->heap.image, leaks->is_growth ? verdict_of_growth(leaks)
+                                                                 : verdict_of(leaks, regions));
 }

@@ -41,6 +41,9 @@ struct arch {
     bool (*is_32_bit)(const struct thread_regs *regs);
     bool (*is_stepping)(const struct thread_regs *regs);
 
+    /** Where a thread has the thread-local variables of the program, which take @bytes. */
+    uint64_t (*program_tls)(uint64_t thread_pointer, uint64_t bytes, uint64_t alignment);
+
     /** Whether the @code before a return address may end with a call. */
     bool (*ends_with_call)(const uint8_t code[ARCH_MAX_CALL_BYTES]);
 

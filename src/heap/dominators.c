@@ -11,13 +11,14 @@
 // A block changes its mask at most 16 times, and is passed by three sharers at each depth.
 #include "heap/dominators.h"
 
-#define MAX_SHARERS 3 // the third stands for all the others
+#define LEAST_FORK_SHARE 8 // of the blocks of a tree, which lead to two or more
+#define MAX_SHARERS 3      // the third stands for all the others
 
 /** How the search came to a block. The strengths count from GRAPH_FIRM. */
 struct rank {
-    uint8_t claim : 2; // the strength of its pointer
-    uint8_t level : 2; // the weakest that the search had come down to by then
-    uint8_t is_linked : 1, is_fork : 1;
+    uint8_t claim : 3;      // the strength of its pointer
+    uint8_t level : 3;      // the weakest that the search had come down to by then
+    uint8_t is_linked : 1;  // from a block of the same holder
     uint8_t is_waiting : 1; // for its mask to be passed on
 };
 
@@ -79,20 +80,24 @@ static unsigned weakness_of(const struct search *search, struct graph_edge edge)
     return (is_borrowed ? GRAPH_LOOSE : edge.strength) - GRAPH_FIRM;
 }
 
-// The node that @edge would give its target.
+static uint32_t shape_of(const struct graph *graph, uint32_t block)
+{
+    return holders_shape(graph->kinds->of_blocks[block].id, heap_block_bytes(graph->heap, block));
+}
+
+// The node that @edge would give its target. The next block of a list or a tree stays with the
+// last.
 static uint32_t node_along(struct search *search, const struct source *source,
                            struct graph_edge edge)
 {
     const struct graph *graph = search->graph;
-    uint32_t member = graph_member_of(edge), kind = graph->kinds->of_blocks[edge.target].id;
-    bool is_next = member >= GRAPH_FIRST_MEMBER && kind >= KIND_FIRST_CLASS &&
-                   source->block != HEAP_NO_BLOCK &&
-                   graph->kinds->of_blocks[source->block].id == kind &&
-                   !graph_member(graph, (uint16_t)member)->element;
-    if (member == GRAPH_INTERNAL || is_next)
+    uint32_t member = graph_member_of(edge), shape = shape_of(graph, edge.target);
+    if (member == GRAPH_INTERNAL ||
+        (source->block != HEAP_NO_BLOCK && shape == shape_of(graph, source->block) &&
+         (!member || (graph->kinds->of_blocks[edge.target].id >= KIND_FIRST_CLASS &&
+                      !graph_member(graph, (uint16_t)member)->element))))
         return source->node;
-    uint32_t step = member ? holders_step(HOLDERS_MEMBER, member)
-                           : holders_shape(kind, heap_block_bytes(graph->heap, edge.target));
+    uint32_t step = member ? holders_step(HOLDERS_MEMBER, member) : shape;
     if (search->last.parent != source->node || search->last.step != step) {
         search->last.node = holders_child(&search->paths, source->node, step);
         search->last.parent = source->node;
@@ -113,15 +118,14 @@ static void claim(struct search *search, struct source source, unsigned weakness
         uint32_t id = search->nodes[edge->target] = node_along(search, &source, *edge);
         struct holder *node = &search->paths.nodes.items[id];
         bool is_linked = node->parent != source.node;
-        search->ranks[edge->target] = (struct rank){weakness & 3, level & 3, is_linked, 0, 0};
+        search->ranks[edge->target] = (struct rank){weakness & 7, level & 7, is_linked, 0};
         search->stack.items[search->stack.count++] = edge->target;
         linked += is_linked;
         if (!is_linked)
             node->offset = node->own.blocks ? -1 : (int64_t)offset;
         heap_total_add(&node->own, heap_block_bytes(search->graph->heap, edge->target));
     }
-    if (linked > 1 && source.block != HEAP_NO_BLOCK)
-        search->ranks[source.block].is_fork = true;
+    search->paths.nodes.items[source.node].in_trees += linked > 1;
 }
 
 // Weaker pointers are tried only when the stronger ones lead nowhere new.
@@ -145,8 +149,11 @@ static void find_paths(struct search *search)
     *queue = (index_list){0};
 
     struct holder *nodes = search->paths.nodes.items;
-    for (size_t i = search->paths.nodes.count; i-- > 1;)
+    for (size_t i = search->paths.nodes.count; i-- > 1;) {
         nodes[nodes[i].parent].retained.bytes += nodes[i].retained.bytes += nodes[i].own.bytes;
+        if (nodes[i].in_trees * LEAST_FORK_SHARE <= nodes[i].own.blocks)
+            nodes[i].in_trees = 0;
+    }
 }
 
 // Step 2.
@@ -385,7 +392,7 @@ static void book(struct search *search, struct holders *holders)
         }
         search->nodes[block] = holder;
         holders->nodes.items[holder].linked += search->ranks[block].is_linked;
-        holders->nodes.items[holder].forks += search->ranks[block].is_fork;
+        holders->nodes.items[holder].in_trees += path_node(search, place.node)->in_trees != 0;
     }
     holders->of_blocks = TAKE(search->nodes);
 }

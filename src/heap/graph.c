@@ -18,9 +18,8 @@ struct graph_edge graph_edge_to(const struct graph *graph, uint64_t pointer)
     if (block == HEAP_NO_BLOCK)
         return no_edge;
     uint64_t into = pointer - graph->heap->blocks.items[block].start;
-    if (into && pointer % 16 == 0 && heap_lists(&graph->heap->aligned, pointer))
-        into = 0;
-    bool is_interior = into && !kinds_is_entrance(graph->kinds, graph->heap, block, pointer);
+    bool is_interior = into && !(pointer % 16 == 0 && heap_lists(&graph->heap->aligned, pointer)) &&
+                       !kinds_is_entrance(graph->kinds, graph->heap, block, pointer);
     return (struct graph_edge){
         .target = block,
         .is_interior = is_interior,
@@ -293,17 +292,25 @@ static int compare_links(const void *left, const void *right)
     return a->source != b->source ? COMPARE(a->source, b->source) : COMPARE(a->addr, b->addr);
 }
 
-// A block that the plain scan saw a pointer to the middle of has that edge made firm instead.
-static void add_link(graph_edge_list *edges, size_t first, uint32_t target)
+// Adds the links of one source, whose edges start at @first. Where the plain scan saw a pointer to
+// the middle of a block, that edge is made firm instead. Returns the next source's first link.
+static size_t add_own_links(const struct graph *graph, const graph_links *links, size_t next,
+                            graph_edge_list *edges, size_t first)
 {
-    for (size_t i = first; i < MIN(edges->count, first + MAX_LINK_EDGES); i++) {
-        struct graph_edge *edge = &edges->items[i];
-        if (edge->target == target && edge->strength != GRAPH_DEAD) {
-            edge->strength = edge->strength == GRAPH_LOOSE ? GRAPH_FIRM : edge->strength;
-            return;
-        }
+    uint32_t source = links->items[next].source;
+    uint64_t addr = ALIGN_DOWN(graph->heap->blocks.items[source].start, 8);
+    for (size_t end = edges->count; next < links->count && links->items[next].source == source;
+         next++) {
+        const struct graph_link *link = &links->items[next];
+        while (first < end && addr + edges->items[first].gap_words * 8ULL < link->addr)
+            addr += edges->items[first++].gap_words * 8ULL;
+        struct graph_edge *edge = first < end ? &edges->items[first] : NULL;
+        if (!edge || edge->target != link->target || edge->strength == GRAPH_DEAD)
+            VEC_PUSH(edges, {.target = link->target, .strength = GRAPH_FIRM, .is_typed = true});
+        else if (edge->strength == GRAPH_LOOSE)
+            edge->strength = GRAPH_FIRM;
     }
-    VEC_PUSH(edges, {.target = target, .strength = GRAPH_FIRM, .is_typed = true});
+    return next;
 }
 
 void graph_add_links(struct graph *graph, graph_links *links)
@@ -318,8 +325,8 @@ void graph_add_links(struct graph *graph, graph_links *links)
         for (size_t block = batch * GRAPH_BATCH_BLOCKS; block < end; block++) {
             size_t own = edges.count;
             VEC_APPEND(&edges, old + first, graph->ends[block] - first);
-            for (; next < links->count && links->items[next].source == block; next++)
-                add_link(&edges, own, links->items[next].target);
+            if (next < links->count && links->items[next].source == block)
+                next = add_own_links(graph, links, next, &edges, own);
             first = graph->ends[block];
             graph->ends[block] = (uint32_t)MIN(edges.count, UINT32_MAX);
         }

@@ -16,7 +16,8 @@
 enum graph_strength {
     GRAPH_OWNING, // a container's or a smart pointer's
     GRAPH_FIRM,
-    GRAPH_THREAD, // on a stack, or in a register
+    GRAPH_LOCAL,  // in a local variable
+    GRAPH_THREAD, // anywhere else on a stack, or in a register
     GRAPH_LOOSE,  // into the middle of a block, or of a type that does not own
     GRAPH_STALE,  // it looks like what the memory held before
     GRAPH_DEAD,   // it is known to be no pointer
@@ -45,9 +46,9 @@ struct graph_edges {
 };
 
 /** Declares @edge, and @offset as its place in the source. */
-#define GRAPH_FOREACH(edge, offset, edges)                                 \
-    for (uint64_t offset = 0, once_ = 1; once_; once_ = 0)                 \
-        for (struct graph_edge *edge = (edges).first, *end_ = (edges).end; \
+#define GRAPH_FOREACH(edge, offset, edges)                                    \
+    for (uint64_t offset = 0, once_ = 1; once_; once_ = 0)                    \
+        for (struct graph_edge * (edge) = (edges).first, *end_ = (edges).end; \
              (edge) < end_ && ((offset) += (edge)->gap_words * 8ULL, true); (edge)++)
 
 /** A variable, or any other place outside the heap. Those of one name are one holder. */

@@ -4,7 +4,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "heap/types/declared.h"
 #include "symbol/demangle.h"
+
+#define STACK_NAME "stack or TLS"
 
 static char *name_thread(const struct image_thread *thread, const char *part)
 {
@@ -18,36 +21,70 @@ static char *name_thread(const struct image_thread *thread, const char *part)
 static char *name_region(const struct root *region)
 {
     if (region->type != ROOT_MAPPING)
-        return name_thread(region->thread, region->type == ROOT_STACK ? "stack or TLS" : "TLS");
+        return name_thread(region->thread, region->type == ROOT_STACK ? STACK_NAME : "TLS");
     if (*region->mapping->path)
         return xasprintf("mapping of %s", file_base_name(region->mapping->path));
     return xstrdup("anonymous memory");
 }
 
-static char *name_variable(struct statics *statics, const struct module *module, uint64_t addr,
-                           struct range *ret_extent)
+static char *name_symbol(struct statics *statics, const struct module *module, uint64_t addr,
+                         struct range *ret_extent)
 {
-    *ret_extent = (struct range){addr, addr + 1};
     const char *symbol = statics_symbol(statics, module, addr, ret_extent);
     if (!symbol)
-        return xasprintf("variable %s+0x%" PRIx64, module->binary->name, addr - module->bias);
+        return NULL;
     AUTO(freep) char *bare = xstrndup(symbol, strcspn(symbol, "@"));
     return demangle(bare);
 }
 
-static void find_name(struct graph_roots *roots, const struct root *region, uint64_t addr)
+enum graph_strength graph_roots_strength(const struct variable *variable)
+{
+    return variable->sort == VARIABLE_PARAMETER ? GRAPH_THREAD
+           : variable->sort == VARIABLE_LOCAL   ? GRAPH_LOCAL
+                                                : GRAPH_FIRM;
+}
+
+// A parameter is mostly lent by the caller, so it is no holder of its own.
+char *graph_roots_name(const struct variable *variable)
+{
+    AUTO(freep)
+    char *name = variable->sort == VARIABLE_PARAMETER ? name_thread(variable->thread, STACK_NAME)
+                                                      : declared_name(variable);
+    return text_sanitize(name);
+}
+
+// A symbol has the scope of a static variable, where DWARF may not.
+static char *name_addr(struct graph_roots *roots, const struct root *region, uint64_t addr)
 {
     struct statics *statics = &roots->graph->kinds->statics;
     const struct module *module = statics_module(statics, addr);
-    if (roots->name && addr >= roots->named.start && addr < roots->named.end &&
-        !module == roots->is_region)
+    struct type *type;
+    const struct variable *variable = declared_at(roots->variables, addr, &type);
+    AUTO(freep) char *name = module ? name_symbol(statics, module, addr, &roots->named) : NULL;
+    if (variable)
+        roots->named = (struct range){variable->start, variable->start + type->bytes};
+    if (variable && !name)
+        return graph_roots_name(variable);
+    if (!name) {
+        roots->named = (struct range){module ? addr : 0, module ? addr + 1 : 0};
+        name = module
+                   ? xasprintf("variable %s+0x%" PRIx64, module->binary->name, addr - module->bias)
+                   : name_region(region);
+    }
+    return text_sanitize(name);
+}
+
+// A region's name is kept too, since it may have millions of pointers.
+static void find_name(struct graph_roots *roots, const struct root *region, uint64_t addr)
+{
+    if (roots->named.start ? addr >= roots->named.start && addr < roots->named.end
+                           : region == roots->named_region &&
+                                 !statics_module(&roots->graph->kinds->statics, addr) &&
+                                 !declared_at(roots->variables, addr, &(struct type *){NULL}))
         return;
-    roots->is_region = !module;
-    roots->named = region->range;
-    AUTO(freep)
-    char *name = module ? name_variable(statics, module, addr, &roots->named) : name_region(region);
     free(roots->name);
-    roots->name = text_sanitize(name);
+    roots->name = name_addr(roots, region, addr);
+    roots->named_region = region;
 }
 
 static struct graph_edge from_thread(struct graph_edge edge)
@@ -56,12 +93,24 @@ static struct graph_edge from_thread(struct graph_edge edge)
     return edge;
 }
 
-void graph_roots_add_edge(struct graph_roots *roots, const struct root *region, uint64_t addr,
-                          struct graph_edge edge)
+static void add_edge(struct graph_roots *roots, const struct root *region, uint64_t addr,
+                     struct graph_edge edge)
 {
     find_name(roots, region, addr);
-    graph_add_root_edge(roots->graph, roots->name, roots->is_region ? 0 : roots->named.start, addr,
+    graph_add_root_edge(roots->graph, roots->name, roots->named.start, addr,
                         region->type == ROOT_STACK ? from_thread(edge) : edge);
+}
+
+// A variable that has a type has said what its pointers are.
+void graph_roots_add_link(struct graph_roots *roots, const struct root *region,
+                          struct graph_link link)
+{
+    struct graph_edge plain =
+        graph_edge_to(roots->graph, image_word(roots->graph->heap->image, link.addr));
+    if (link.addr % 8 || plain.strength == GRAPH_DEAD || plain.target != link.target ||
+        !declared_at(roots->variables, link.addr, &(struct type *){NULL}))
+        add_edge(roots, region, link.addr,
+                 (struct graph_edge){.target = link.target, .strength = GRAPH_FIRM});
 }
 
 // A block's last word is also the start of the next chunk, whose address malloc leaves on stacks
@@ -96,8 +145,10 @@ static void visit_word(void *context, uint64_t addr, uint64_t pointer, struct gr
     const struct heap *heap = visit->roots->graph->heap;
     if (edge.is_interior && is_in_control_block(heap->image, addr))
         edge = made_firm(edge);
+    if (visit->region->type == ROOT_STACK)
+        VEC_PUSH(&visit->roots->in_hand, {pointer, pointer + 1});
     if (!is_left_by_malloc(heap, pointer, edge))
-        graph_roots_add_edge(visit->roots, visit->region, addr, edge);
+        add_edge(visit->roots, visit->region, addr, edge);
 }
 
 static void add_register(struct graph_roots *roots, const char *name, uint64_t value, bool is_firm)
@@ -105,6 +156,7 @@ static void add_register(struct graph_roots *roots, const char *name, uint64_t v
     struct graph_edge edge = graph_edge_to(roots->graph, value);
     if (edge.strength == GRAPH_DEAD)
         return;
+    VEC_PUSH(&roots->in_hand, {value, value + 1});
     edge = is_firm ? made_firm(edge) : edge;
     if (!is_left_by_malloc(roots->graph->heap, value, edge))
         graph_add_root_edge(roots->graph, name, 0, 0, from_thread(edge));
@@ -143,6 +195,7 @@ void graph_roots_add(struct graph_roots *roots)
         graph_scan(graph, reader, region->range, visit_word, &(struct visit){roots, region});
     VEC_FOREACH (thread, &image->threads)
         add_registers(roots, thread);
+    range_list_join(&roots->in_hand);
     VEC_FOREACH (word, &image->kernel_words) {
         struct graph_edge edge = graph_edge_to(graph, *word);
         if (edge.strength != GRAPH_DEAD)
@@ -153,5 +206,6 @@ void graph_roots_add(struct graph_roots *roots)
 void graph_roots_free(struct graph_roots *roots)
 {
     free(roots->regions.items);
+    free(roots->in_hand.items);
     free(roots->name);
 }

@@ -7,7 +7,6 @@
 
 #define MAX_NODES (1 << 18) // past this, blocks are booked to their holder's node
 #define MAX_EXACT_BYTES 1024
-#define LEAST_FORK_SHARE 8 // of a tree's blocks
 #define MAX_LIST_ENDS 2
 #define OTHER_ROOTS ((1U << HOLDERS_SORT_SHIFT) - 1)
 
@@ -141,6 +140,12 @@ static const struct holders_sharing *sharing_of(const struct holders *holders, u
                : NULL;
 }
 
+uint32_t holders_first_step(const struct holders *holders, uint32_t node)
+{
+    const struct holders_sharing *sharing = sharing_of(holders, holders->nodes.items[node].step);
+    return sharing ? sharing->steps[0] : holders->nodes.items[node].step;
+}
+
 static char *name_step(const struct holders *holders, uint32_t step)
 {
     const struct graph *graph = holders->graph;
@@ -216,7 +221,7 @@ static const char *form_of(const struct holder *holder)
     int64_t starts = holder->own.blocks - holder->linked;
     if (holder->linked <= starts || holder->bulk.blocks <= MAX_LIST_ENDS)
         return "";
-    if (holder->forks * LEAST_FORK_SHARE > holder->own.blocks)
+    if (holder->in_trees > holder->own.blocks / 2)
         return starts > MAX_LIST_ENDS + 1 ? "trees of " : "a tree of ";
     return starts > MAX_LIST_ENDS ? "lists of " : "a list of ";
 }

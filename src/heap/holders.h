@@ -26,7 +26,7 @@ struct holder {
     struct heap_total bulk; // of that shape
     uint32_t example;       // a block of that shape
     int64_t linked;         // that were reached from another of them, as in a list
-    int64_t forks;          // that lead to two or more of those, as in a tree
+    int64_t in_trees;       // that are linked with many forks
     int64_t elements;       // of containers
     bool is_in_doubt;       // one of those has a size and links that disagree
     int64_t offset;         // in its parent, of the one pointer that leads here; or -1
@@ -79,6 +79,9 @@ uint32_t holders_child(struct holders *holders, uint32_t parent, uint32_t step);
 
 /** Adds up each node's own blocks, from of_blocks, and what it retains. */
 void holders_sum(struct holders *holders);
+
+/** Its step or, if it is shared, that of its first sharer. */
+uint32_t holders_first_step(const struct holders *holders, uint32_t node);
 
 /** The type of its elements if it is a container, or NULL. */
 const char *holders_element(const struct holders *holders, uint32_t node);

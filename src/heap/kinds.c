@@ -7,6 +7,7 @@
 #define LEAST_TEXT_BYTES 7 // more than a pointer can seem to have
 #define MAX_TEXT_OFFSET 32
 #define MAX_TYPE_NAME_BYTES 2048
+#define MAX_KINDS (1 << 23)
 #define MAX_VTABLES (1 << 20)
 #define ROUNDING_BYTES 32 // that malloc may add to a size
 #define MAPPED_BYTES (128 * KIB)
@@ -58,6 +59,12 @@ static char *read_class_name(struct statics *statics, uint64_t vtable)
     return strchr("123456789NSZ", symbol[4]) ? class_from(symbol, "typeinfo name for ") : NULL;
 }
 
+uint32_t kinds_add(struct kinds *kinds, const char *name)
+{
+    return intern_count(&kinds->names) < MAX_KINDS ? intern_add(&kinds->names, name, strlen(name))
+                                                   : KIND_UNKNOWN;
+}
+
 static uint32_t class_of(struct kinds *kinds, uint64_t word)
 {
     if (word % 8 || word < 16 * MIN_PAGE_BYTES)
@@ -70,7 +77,7 @@ static uint32_t class_of(struct kinds *kinds, uint64_t word)
         return KIND_UNKNOWN;
 
     AUTO(freep) char *name = read_class_name(&kinds->statics, word);
-    uint32_t id = name ? intern_add(&kinds->names, name, strlen(name)) : KIND_UNKNOWN;
+    uint32_t id = name ? kinds_add(kinds, name) : KIND_UNKNOWN;
     return *(uint32_t *)intmap_insert(&kinds->vtables, word, NULL) = id;
 }
 
@@ -111,8 +118,10 @@ void kinds_find(const struct heap *heap, struct kinds *ret)
         memcpy(words, reader_at(reader, heap->blocks.items[block].start, sizeof(words)),
                sizeof(words));
         struct kind kind = {.id = class_of(ret, words[0]), .headers = find_headers(words, bytes)};
-        for (unsigned left = kind.headers; left && !kind.id; left &= left - 1)
+        for (unsigned left = kind.headers; left && !kind.id; left &= left - 1) {
             kind.id = class_of(ret, words[1 + __builtin_ctz(left)]);
+            kind.has_late_vtable = kind.id != KIND_UNKNOWN;
+        }
         if (!kind.id && kinds_find_text((const uint8_t *)words, MIN(bytes, sizeof(words))).end)
             kind.id = KIND_TEXT;
         ret->of_blocks[block] = kind;

@@ -1,4 +1,5 @@
 // What each block is, going by its first bytes: an object of a C++ class, text, or neither.
+// heap/types/ adds what debug information says.
 #pragma once
 
 #include "heap/heap.h"
@@ -13,12 +14,13 @@ enum {
 };
 
 struct kind {
-    uint32_t id : 24;
-    uint32_t headers : 4;     // bit N: its first 8 * (N + 1) bytes may be a header, such as a count
-    uint32_t is_typed : 1;    // its pointers have been read by its type
-    uint32_t is_owned : 1;    // by a container or a smart pointer
-    uint32_t is_element : 1;  // it is the node of one element of a container
-    uint32_t is_in_doubt : 1; // it is part of a container whose size and links disagree
+    uint32_t id : 23;
+    uint32_t headers : 4; // bit N: its first 8 * (N + 1) bytes may be a header, such as a count
+    uint32_t has_late_vtable : 1; // which follows such a header
+    uint32_t is_typed : 1;        // its pointers have been read by its type
+    uint32_t is_owned : 1;        // by a container or a smart pointer
+    uint32_t is_element : 1;      // it is the node of one element of a container
+    uint32_t is_in_doubt : 1;     // it is part of a container whose size and links disagree
 };
 
 struct kinds {
@@ -30,6 +32,9 @@ struct kinds {
 
 void kinds_find(const struct heap *heap, struct kinds *ret);
 void kinds_free(struct kinds *kinds);
+
+/** The id for @name; KIND_UNKNOWN if there are too many. */
+uint32_t kinds_add(struct kinds *kinds, const char *name);
 
 static inline const char *kinds_name(const struct kinds *kinds, uint32_t id)
 {

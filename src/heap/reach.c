@@ -85,9 +85,7 @@ static void mark_disguised(struct search *search)
         disguised_scan(disguised, reader, region->range, HEAP_NO_BLOCK, &links);
         follow_links(search, &links, 0);
         VEC_FOREACH (link, &links)
-            graph_roots_add_edge(
-                search->roots, region, link->addr,
-                (struct graph_edge){.target = link->target, .strength = GRAPH_FIRM});
+            graph_roots_add_link(search->roots, region, *link);
         links.count = 0;
     }
     disguised_scan_held(disguised, &links);

@@ -43,7 +43,7 @@ struct names *statics_names(struct statics *statics, const struct module *module
         VEC_PUSH(&statics->names, NULL);
     struct names **names = &statics->names.items[module->binary->index];
     if (!*names)
-        *names = names_open(module->binary, statics->image->root_fd, false);
+        *names = names_open(module->binary, statics->image->root_fd, !statics->image->snapshot);
     return *names;
 }
 

@@ -29,6 +29,8 @@ static int open_if_right(const struct debugfile_query *query, int root_fd, const
         return -1;
     bool right = *query->build_id ? strcmp(found->build_id, query->build_id) == 0
                                   : has_crc(found->fd, query->link_crc);
+    if (!right && query->rejected_path && !*query->rejected_path)
+        *query->rejected_path = xstrdup(path);
     return right ? TAKE_FD(found->fd) : -1;
 }
 

@@ -10,6 +10,7 @@ struct debugfile_query {
     const char *build_id;    // in hex; may be empty
     const char *link_name;   // from .gnu_debuglink or .gnu_debugaltlink; may be NULL
     uint32_t link_crc;
+    char **rejected_path; // if it points to NULL, gets that of a candidate of another build
 };
 
 /** Looks among those that the user has named, by build id and by name under the process's root, and

@@ -106,17 +106,32 @@ static void set_call_site(struct source_place *place, Dwarf_Die *unit, Dwarf_Die
     place->line = number_attribute(inlined, DW_AT_call_line, &number) ? (int)number : 0;
 }
 
-void lines_find(struct lines *lines, uint64_t addr, source_places *places)
+static Dwarf_Die *enter_unit(struct lines *lines, uint64_t addr)
 {
     Dwarf_Die *unit = find_range(&lines->units, addr);
-    if (!unit)
-        return;
-    if (lines->functions_unit != unit->addr) {
+    if (unit && lines->functions_unit != unit->addr) {
         lines->functions_unit = unit->addr;
         lines->functions.count = 0;
         index_functions(&lines->functions, unit, 0);
         VEC_SORT(&lines->functions, compare_ranges);
     }
+    return unit;
+}
+
+bool lines_find_function(struct lines *lines, uint64_t addr, Dwarf_Die *ret)
+{
+    const Dwarf_Die *function =
+        enter_unit(lines, addr) ? find_range(&lines->functions, addr) : NULL;
+    if (function)
+        *ret = *function;
+    return function != NULL;
+}
+
+void lines_find(struct lines *lines, uint64_t addr, source_places *places)
+{
+    Dwarf_Die *unit = enter_unit(lines, addr);
+    if (!unit)
+        return;
 
     Dwarf_Die chain[MAX_DEPTH];
     size_t count = 0;

@@ -36,3 +36,6 @@ void lines_free(struct lines *lines);
 /** Adds the places at @addr: the innermost inlined function first, the real function last.
  *  It is quickest when addresses come in order. */
 void lines_find(struct lines *lines, uint64_t addr, source_places *places);
+
+/** The real function at @addr, if there is one. */
+bool lines_find_function(struct lines *lines, uint64_t addr, Dwarf_Die *ret);

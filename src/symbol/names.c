@@ -9,9 +9,7 @@
 #include "process/budget.h"
 #include "symbol/debugfile.h"
 #include "symbol/demangle.h"
-#include "symbol/lines.h"
 #include "symbol/pclntab.h"
-#include "symbol/symtab.h"
 
 #define LEAST_SPARE_BYTES (4 * MIB) // for what is parsed
 
@@ -26,7 +24,10 @@ struct names {
     symtab symbols, variables;
     bool has_variables;
     struct lines lines;
+    Dwarf *dwarf;
     Dwarf_Addr dwarf_bias;
+    bool expects_dwarf;
+    char *rejected_path;
     named_places found;
 };
 
@@ -67,9 +68,10 @@ static int find_debuginfo(Dwfl_Module *module, void **userdata, const char *modu
                           Dwarf_Addr base, const char *file_name __attribute__((unused)),
                           const char *link_name, GElf_Word link_crc, char **ret_path)
 {
-    const struct names *names = *userdata;
-    struct debugfile_query query = {names->root_fd, names->binary->path, names->binary->build_id,
-                                    link_name, link_crc};
+    struct names *names = *userdata;
+    struct debugfile_query query = {
+        names->root_fd, names->binary->path,  names->binary->build_id, link_name,
+        link_crc,       &names->rejected_path};
     char shared_id[sizeof(names->binary->build_id)];
     if (is_shared_file_query(module, link_name, shared_id))
         query.build_id = shared_id;
@@ -77,7 +79,10 @@ static int find_debuginfo(Dwfl_Module *module, void **userdata, const char *modu
     int fd = debugfile_open(&query);
     if (fd >= 0) {
         AUTO(binary_closep) struct binary *found = binary_open(fd, "");
-        return can_afford_dwarf(found) ? TAKE_FD(found->fd) : -1;
+        if (!can_afford_dwarf(found))
+            return -1;
+        names->expects_dwarf |= binary_has_section(found, ".debug_info");
+        return TAKE_FD(found->fd);
     }
     const char *servers = getenv("DEBUGINFOD_URLS");
     if (!names->may_download || !servers || !*servers)
@@ -118,9 +123,10 @@ static void load(struct names *names)
     *userdata = names;
     names->module = module;
     symtab_read(module, false, &names->symbols);
-    Dwarf *dwarf = has_room ? dwfl_module_getdwarf(module, &names->dwarf_bias) : NULL;
-    if (dwarf)
-        lines_index(&names->lines, dwarf);
+    names->expects_dwarf |= has_room && binary_has_section(binary, ".debug_info");
+    names->dwarf = has_room ? dwfl_module_getdwarf(module, &names->dwarf_bias) : NULL;
+    if (names->dwarf)
+        lines_index(&names->lines, names->dwarf);
 }
 
 struct names *names_open(const struct binary *binary, int root_fd, bool may_download)
@@ -151,6 +157,7 @@ void names_close(struct names *names)
         return;
     clear_found(names);
     free(names->found.items);
+    free(names->rejected_path);
     free(names->symbols.items);
     free(names->variables.items);
     lines_free(&names->lines);
@@ -222,4 +229,12 @@ const struct symtab_entry *names_find_variable(struct names *names, uint64_t add
         symtab_read(names->module, true, &names->variables);
     names->has_variables = true;
     return symtab_find(&names->variables, addr);
+}
+
+struct names_dwarf names_find_dwarf(struct names *names)
+{
+    load_once(names);
+    return (struct names_dwarf){names->dwarf, names->dwarf_bias, &names->lines,
+                                !names->dwarf && names->expects_dwarf,
+                                names->dwarf ? NULL : names->rejected_path};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "image/binary.h"
+#include "symbol/lines.h"
 #include "symbol/symtab.h"
 
 struct named_place {
@@ -28,3 +29,14 @@ const named_places *names_find(struct names *names, uint64_t addr);
 
 /** The symbol of the variable that holds @addr, or NULL. It lives as long as @names. */
 const struct symtab_entry *names_find_variable(struct names *names, uint64_t addr);
+
+/** All of it lives as long as the names. */
+struct names_dwarf {
+    Dwarf *dwarf; // NULL if there is none that can be used
+    Dwarf_Addr bias;
+    struct lines *lines;
+    bool is_broken;            // there is some, which libdw refuses
+    const char *rejected_path; // of a debug file of another build, if none other was found
+};
+
+struct names_dwarf names_find_dwarf(struct names *names);

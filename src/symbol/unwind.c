@@ -68,7 +68,11 @@ static Dwarf_CFI *find_debug_frame(const struct modules *modules, const struct b
         return dwarf_getcfi(known->dwarf);
     if (!binary_has_section(binary, ".debug_frame")) {
         struct debugfile_query query = {modules->process ? modules->process->root_fd : -1,
-                                        binary->path, binary->build_id, NULL, 0};
+                                        binary->path,
+                                        binary->build_id,
+                                        NULL,
+                                        0,
+                                        NULL};
         query.link_name = dwelf_elf_gnu_debuglink(binary->elf, &query.link_crc);
         binary = known->debug_file = binary_open(debugfile_open(&query), "");
     }
@@ -127,6 +131,17 @@ uint32_t unwinder_named_frame(struct unwinder *unwinder, const char *function, c
 uint32_t unwinder_find_frame(struct unwinder *unwinder, uint64_t addr)
 {
     return frame_in(unwinder, modules_find(unwinder->modules, addr), addr);
+}
+
+bool unwinder_step(struct unwinder *unwinder, const struct stack_window *stack,
+                   struct registers *regs)
+{
+    uint32_t id = unwinder_find_frame(unwinder, regs->values[REGISTER_PC] - !regs->interrupted);
+    struct cfi_rule rule = unwinder->frames.items[id].rule;
+    if (rule.outermost || !rule.step_count || !cfi_apply(&unwinder->pool, rule, stack, regs))
+        return false;
+    regs->interrupted = rule.signal_frame || rule.interrupts;
+    return true;
 }
 
 /** Where a walk first went by the frame pointer, and how it would have ended there. */

@@ -52,6 +52,10 @@ DEFINE_CLEANUP(struct unwinder *, unwinder_free)
 void unwinder_walk(struct unwinder *unwinder, struct registers regs,
                    const struct stack_window *stack, struct backtrace *ret);
 
+/** Turns @regs into the caller's, if there is a rule for that. */
+bool unwinder_step(struct unwinder *unwinder, const struct stack_window *stack,
+                   struct registers *regs);
+
 /** The frame at @addr in the process, for a stack that something else has walked. */
 uint32_t unwinder_find_frame(struct unwinder *unwinder, uint64_t addr);
 

@@ -101,7 +101,7 @@ assert_suggests() { # REGEX ARGUMENT...
     assert_suggests 'did you mean --output\?' report a -output b
     assert_suggests 'did you mean --version\?' --vers
     assert_suggests 'did you mean --format json\?' census core --json
-    assert_suggests 'it is for strings, census, report' -p 1 --base old
+    assert_suggests 'it is for strings, leaks, census, report' -p 1 --base old
     assert_suggests 'the name of a command comes first' -p 1 leaks
     assert_suggests "^heapsnap: unknown command 'xyzzy'; see" xyzzy
     assert_suggests "^heapsnap: unknown command ''; see" ''

@@ -48,12 +48,14 @@ CLASSES='[.lost, .indirectly_lost, .possibly_lost, .reachable] | map(.blocks) | 
     start_target shapes
     run -0 "$HEAPSNAP" leaks -p "$target"
     assert_match "$output" '1,501  sessions.*-> 500 app::Session'
-    assert_match "$output" '1,000  kept_list[^>]*> a list of 1,000 blocks of 40 bytes'
+    assert_match "$output" '1,000  kept_list[^>]*> a list of 1,000 node'
 
     "$HEAPSNAP" leaks -p "$target" -o heap.pb.gz
     find_leaks
     assert_equal "$(pprof_cum inuse_objects kept_tree)" 31
-    assert_equal "$(pprof_cum inuse_objects 'stack or TLS of thread shapes')" $((3 * (4 + 2 + 1)))
+    assert_equal "$(pprof_cum inuse_objects 'on_stack in stay()')" $((3 * 4))
+    assert_equal "$(pprof_cum inuse_objects 'in_tls (thread-local)')" $((3 * 2))
+    assert_equal "$(pprof_cum inuse_objects 'stack or TLS of thread shapes')" 3
     assert_equal "$(pprof_cum inuse_space '[lost]')" "$(leaks_value '.lost.bytes + .indirectly_lost.bytes')"
 }
 

@@ -13,8 +13,8 @@
 #define CACHED 50000
 
 struct entry {
-    struct entry *next;
-    char text[BLOCK - sizeof(struct entry *)];
+    struct entry *next, *previous;
+    char text[BLOCK - 2 * sizeof(struct entry *)];
 };
 
 static struct entry *backlog, *cache[CACHED];
@@ -90,7 +90,7 @@ static NOINLINE size_t hold_from_both_ends(void)
 {
     static struct entry *last;
     struct entry *entry = checked_malloc(BLOCK);
-    memcpy(entry->text, &last, sizeof(void *));
+    entry->previous = last;
     *(last ? &last->next : &backlog) = entry;
     last = keep(entry);
     return BLOCK + 8;

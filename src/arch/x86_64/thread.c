@@ -52,6 +52,11 @@ static bool find_signal_frame(const uint64_t *words, size_t index, struct arch_s
     return index >= FRAME_SELECTORS_WORD && words[index] == FRAME_SELECTORS;
 }
 
+static uint64_t program_tls(uint64_t thread_pointer, uint64_t bytes, uint64_t alignment)
+{
+    return thread_pointer - (bytes + alignment - 1) / alignment * alignment;
+}
+
 const struct arch arch_x86_64 = {
     .elf_machine = EM_X86_64,
     .word_count = WORD_COUNT,
@@ -63,6 +68,7 @@ const struct arch arch_x86_64 = {
     .first_frame = first_frame,
     .is_32_bit = is_32_bit,
     .is_stepping = is_stepping,
+    .program_tls = program_tls,
     .ends_with_call = ends_with_call,
     .find_signal_frame = find_signal_frame,
 };

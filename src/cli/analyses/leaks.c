@@ -1,4 +1,9 @@
 // heapsnap leaks: which blocks are lost, and who holds the rest.
+#include <ctype.h>
+#include <errno.h>
+
+#include "analysis/leaks_base.h"
+#include "cli/analyses/leaks_block_print.h"
 #include "cli/analyses/leaks_print.h"
 #include "cli/message.h"
 #include "cli/parse.h"
@@ -7,14 +12,27 @@
 struct leaks_settings {
     struct input_settings input;
     struct output_settings output;
-    uint64_t top;
+    const char *base_path;
+    uint64_t top, addr;
     bool fail_on_leak;
 };
 
 #define FIELD(name) offsetof(struct leaks_settings, name)
 
+static struct error *set_address(void *field, const char *text)
+{
+    char *end;
+    errno = 0;
+    *(uint64_t *)field = strtoull(text, &end, 16);
+    if (!isxdigit((unsigned char)*text) || *end || errno || !*(uint64_t *)field)
+        return error_new(ERR_USAGE, "'%s' is not an address such as 0x55d0c0a012a0", text);
+    return NULL;
+}
+
 static const struct command_option options[] = {
     INPUT_PID_OPTION,
+    {"base", 0, "CORE", "show what was added since this core", command_set_text, FIELD(base_path)},
+    {"at", 0, "ADDRESS", "show one block, and what leads to it", set_address, FIELD(addr)},
     {"top", 0, "N", "groups and holders, 0 for all; default: 10", command_set_count, FIELD(top)},
     {"fail-on-leak", 0, NULL, "exit with 3 if a block is lost", command_set_flag,
      FIELD(fail_on_leak)},
@@ -24,25 +42,82 @@ static const struct command_option options[] = {
     {0},
 };
 
-static struct error *find_leaks(struct leaks_settings *settings, int *ret_status)
+static struct error *analyse(const struct input_settings *from, struct input *input,
+                             struct leaks *leaks)
+{
+    TRY(input_open(from, LIVE_ALL_DATA, true, input));
+    TRY(image_require_native(input->image, "leaks"));
+    message_progress("walking the heap");
+    TRY(heap_walk(input->image, &leaks->heap));
+    message_progress("following pointers");
+    if (leaks->heap.is_walked)
+        leaks_find(leaks);
+    message_clear_progress();
+    return NULL;
+}
+
+static struct error *require_walk(const struct heap *heap, const char *question)
+{
+    if (heap->is_walked)
+        return NULL;
+    AUTO(freep) char *reason = heap_explain_unwalked(heap);
+    return error_new(ERR_UNSUPPORTED, "cannot tell %s: %s", question, reason);
+}
+
+static struct error *take_base(const struct leaks_settings *settings, struct input *input,
+                               struct leaks_base *base)
+{
+    AUTO(leaks_free) struct leaks leaks = {0};
+    struct input_settings from = {.core_path = settings->base_path,
+                                  .sysroot = settings->input.sysroot,
+                                  .exe = settings->input.exe};
+    TRY(analyse(&from, input, &leaks));
+    TRY(require_walk(&leaks.heap, "what the base held"));
+    leaks_base_take(&leaks, base);
+    return input_finish(input);
+}
+
+static struct error *show_block(struct leaks_settings *settings)
 {
     AUTO(outfile_closep) struct outfile *file = NULL;
     AUTO(input_close) struct input input = INPUT_INIT;
     AUTO(leaks_free) struct leaks leaks = {0};
+    AUTO(leaks_block_free) struct leaks_block block = {0};
+    TRY(input_check(&settings->input));
+    if (settings->base_path || settings->fail_on_leak)
+        return error_new(ERR_USAGE, "--at shows one block, and does not go with %s",
+                         settings->base_path ? "--base" : "--fail-on-leak");
+    TRY(output_open(&settings->output, true, &file));
+    if (settings->output.format != OUTPUT_TEXT && settings->output.format != OUTPUT_JSON)
+        return error_new(ERR_USAGE, "--at writes text or JSON");
+    TRY(analyse(&settings->input, &input, &leaks));
+    TRY(require_walk(&leaks.heap, "which block that is"));
+    TRY(leaks_block_find(&leaks, settings->addr, settings->top, &block));
+    TRY(input_finish(&input));
+    leaks_block_print(outfile_stream(file), settings->output.format, &block);
+    return outfile_commit(file);
+}
+
+static struct error *find_leaks(struct leaks_settings *settings, int *ret_status)
+{
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    AUTO(input_close) struct input input = INPUT_INIT;
+    AUTO(input_close) struct input base_input = INPUT_INIT;
+    AUTO(leaks_base_free) struct leaks_base base = {0};
+    AUTO(leaks_free) struct leaks leaks = {0};
     TRY(input_check(&settings->input));
     TRY(output_open(&settings->output, true, &file));
-    TRY(input_open(&settings->input, LIVE_ALL_DATA, true, &input));
-    TRY(image_require_native(input.image, "leaks"));
+    if (settings->base_path)
+        TRY(take_base(settings, &base_input, &base));
+    TRY(analyse(&settings->input, &input, &leaks));
 
     struct regions regions = {0};
-    message_progress("walking the heap");
-    TRY(heap_walk(input.image, &leaks.heap));
-    message_progress("following pointers");
-    if (leaks.heap.is_walked)
-        leaks_find(&leaks);
     if (!leaks.reach.totals[REACH_LOST].blocks)
         regions_find(&leaks.heap, &regions);
-    message_clear_progress();
+    if (settings->base_path && leaks.heap.is_walked) {
+        input_compare(&input, &base_input);
+        leaks_subtract(&leaks, &base);
+    }
     TRY(input_finish(&input));
 
     // An empty table or profile would pass for "no leaks".
@@ -51,11 +126,8 @@ static struct error *find_leaks(struct leaks_settings *settings, int *ret_status
         TRY(leaks_print(file, format, &leaks, &regions, settings->top));
         TRY(outfile_commit(file));
     }
-    if (!leaks.heap.is_walked) {
-        AUTO(freep) char *reason = heap_explain_unwalked(&leaks.heap);
-        return error_new(ERR_UNSUPPORTED, "cannot tell what is lost: %s", reason);
-    }
-    if (settings->fail_on_leak && leaks.reach.totals[REACH_LOST].blocks)
+    TRY(require_walk(&leaks.heap, "what is lost"));
+    if (settings->fail_on_leak && leaks.reach.totals[REACH_LOST].blocks > 0)
         *ret_status = EXIT_LEAKS;
     else if (settings->fail_on_leak && !leaks_saw_all(&leaks))
         return error_new(ERR_UNSUPPORTED, "cannot tell that nothing is lost: %s",
@@ -69,7 +141,7 @@ static int run_leaks(int argc, char **argv)
     int status = EXIT_OK;
     if (!command_parse(&cmd_leaks, argc, argv, &settings, &status))
         return status;
-    struct error *err = find_leaks(&settings, &status);
+    struct error *err = settings.addr ? show_block(&settings) : find_leaks(&settings, &status);
     return err ? message_failure(err) : status;
 }
 

@@ -22,10 +22,13 @@ struct printer {
     index_list order; // of the holders: by parent, and then the largest first
 };
 
-static struct units_text amount(struct heap_total total)
+static struct units_text amount(const struct printer *printer, struct heap_total total)
 {
     struct units_text text;
-    snprintf(text.text, sizeof(text.text), "%.16s in %.40s", units_size((double)total.bytes).text,
+    bool is_growth = printer->leaks->is_growth;
+    snprintf(text.text, sizeof(text.text), "%.16s in %s%.40s",
+             output_amount(total.bytes, "bytes", is_growth).text,
+             is_growth && total.blocks > 0 ? "+" : "",
              units_count_of((double)total.blocks, "block").text);
     return text;
 }
@@ -73,8 +76,9 @@ static char *describe_holder(const struct printer *printer, uint32_t node)
                       : xasprintf("at +0x%" PRIx64 ": ", holder->offset);
     if (!contents)
         return TAKE(name);
-    return xasprintf("%s%s%s%s%s%s", is_named ? name : place, is_named ? ": " : "", contents,
-                     sample ? ", e.g. \"" : "", sample ?: "", sample ? "\"" : "");
+    return xasprintf("%s%s%s%s%s%s%s", is_named ? name : place, is_named ? ": " : "",
+                     printer->leaks->is_growth ? "now " : "", contents, sample ? ", e.g. \"" : "",
+                     sample ?: "", sample ? "\"" : "");
 }
 
 static void print_holders(const struct printer *printer, uint32_t parent)
@@ -84,10 +88,11 @@ static void print_holders(const struct printer *printer, uint32_t parent)
         uint32_t node = printer->order.items[i];
         const struct holder *holder = &printer->holders->nodes.items[node];
         AUTO(freep) char *name = describe_holder(printer, node);
-        int column = fprintf(printer->out, "%12s %12s  %*s%s",
-                             units_size((double)holder->retained.bytes).text,
-                             units_count((double)holder->retained.blocks).text,
-                             2 * ((int)holder->depth - 1), "", parent == HOLDERS_TOP ? "" : "-> ");
+        int column =
+            fprintf(printer->out, "%12s %12s  %*s%s",
+                    output_amount(holder->retained.bytes, "bytes", printer->leaks->is_growth).text,
+                    output_amount(holder->retained.blocks, "count", printer->leaks->is_growth).text,
+                    2 * ((int)holder->depth - 1), "", parent == HOLDERS_TOP ? "" : "-> ");
         output_print_cell(printer->out, name, 2 * SHOWN_BYTES, (size_t)MAX(column, 0));
         fputc('\n', printer->out);
         print_holders(printer, node);
@@ -100,14 +105,16 @@ static void print_group(const struct printer *printer, const struct leaks_group 
     FILE *out = printer->out;
     AUTO(freep) char *name = leaks_group_name(printer->leaks, group);
     AUTO(freep) char *preview = leaks_group_preview(group);
-    fprintf(out, "\n#%-2zu %s %s", number,
-            group->class == REACH_LOST ? "Lost:" : "Possibly lost:", amount(group->direct).text);
+    fprintf(out, "\n#%-2zu %s %s", number, group->class == REACH_LOST ? "Lost:" : "Possibly lost:",
+            amount(printer, group->direct).text);
     if (group->indirect.blocks)
-        fprintf(out, ", which hold %s", amount(group->indirect).text);
+        fprintf(out, ", which hold %s", amount(printer, group->indirect).text);
     fputs("\n    ", out);
     output_print_text(out, name, SHOWN_BYTES);
     if (group->block_bytes && group->kind != KIND_UNKNOWN)
         fprintf(out, ", %s bytes each", units_count((double)group->block_bytes).text);
+    if (group->ring)
+        fprintf(out, "\n    in a ring, closed by %s", group->ring);
     fprintf(out, "\n    e.g. at 0x%" PRIx64 ": %s\n", group->example_addr, preview);
 }
 
@@ -126,9 +133,10 @@ static void print_text(const struct printer *printer, const struct regions *regi
     FILE *out = printer->out;
     const struct leaks *leaks = printer->leaks;
     output_print_text(out, leaks->heap.image->title, SIZE_MAX);
-    fprintf(out, ": %s in use\n\n", amount(leaks->heap.in_use).text);
+    fprintf(out, ": %s in use\n\n", amount(printer, leaks->heap.in_use).text);
     for (enum reach_class class = 0; class < REACH_CLASSES; class ++)
-        fprintf(out, "%-17s%s\n", class_titles[class], amount(leaks->reach.totals[class]).text);
+        fprintf(out, "%-17s%s\n", class_titles[class],
+                amount(printer, leaks->reach.totals[class]).text);
 
     for (size_t i = 0; i < shown_groups(printer); i++)
         print_group(printer, group_at(printer, i), i + 1);
@@ -137,10 +145,16 @@ static void print_text(const struct printer *printer, const struct regions *regi
                 units_count_of((double)(leaks->order.count - shown_groups(printer)), "more group")
                     .text);
 
-    if (printer->order.count)
-        fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks", "Who holds the rest");
+    if (shown_children(printer, HOLDERS_TOP).end)
+        fprintf(out, "\n%12s %12s  %s\n", "Retained", "Blocks",
+                leaks->is_growth ? "Who holds more than in the base" : "Who holds the rest");
     print_holders(printer, HOLDERS_TOP);
 
+    AUTO(freep) char *hint = leaks_hint(leaks);
+    if (hint) {
+        fputc('\n', out);
+        terminal_wrap(out, 0, hint);
+    }
     AUTO(freep) char *verdict = leaks_verdict(leaks, regions);
     fputc('\n', out);
     terminal_wrap(out, 0, verdict);
@@ -200,6 +214,9 @@ static void print_json(const struct printer *printer, const struct regions *regi
         print_json_holders(&json, printer, HOLDERS_TOP);
     else
         table_print_json(&json, &rest);
+    AUTO(freep) char *hint = leaks->heap.is_walked ? leaks_hint(leaks) : NULL;
+    if (hint)
+        json_string(&json, "hint", hint);
     output_json_warnings(&json, leaks->heap.image, NULL);
     json_end(&json, '}');
 }
@@ -210,6 +227,19 @@ static void add_sample(struct profile *profile, struct heap_total total, const c
     if (label)
         profile_add_label(profile, (struct profile_label){.key = profile_intern(profile, "leak"),
                                                           .text = profile_intern(profile, label)});
+}
+
+// What each retains beyond its children. Under --base that is not what its own blocks add up to.
+static struct heap_total *find_own(const struct holders *holders)
+{
+    struct heap_total *own = xcalloc(holders->nodes.count, sizeof(*own));
+    for (uint32_t node = 1; node < holders->nodes.count; node++) {
+        const struct holder *holder = &holders->nodes.items[node];
+        own[node] = holder->retained;
+        own[holder->parent].blocks -= holder->retained.blocks;
+        own[holder->parent].bytes -= holder->retained.bytes;
+    }
+    return own;
 }
 
 // A path is a stack, with the root as its outermost frame. No byte of the process's data is in it.
@@ -223,13 +253,14 @@ static struct error *write_pprof(const struct leaks *leaks, struct outfile *file
 
     // The locations are numbered as the nodes are.
     const struct holders *holders = &leaks->holders;
+    AUTO(freep) struct heap_total *own = find_own(holders);
     uint32_t lost = locations_add_marker(profile, "[lost]");
     for (uint32_t node = 1; node < holders->nodes.count; node++) {
         AUTO(freep) char *name = holders_name(holders, node);
         locations_add_marker(profile, name);
-        if (!holders->nodes.items[node].own.blocks)
+        if (!own[node].blocks && !own[node].bytes)
             continue;
-        add_sample(profile, holders->nodes.items[node].own, NULL);
+        add_sample(profile, own[node], NULL);
         for (uint32_t at = node; at != HOLDERS_TOP; at = holders->nodes.items[at].parent)
             profile_add_frame(profile, at);
     }
