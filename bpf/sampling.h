@@ -21,6 +21,11 @@ struct sampling_plan {
     __u64 interval;   // mean bytes between samples; 0 takes every block
     __u64 floor_rank; // samples below this rank have been dropped
     __u64 budget_end; // past this count of samples, the sampler widens the interval by itself
+
+    // The gate can also take every block of a caller that is rare, however busy the others are.
+    __u64 searched_calls; // of a thread after each of its samples, for such a caller; 0 for none
+    __u64 search_round;   // with each, all callers count as rare again
+    __u64 code_start, code_end; // of the program, by which its return addresses are known
 };
 
 SHARED_INLINE __u64 sampling_interval(const volatile struct sampling_plan *plan, __u64 samples)

@@ -68,6 +68,8 @@ struct gate_slot {
     __u64 countdown; // a block of this size or more is sampled
     __u64 interval;  // that the countdown was drawn under
     __u64 draws;
+    __u64 searched_calls;   // still to come, during which the countdown is 0
+    __u64 parked_countdown; // and its real value is here
 } __attribute__((aligned(64)));
 
 #define GATE_BUCKET_CELLS 7
@@ -96,6 +98,7 @@ struct gate_table {
 };
 
 #define GATE_GENERATION_SHIFT 56
+#define GATE_CALLER_BITS 10
 
 /** What the gate reports back. */
 struct gate_counters {
@@ -119,6 +122,7 @@ struct gate_data {
     __u64 size; // enum gate_size
     struct sampling_plan plan;
     struct gate_counters counters __attribute__((aligned(128)));
+    __u8 callers[1 << GATE_CALLER_BITS] __attribute__((aligned(128))); // a round, and a count in it
     struct gate_slot slots[1 << GATE_SLOT_BITS] __attribute__((aligned(4096)));
     struct gate_table table;
 };

@@ -129,6 +129,7 @@ static struct session *start_recording(const struct watch *watch, enum record_ty
     struct record_options options = watch->request->record;
     struct session *session = NULL;
     options.type = type;
+    options.seeks_rare_callers = true;
     options.engine = type == RECORD_HEAP ? &engine_gate : NULL;
     options.at_once = !watch->request->duration_ns;
     warn_of(watch->evidence, "cannot tell which code makes its memory",

@@ -16,6 +16,10 @@
 #define HEAVY_PART 0.6
 #define HEAVY_LEAST_CORES 0.5
 
+// The search for rare callers takes about 25 ns a call, and as large a share of each busy thread.
+#define SEARCHED_CALLS_PER_SECOND 300000
+#define SEARCH_ROUND_NS (2 * NS_PER_S)
+
 #define FIRST_CREDIT 4096
 #define MAX_CREDIT_SECONDS 5.0
 #define SPEND_SECONDS 2.0  // over which credit is spent under steady load
@@ -124,6 +128,12 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
     // A burst that is over counts towards the rate for a while, and must not end the exactness.
     bool stays_exact = !plan->interval && calls <= income + pacer->credit / MEMORY_SECONDS;
     plan->interval = stays_exact ? 0 : choose_interval(pacer, allowed);
+
+    if (pacer->seeks_rare_callers) {
+        double after_each = SEARCHED_CALLS_PER_SECOND * fmax(cores, 1) / fmax(allowed, 1);
+        plan->searched_calls = plan->interval ? (uint64_t)after_each + 1 : 0;
+        plan->search_round = now->elapsed_ns / SEARCH_ROUND_NS + 1;
+    }
 
     // However long heapsnap is kept from the CPU, the budget must fit in the ring.
     double budget = fmax(pacer->credit, 0) + income * SLACK_SECONDS;

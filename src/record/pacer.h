@@ -2,6 +2,7 @@
 // Time that is not spent builds up as credit, so a quiet daemon's bursts are recorded exactly too.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "bpf/sampling.h"
@@ -20,6 +21,7 @@ struct pacer_reading {
 
 struct pacer {
     uint64_t ring_capacity;
+    bool seeks_rare_callers; // the caller may set it after pacer_init()
     struct pacer_reading last;
     double credit; // samples
     // What the process has allocated lately, by powers of two. All three fade together.

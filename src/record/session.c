@@ -32,6 +32,9 @@ static struct error *switch_on(struct session *session)
         pacer_expect_larger(events->pacer, 3 * MIN_PAGE_BYTES, &session->plan);
     if (events->pacer && collector_state(session->attachment.collector)->go_thread_slot)
         pacer_expect_larger(events->pacer, GOROUTINE_BYTES, &session->plan);
+    session->pacer.seeks_rare_callers = session->options.seeks_rare_callers;
+    session->plan.code_start = session->attachment.loader.program.start;
+    session->plan.code_end = session->attachment.loader.program.end;
     collector_state(session->attachment.collector)->enabled = 1;
     return session->attachment.engine_ops->steer(session->attachment.engine, &session->plan);
 }

@@ -19,11 +19,10 @@ WATCH=2
     assert_equal "$(why_value '.findings[0].site.function')" main
 }
 
-@test "a healthy function that allocates the same size is not blamed" {
-    BUSY=1000 start_grower lose 50 1
+@test "a slow leak is named beside a busy function with the same size and the same wrapper" {
+    BUSY=1000 start_grower lose 50 2
     ask_why
-    assert_match "$(score lost 50 lose)" 'right|silent'
-    assert_equal "$(why_value '.findings[0].kind')" lost
+    assert_equal "$(score lost 50 lose)" right
 }
 
 @test "the child that grows is found, with its holder" {

@@ -88,7 +88,7 @@ static struct error *steer_one(const struct gate_engine *engine, struct planted 
     plan.budget_end -= MIN(plan.budget_end, engine->samples - planted->counters.samples);
 
     // A countdown drawn at a wide interval would keep a quiet thread unseen for a long time.
-    bool redraw = engine->steers == 1 ||
+    bool redraw = engine->steers == 1 || plan.search_round != planted->plan.search_round ||
                   sampling_interval(&plan, 0) !=
                       sampling_interval(&planted->plan, planted->counters.samples) ||
                   (planted->counters.collided && engine->steers % STEERS_PER_SLOT_RENEWAL == 0);

@@ -8,6 +8,13 @@
 
 #define INT3 0xcc
 
+#define RARE_CALLS 3    // that are taken of each caller in a round
+#define CALLER_WORDS 24 // of its stack, by which a caller is known
+#define FIRST_SEARCHED_CALLS 256
+#define MAX_SEARCHED_CALLS 4096
+#define NEAR_CODE_BITS 21
+#define PAGE_MASK 4095
+
 /** What is known of a call while the allocator has it. */
 struct call_state {
     __u8 stub_index;
@@ -81,11 +88,47 @@ static struct draw draw_afresh(struct gate_slot *slot)
     };
 }
 
-static void restart_countdown(struct gate_slot *slot)
+// A countdown of 0 brings every call here.
+static void set_countdown(struct gate_slot *slot, __u64 countdown)
+{
+    slot->parked_countdown = countdown;
+    slot->countdown = LOAD(slot->searched_calls) ? 0 : countdown;
+}
+
+static void restart_countdown(struct gate_slot *slot, __u64 searched_calls)
 {
     struct draw draw = draw_afresh(slot);
     slot->interval = draw.interval;
-    slot->countdown = sampling_threshold(draw.exponential, draw.interval);
+    slot->searched_calls =
+        searched_calls < MAX_SEARCHED_CALLS ? searched_calls : MAX_SEARCHED_CALLS;
+    set_countdown(slot, sampling_threshold(draw.exponential, draw.interval));
+}
+
+static const __u64 *find_return_addr(const struct gate_call *call)
+{
+    return (const __u64 *)(call->frame + gate_header.frame_padding) + GATE_SAVED_REGISTERS;
+}
+
+// A caller is known by the words above its call that look like return addresses, which tell apart
+// those that share a wrapper. No page is read but the one that the call itself has written.
+static bool is_rare_caller(const struct gate_call *call)
+{
+    const __u64 *word = find_return_addr(call), *end = word + CALLER_WORDS;
+    __u64 round = LOAD(gate_data.plan.search_round), innermost = *word, hash = innermost + round;
+    __u64 start = LOAD(gate_data.plan.code_start), bytes = LOAD(gate_data.plan.code_end) - start;
+    while (++word < end && ((__u64)word & PAGE_MASK) >= sizeof(*word) &&
+           ((__u64)word & PAGE_MASK) <= PAGE_MASK + 1 - sizeof(*word)) {
+        if (*word - start < bytes ||
+            (innermost - start >= bytes && (*word ^ innermost) >> NEAR_CODE_BITS == 0))
+            hash = hash * GATE_SLOT_HASH + *word;
+    }
+    __u8 *cell = &gate_data.callers[sampling_random(hash, 1) >> (64 - GATE_CALLER_BITS)];
+    __u8 seen = LOAD(*cell), unseen = (__u8)(round << 2);
+    __u8 count = (seen & ~3) == unseen ? seen & 3 : 0;
+    if (count == RARE_CALLS || LOAD(gate_data.counters.samples) > LOAD(gate_data.plan.budget_end))
+        return false;
+    *cell = unseen | (count + 1);
+    return true;
 }
 
 // A slot of an earlier generation is anyone's. Its countdown can be thrown away without bias,
@@ -99,12 +142,13 @@ static bool own_slot(struct gate_slot *slot, __u64 tag, __u64 generation)
         !__atomic_compare_exchange_n(&slot->tag, &seen, tag, false, __ATOMIC_ACQ_REL,
                                      __ATOMIC_RELAXED))
         return false;
-    restart_countdown(slot);
+    restart_countdown(slot, LOAD(gate_data.plan.searched_calls) ? FIRST_SEARCHED_CALLS : 0);
     return true;
 }
 
-static bool decide(__u64 size, __u64 generation, struct draw *ret)
+static bool decide(const struct gate_call *call, __u64 generation, struct draw *ret)
 {
+    __u64 size = call->size;
     __u64 pointer = thread_pointer();
     struct gate_slot *slot = slot_of(pointer);
 
@@ -116,16 +160,26 @@ static bool decide(__u64 size, __u64 generation, struct draw *ret)
         return size >= sampling_threshold(ret->exponential, ret->interval);
     }
 
-    __u64 countdown = LOAD(slot->countdown);
+    // Whether a caller is rare depends only on earlier calls, so taking its block biases nothing.
+    __u64 countdown = LOAD(slot->countdown) ?: LOAD(slot->parked_countdown);
+    __u64 searched_calls = LOAD(slot->searched_calls);
+    if (searched_calls) {
+        slot->searched_calls = --searched_calls;
+        if (countdown && is_rare_caller(call)) {
+            set_countdown(slot, countdown);
+            *ret = (struct draw){0, sampling_exponential(next_random(slot) >> 32)};
+            return true;
+        }
+    }
     if (size < countdown) {
-        slot->countdown = countdown - size;
+        set_countdown(slot, countdown - size);
         return false;
     }
     __u64 random = next_random(slot);
     ret->interval = LOAD(slot->interval);
     ret->exponential = ret->interval ? sampling_remainder(countdown, ret->interval, random)
                                      : sampling_exponential(random >> 32);
-    restart_countdown(slot);
+    restart_countdown(slot, searched_calls + LOAD(gate_data.plan.searched_calls));
     return true;
 }
 
@@ -145,8 +199,7 @@ static bool remember(__u64 address, __u64 rank)
 
 static struct caller_regs find_caller(const struct gate_call *call)
 {
-    const __u64 *return_addr =
-        (const __u64 *)(call->frame + gate_header.frame_padding) + GATE_SAVED_REGISTERS;
+    const __u64 *return_addr = find_return_addr(call);
     struct caller_regs regs = {.ip = *return_addr, .sp = (__u64)(return_addr + 1)};
     for (int i = 0; i < GATE_SAVED_REGISTERS; i++) {
         unsigned number = gate_header.saved[i];
@@ -199,7 +252,7 @@ void gate_before(struct gate_call *call, __u64 generation)
 
     struct draw draw;
     call->size = call_size(shape, call->args);
-    if (decide(call->size, generation, &draw)) {
+    if (decide(call, generation, &draw)) {
         state->sampled = true;
         state->rank = (__u8)sampling_rank(call->size, draw.exponential);
         state->interval = (__u32)draw.interval;
