@@ -92,3 +92,16 @@ char *text_quote_for_shell(const char *path)
         out = *path == '\'' ? mempcpy(out, "'\\''", 4) : mempcpy(out, path, 1);
     return xasprintf("'%s%s'", prefix, inner);
 }
+
+uint64_t text_field(const char *text, const char *key, uint64_t otherwise)
+{
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (!text_starts_with(line, key))
+            continue;
+        char *end;
+        uint64_t number = strtoull(line + strlen(key), &end, 10);
+        return end == line + strlen(key) ? otherwise : number;
+    }
+    return otherwise;
+}

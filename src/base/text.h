@@ -31,3 +31,6 @@ char *text_copy_without(const char *text, const char *suffix);
 /** @path as one word that a shell passes on unchanged, and no command takes for a flag.
  *  The caller frees it. */
 char *text_quote_for_shell(const char *path);
+
+/** The number on the first line of @text that starts with @key, as in the files of /proc. */
+uint64_t text_field(const char *text, const char *key, uint64_t otherwise);

@@ -41,15 +41,32 @@ void frames_print(FILE *out, const struct profile *profile, const struct profile
                   bool abridged)
 {
     AUTO(vec_freep) stack_frames frames = {0};
-    stack_expand(profile, sample, &frames);
-    stack_cut_at_main(profile, &frames);
-    for (size_t i = 0; i < frames.count; i++) {
-        if (abridged && i == INNER_FRAMES && frames.count > INNER_FRAMES + OUTER_FRAMES + 1) {
-            fprintf(out, "      ... %zu more\n", frames.count - INNER_FRAMES - OUTER_FRAMES);
+    size_t own = blame_expand(profile, sample, &frames);
+    for (size_t i = own; i < frames.count; i++) {
+        if (abridged && i == own + INNER_FRAMES && frames.count > i + OUTER_FRAMES + 1) {
+            fprintf(out, "      ... %zu more\n", frames.count - i - OUTER_FRAMES);
             i = frames.count - OUTER_FRAMES;
         }
         fprintf(out, "%*s", INDENT, "");
         frames_print_one(out, profile, &frames.items[i], true);
         fputc('\n', out);
     }
+    AUTO(freep) char *passed = blame_describe_passed(profile, &frames, own);
+    if (passed) {
+        fprintf(out, "%*s(", INDENT, "");
+        print_name(out, passed, MIN(MAX_NAME_BYTES, terminal_room(out, INDENT + strlen("(...)"))));
+        fputs(")\n", out);
+    }
+}
+
+struct error *frames_set_hidden(void *field __attribute__((unused)), const char *value)
+{
+    return blame_hide(value);
+}
+
+struct error *frames_show_libraries(void *field __attribute__((unused)),
+                                    const char *value __attribute__((unused)))
+{
+    blame_show_libraries();
+    return NULL;
 }

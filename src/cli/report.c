@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/frames.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -43,7 +44,7 @@ static const struct command_option options[] = {
      FIELD(request.view)},
     {"base", 0, "FILE", "show the change since this profile", command_set_text,
      FIELD(request.base)},
-    {"metric", 0, "NAME", "inuse_space, alloc_objects...; default: the profile's own",
+    {"metric", 0, "NAME", "inuse_space, peak_space, alloc_objects...; default: the profile's own",
      command_set_text, FIELD(request.metric)},
     {"focus", 0, "RE", "only stacks with a function, file or module that matches", command_set_text,
      FIELD(request.focus)},
@@ -54,6 +55,7 @@ static const struct command_option options[] = {
      FIELD(request.exe)},
     {"sysroot", 0, "DIR", "where the program's libraries are", command_set_text,
      FIELD(request.sysroot)},
+    FRAMES_OPTIONS,
     INPUT_DEBUG_DIR_OPTION,
     {0},
 };

@@ -74,7 +74,7 @@ static uint32_t find_site(const struct findings *findings, const struct node *no
     VEC_FOREACH (sample, &look->samples) {
         if (sample->holder != LOOK_NOWHERE && nodes[sample->holder].head == head &&
             sample->bytes > 0)
-            ballot_cast(&ballot, findings, evidence->heap.profile, sample->stack,
+            ballot_cast(&ballot, evidence->heap.profile, sample->stack,
                         sample->bytes / sampled[sample->holder] *
                             (double)look->holders.items[sample->holder].own_bytes);
     }

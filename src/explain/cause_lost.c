@@ -177,7 +177,7 @@ void cause_lost(struct findings *findings)
     add_up_by_name(&evidence->before, &before);
     VEC_FOREACH (sample, &look->samples) {
         if (sample->loss != LOOK_NOWHERE)
-            ballot_cast(&ballots[sample->loss], findings, evidence->heap.profile, sample->stack,
+            ballot_cast(&ballots[sample->loss], evidence->heap.profile, sample->stack,
                         sample->bytes);
     }
 

@@ -41,7 +41,7 @@ static struct finding_site find_mapper(const struct findings *findings, const ch
         if (starts_thread(profile, sample)
                 ? !label
                 : label && strstr(label, strchrnul(labels, '=')) && !is_by_malloc(profile, sample))
-            ballot_cast(&ballot, findings, profile, stack, (double)sample->values[HEAP_LIVE_BYTES]);
+            ballot_cast(&ballot, profile, stack, (double)sample->values[HEAP_LIVE_BYTES]);
     }
     return findings_site(profile, ballot_winner(&ballot, LEAST_VOTES));
 }
@@ -82,7 +82,7 @@ static struct finding_site find_go_site(const struct findings *findings, int64_t
     const struct profile *profile = findings->evidence->heap.profile;
     AUTO(ballot_free) struct ballot ballot = {0};
     for (uint32_t stack = 0; profile && stack < profile->samples.count; stack++)
-        ballot_cast(&ballot, findings, profile, stack,
+        ballot_cast(&ballot, profile, stack,
                     (double)profile->samples.items[stack].values[HEAP_LIVE_BYTES]);
     ballot.total = MAX(ballot.total * 2, bytes);
     return findings_site(profile, ballot_winner(&ballot, LEAST_GO_SHARE));

@@ -47,15 +47,14 @@ double findings_rate(const struct findings *findings, int64_t before, int64_t no
                : 0;
 }
 
-void ballot_cast(struct ballot *ballot, const struct findings *findings,
-                 const struct profile *profile, uint32_t stack, double votes)
+void ballot_cast(struct ballot *ballot, const struct profile *profile, uint32_t stack, double votes)
 {
     AUTO(vec_freep) stack_frames frames = {0};
     stack_expand(profile, &profile->samples.items[stack], &frames);
     ballot->total += llround(votes);
     if (!frames.count)
         return;
-    const struct stack_frame *own = &frames.items[blame_find(findings->blame, profile, &frames)];
+    const struct stack_frame *own = &frames.items[blame_find(profile, &frames)];
     AUTO(freep) char *line = xasprintf("%u %u %d", own->name, own->file, own->line);
     if (piles_add(&ballot->votes, line, llround(votes)) == ballot->stacks.count)
         VEC_PUSH(&ballot->stacks, stack);

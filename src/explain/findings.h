@@ -31,10 +31,9 @@ struct finding {
     struct finding_site site;
 };
 
-/** Starts as all zeros, but for the first three. */
+/** Starts as all zeros, but for the first two. */
 struct findings {
     const struct evidence *evidence;
-    const struct blame *blame;
     bool withholds_text; // that is from the process's memory
     VEC(struct finding) list;
     int64_t total_bytes; // of the family, and of what it is charged outside its mappings
@@ -75,8 +74,8 @@ struct ballot {
     int64_t total;
 };
 
-void ballot_cast(struct ballot *ballot, const struct findings *findings,
-                 const struct profile *profile, uint32_t stack, double votes);
+void ballot_cast(struct ballot *ballot, const struct profile *profile, uint32_t stack,
+                 double votes);
 
 /** The stack of the line that has at least @least_share of all votes, or LOOK_NOWHERE. */
 uint32_t ballot_winner(const struct ballot *ballot, double least_share);

@@ -11,15 +11,9 @@
 #define LEAST_PEAK_BYTES (16 * (int64_t)MIB)
 #define MAX_STRANGERS 4 // such as a launcher and the user's shell
 
-// The number on the line that starts with @key, or 0.
 static int64_t field(const char *text, const char *key)
 {
-    for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += *line == '\n';
-        if (text_starts_with(line, key))
-            return strtoll(line + strlen(key), NULL, 10);
-    }
-    return 0;
+    return (int64_t)text_field(text, key, 0);
 }
 
 static int64_t kib_field(const char *text, const char *key)

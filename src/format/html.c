@@ -130,7 +130,7 @@ static void put_blame(byte_list *out, const struct profile *profile, const index
     AUTO(vec_freep) stack_frames frames = {0};
     VEC_FOREACH (index, order) {
         stack_expand(profile, &profile->samples.items[*index], &frames);
-        put_number(out, blame_find(&(struct blame){0}, profile, &frames));
+        put_number(out, blame_find(profile, &frames));
     }
 }
 

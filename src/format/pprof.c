@@ -114,7 +114,9 @@ static void pack_summary(byte_list *out, const struct profile *profile)
     const struct {
         const char *key;
         int64_t value;
-    } extras[] = {{PPROF_RSS_COMMENT, profile->rss_bytes}, {PPROF_RUN_COMMENT, profile->run_ns}};
+    } extras[] = {{PPROF_RSS_COMMENT, profile->rss_bytes},
+                  {PPROF_RUN_COMMENT, profile->run_ns},
+                  {PPROF_OOM_COMMENT, profile->oom_kills}};
     int64_t next_string = intern_count(&profile->strings);
     for (size_t i = 0; i < ARRAY_SIZE(extras); i++) {
         if (!extras[i].value)

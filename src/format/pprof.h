@@ -6,6 +6,7 @@
 
 // What pprof has no field for goes into comments: one of these, then a decimal number.
 #define PPROF_RSS_COMMENT "heapsnap.rss_bytes="
+#define PPROF_OOM_COMMENT "heapsnap.oom_kills="
 #define PPROF_RUN_COMMENT "heapsnap.run_ns="
 
 /** Appends the file's bytes to @ret. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "profile/amount.h"
+#include "profile/blame.h"
 #include "profile/tally.h"
 
 #define CHARTED_NAME_FRAMES 3
@@ -113,6 +114,6 @@ char *report_charted_name(const struct report *report, size_t place)
     uint32_t rank = report->series->charted.items[place];
     const struct profile_sample *sample =
         &report->profile->samples.items[report->series->growth.items[rank].sample];
-    AUTO(freep) char *title = stack_title(report->profile, sample, CHARTED_NAME_FRAMES);
+    AUTO(freep) char *title = blame_title(report->profile, sample, CHARTED_NAME_FRAMES);
     return xasprintf("#%u %s", rank + 1, title);
 }

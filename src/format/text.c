@@ -3,6 +3,8 @@
 
 #include "format/format.h"
 #include "profile/amount.h"
+#include "profile/blame.h"
+#include "profile/merge.h"
 #include "profile/tally.h"
 
 #define USUAL_FUNCTIONS 20
@@ -45,9 +47,9 @@ static void print_stack(FILE *out, const struct profile *profile, uint32_t index
         fprintf(out, "    %s\n", labels);
 
     AUTO(vec_freep) stack_frames frames = {0};
-    stack_expand(profile, sample, &frames);
-    stack_cut_at_main(profile, &frames);
-    VEC_FOREACH (frame, &frames) {
+    size_t own = blame_expand(profile, sample, &frames);
+    for (const struct stack_frame *frame = frames.items + own; frame < frames.items + frames.count;
+         frame++) {
         AUTO(freep) char *place = stack_place(profile, frame);
         fprintf(out, "      %-*s%s%s\n", *place ? NAME_COLUMNS : 0,
                 profile_text(profile, frame->name), *place ? "  " : "", place);
@@ -94,7 +96,7 @@ static void print_largest_leak(FILE *out, const struct report *report)
     }
     if (!largest || report->is_diff)
         return;
-    AUTO(freep) char *title = stack_title(profile, largest, LEAK_TITLE_FRAMES);
+    AUTO(freep) char *title = blame_title(profile, largest, LEAK_TITLE_FRAMES);
     fprintf(out, "Largest leak: %s, from %s.\n",
             report_amount(report, (double)largest->values[report->metric]).text, title);
 }
@@ -121,6 +123,25 @@ static void print_growth(FILE *out, const struct report *report)
     print_rest(out, shown, series->growth.count, "more stack");
 }
 
+// Stacks that differ only inside libraries are one.
+static struct error *print_tables(FILE *out, const struct report *whole)
+{
+    AUTO(profile_freep) struct profile *cut = blame_cut(whole->profile);
+    AUTO(merger_free) struct merger merger = {0};
+    TRY(merger_add(&merger, cut, 1));
+    AUTO(profile_freep) struct profile *grouped = merger_finish(&merger);
+    struct report report = *whole;
+    report.profile = grouped;
+    if (report.view == VIEW_STACKS) {
+        print_stacks(out, &report, 0);
+        return NULL;
+    }
+    print_functions(out, &report, report.view == VIEW_CUM);
+    if (report.view == VIEW_DEFAULT)
+        print_stacks(out, &report, STACKS_AFTER_TABLE);
+    return NULL;
+}
+
 struct error *format_write_text(const struct report *report, FILE *out)
 {
     AUTO(freep) char *headline = report_headline(report);
@@ -128,17 +149,12 @@ struct error *format_write_text(const struct report *report, FILE *out)
     fprintf(out, "%s: %s\n", report->title, headline);
     print_largest_leak(out, report);
 
-    if (why_empty) {
+    if (why_empty)
         fprintf(out, "Nothing to show: %s.\n", why_empty);
-    } else if (report_shows_growth(report)) {
+    else if (report_shows_growth(report))
         print_growth(out, report);
-    } else if (report->view == VIEW_STACKS) {
-        print_stacks(out, report, 0);
-    } else {
-        print_functions(out, report, report->view == VIEW_CUM);
-        if (report->view == VIEW_DEFAULT)
-            print_stacks(out, report, STACKS_AFTER_TABLE);
-    }
+    else
+        TRY(print_tables(out, report));
 
     VEC_FOREACH (note, &report->notes)
         fprintf(out, "%s%s\n", note == report->notes.items ? "\n" : "", *note);

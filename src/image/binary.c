@@ -74,6 +74,7 @@ void binary_close(struct binary *binary)
     closep(&binary->fd);
     free(binary->segments.items);
     free(binary->path);
+    free(binary->link_path);
     free(binary);
 }
 

@@ -15,7 +15,8 @@
 struct binary {
     uint32_t index;      // among the binaries of its `struct modules`
     char *path;          // as the process sees it
-    const char *name;    // the last part of the path
+    char *link_path;     // of a program that was started by way of a link; else NULL
+    const char *name;    // the last part of that, or else of the path
     int fd;              // -1 if the file could not be opened
     uint64_t file_bytes; // which no size that the file states can be more than
     Elf *elf;            // NULL unless it is an x86-64 ELF file

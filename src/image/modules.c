@@ -1,8 +1,10 @@
 #include "image/modules.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/range.h"
@@ -241,11 +243,36 @@ const struct binary *modules_add(struct modules *modules, int fd, const char *pa
     return binary;
 }
 
+// redis-server, for one, is a link to redis-check-rdb.
+static void name_program(const struct modules *modules)
+{
+    const struct process *process = modules->process;
+    const struct module *program = modules_find(modules, process_auxv(process, AT_ENTRY));
+    char started[PATH_MAX] = "";
+    if (!program || pread(process->mem_fd, started, sizeof(started) - 1,
+                          (off_t)process_auxv(process, AT_EXECFN)) <= 0)
+        return;
+    struct binary *binary = program->binary;
+    AUTO(freep)
+    char *path = *started == '/' ? xstrdup(started)
+                                 : xasprintf("%.*s%s", (int)(binary->name - binary->path),
+                                             binary->path, file_base_name(started));
+    if (strcmp(file_base_name(path), binary->name) == 0 || text_starts_with(path, "/proc/") ||
+        text_starts_with(path, "/dev/"))
+        return;
+    AUTO(closep) int fd = process_open_file(process, path);
+    struct stat link, file;
+    if (fstat(fd, &link) == 0 && fstat(binary->fd, &file) == 0 && link.st_dev == file.st_dev &&
+        link.st_ino == file.st_ino)
+        binary->name = file_base_name(binary->link_path = TAKE(path));
+}
+
 struct error *modules_open(const struct process *process, struct modules **ret)
 {
     AUTO(modules_closep) struct modules *modules = modules_new();
     modules->process = process;
     TRY(modules_scan(modules, true));
+    name_program(modules);
     *ret = TAKE(modules);
     return NULL;
 }

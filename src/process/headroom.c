@@ -9,28 +9,10 @@
 #include "base/text.h"
 #include "process/maps.h"
 
-static uint64_t number_in(const char *text, uint64_t otherwise)
-{
-    char *end;
-    uint64_t number = strtoull(text, &end, 10);
-    return end == text ? otherwise : number;
-}
-
 static uint64_t read_number(int dir_fd, const char *path, uint64_t otherwise)
 {
     AUTO(freep) char *text = file_text_or_empty(dir_fd, path);
-    return number_in(text, otherwise);
-}
-
-// The number on the line that starts with @key.
-static uint64_t field(const char *text, const char *key, uint64_t otherwise)
-{
-    for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += *line == '\n';
-        if (text_starts_with(line, key))
-            return number_in(line + strlen(key), otherwise);
-    }
-    return otherwise;
+    return text_field(text, "", otherwise);
 }
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
@@ -67,8 +49,9 @@ static uint64_t free_bytes_2(int fd, uint64_t at_most)
         return at_most;
 
     AUTO(freep) char *stat = file_text_or_empty(fd, "memory.stat");
-    uint64_t clean = left_of(field(stat, "inactive_file ", 0) + field(stat, "active_file ", 0),
-                             field(stat, "file_dirty ", 0) + field(stat, "file_writeback ", 0));
+    uint64_t clean =
+        left_of(text_field(stat, "inactive_file ", 0) + text_field(stat, "active_file ", 0),
+                text_field(stat, "file_dirty ", 0) + text_field(stat, "file_writeback ", 0));
     return MIN(left_of(limit, left_of(used, clean)), at_most);
 }
 
@@ -83,10 +66,10 @@ static uint64_t free_bytes_1(int fd, bool is_last, uint64_t at_most)
         return at_most;
 
     AUTO(freep) char *stat = file_text_or_empty(fd, "memory.stat");
-    uint64_t clean =
-        left_of(field(stat, "total_inactive_file ", 0) + field(stat, "total_active_file ", 0),
-                field(stat, "total_dirty ", 0) + field(stat, "total_writeback ", 0));
-    limit = field(stat, "hierarchical_memory_limit ", limit);
+    uint64_t clean = left_of(
+        text_field(stat, "total_inactive_file ", 0) + text_field(stat, "total_active_file ", 0),
+        text_field(stat, "total_dirty ", 0) + text_field(stat, "total_writeback ", 0));
+    limit = text_field(stat, "hierarchical_memory_limit ", limit);
     at_most = MIN(left_of(swap_limit, left_of(swap_used, clean)), at_most);
     return MIN(left_of(limit, left_of(used, clean)), at_most);
 }
@@ -94,7 +77,7 @@ static uint64_t free_bytes_1(int fd, bool is_last, uint64_t at_most)
 uint64_t headroom_free_bytes(const struct headroom *room)
 {
     AUTO(freep) char *meminfo = file_text_or_empty(room->proc_fd, "meminfo");
-    uint64_t bytes = field(meminfo, "MemAvailable:", HEADROOM_UNLIMITED / KIB) * KIB;
+    uint64_t bytes = text_field(meminfo, "MemAvailable:", HEADROOM_UNLIMITED / KIB) * KIB;
     const struct cgroups *cgroups = &room->cgroups;
     for (size_t i = 0; i < cgroups->dir_fds.count; i++) {
         int fd = cgroups->dir_fds.items[i];
@@ -109,7 +92,9 @@ static uint64_t uncommitted_bytes(int proc_fd)
     if (read_number(proc_fd, "sys/vm/overcommit_memory", 0) != 2)
         return HEADROOM_UNLIMITED;
     AUTO(freep) char *meminfo = file_text_or_empty(proc_fd, "meminfo");
-    return left_of(field(meminfo, "CommitLimit:", 0), field(meminfo, "Committed_AS:", 0)) * KIB;
+    return left_of(text_field(meminfo, "CommitLimit:", 0),
+                   text_field(meminfo, "Committed_AS:", 0)) *
+           KIB;
 }
 
 uint64_t headroom_uncommitted_bytes(const struct headroom *room)
@@ -141,9 +126,9 @@ struct error *headroom_find_space(const struct process *process, struct headroom
         .mappings = left_of(read_number(proc_fd, "sys/vm/max_map_count", 0), maps.list.count)};
     note_limit(
         ret, "RLIMIT_AS",
-        left_of(field(limits, "Max address space", HEADROOM_UNLIMITED), status.virtual_bytes));
+        left_of(text_field(limits, "Max address space", HEADROOM_UNLIMITED), status.virtual_bytes));
     note_limit(ret, "RLIMIT_DATA",
-               left_of(field(limits, "Max data size", HEADROOM_UNLIMITED), status.data_bytes));
+               left_of(text_field(limits, "Max data size", HEADROOM_UNLIMITED), status.data_bytes));
     note_limit(ret, "vm.overcommit_memory=2", uncommitted_bytes(proc_fd));
     return NULL;
 }
@@ -166,8 +151,8 @@ static bool user_has_tasks(const struct process *process, uint64_t count)
 {
     AUTO(freep) char *limits = file_text_or_empty(process->dir_fd, "limits");
     AUTO(freep) char *load = file_text_or_empty(AT_FDCWD, "/proc/loadavg");
-    uint64_t limit = field(limits, "Max processes", HEADROOM_UNLIMITED);
-    uint64_t on_machine = number_in((strchr(load, '/') ?: "/") + 1, HEADROOM_UNLIMITED);
+    uint64_t limit = text_field(limits, "Max processes", HEADROOM_UNLIMITED);
+    uint64_t on_machine = text_field((strchr(load, '/') ?: "/") + 1, "", HEADROOM_UNLIMITED);
     struct process_status status;
     return left_of(limit, on_machine) >= count ||
            (!error_failed(process_read_status(process, process->live_tid, &status)) &&

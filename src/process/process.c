@@ -64,6 +64,7 @@ struct process_status process_parse_status(const char *text)
         .seccomp_mode = (int)status_number(text, "Seccomp"),
         .shadow_stack = memmem(features, strcspn(features, "\n"), "shstk", 5) != NULL,
         .rss_bytes = status_number(text, "VmRSS") * KIB,
+        .peak_rss_bytes = status_number(text, "VmHWM") * KIB,
         .locked_bytes = status_number(text, "VmLck") * KIB,
         .anonymous_bytes = status_number(text, "RssAnon") * KIB,
         .shared_bytes = status_number(text, "RssShmem") * KIB,

@@ -37,7 +37,7 @@ struct process_status {
     int thread_count;
     int seccomp_mode;
     bool shadow_stack;
-    uint64_t rss_bytes;
+    uint64_t rss_bytes, peak_rss_bytes;
     uint64_t locked_bytes;
     uint64_t anonymous_bytes, shared_bytes, swap_bytes, page_table_bytes;
     uint64_t virtual_bytes, data_bytes;

@@ -3,7 +3,29 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/intmap.h"
 #include "base/text.h"
+#include "profile/filter.h"
+
+#define LEAST_CALLERS 3 // of a wrapper, each with a size of its own
+#define LEAST_SIZE_RATIO 1.25
+#define MAX_WRAPPER_LAYERS 3
+#define MAX_WRAPPERS 256
+#define SHOWN_PASSED 3
+
+static regex_t *hidden;
+static bool shows_libraries;
+
+struct error *blame_hide(const char *pattern)
+{
+    return hidden ? error_new(ERR_USAGE, "give it once, with | between the patterns")
+                  : filter_compile(pattern, &hidden);
+}
+
+void blame_show_libraries(void)
+{
+    shows_libraries = true;
+}
 
 static bool has_any(const char *text, const char *const *words,
                     bool (*matches)(const char *text, const char *word))
@@ -11,6 +33,15 @@ static bool has_any(const char *text, const char *const *words,
     while (*words && !matches(text, *words))
         words++;
     return *words != NULL;
+}
+
+static bool is_named_as_wrapper(const char *name)
+{
+    static const char *const ends[] = {"malloc", "calloc",  "realloc",   "zalloc",
+                                       "palloc", "palloc0", "Malloc",    "Realloc",
+                                       "strdup", "strndup", "ngx_alloc", NULL};
+    AUTO(freep) char *bare = xstrndup(name, strcspn(name, "(."));
+    return has_any(bare, ends, text_ends_with);
 }
 
 static bool is_library(const char *name, const char *file, const char *module)
@@ -25,27 +56,156 @@ static bool is_library(const char *name, const char *file, const char *module)
         "<core::",       "hashbrown::", "__rust_",      "__rdl_",     "runtime.", "bytes.",
         "strings.",      "fmt.",        "ztry",         "zmalloc",    "sdsnew",   "_sdsnew",
         "MemoryContext", "AllocSet",    "ngx_palloc",   "alloc_root", "[",        NULL};
-    static const char *const ends[] = {"malloc", "calloc",  "realloc",   "zalloc",
-                                       "palloc", "palloc0", "Malloc",    "Realloc",
-                                       "strdup", "strndup", "ngx_alloc", NULL};
     AUTO(freep) char *bare = xstrndup(name, strcspn(name, "("));
     return has_any(file_base_name(module), modules, text_starts_with) ||
            has_any(file, folders, text_starts_with) || has_any(bare, starts, text_starts_with) ||
-           has_any(bare, ends, text_ends_with);
+           is_named_as_wrapper(name);
 }
 
-size_t blame_find(const struct blame *blame, const struct profile *profile,
-                  const stack_frames *frames)
+static bool acts_as_wrapper(const struct profile *profile, profile_string name)
 {
+    VEC_FOREACH (wrapper, &profile->wrappers) {
+        if (*wrapper == name)
+            return true;
+    }
+    return false;
+}
+
+/** The lines that call one line of a function, by the sizes of the blocks that come of it. */
+struct callers {
+    profile_string name;
+    size_t count;
+    uint64_t places[LEAST_CALLERS];
+    double sizes[LEAST_CALLERS];
+};
+
+static uint64_t place_of(const struct stack_frame *frame)
+{
+    return ((uint64_t)frame->name << 32 | (uint32_t)frame->line) + 1;
+}
+
+static void add_caller(struct callers *callers, uint64_t place, double size)
+{
+    for (size_t i = 0; i < callers->count; i++) {
+        if (callers->places[i] == place ||
+            MAX(size, callers->sizes[i]) < LEAST_SIZE_RATIO * MIN(size, callers->sizes[i]))
+            return;
+    }
+    if (callers->count < LEAST_CALLERS) {
+        callers->places[callers->count] = place;
+        callers->sizes[callers->count++] = size;
+    }
+}
+
+// A wrapper calls the allocator, or another wrapper, and the size is its caller's choice.
+static bool learn_layer(struct profile *profile, size_t blocks_type, size_t bytes_type)
+{
+    AUTO(intmap_clear) struct intmap lines = INTMAP_OF(struct callers);
+    AUTO(vec_freep) stack_frames frames = {0};
+    VEC_FOREACH (sample, &profile->samples) {
+        stack_expand(profile, sample, &frames);
+        size_t at = 0;
+        while (at < frames.count &&
+               (acts_as_wrapper(profile, frames.items[at].name) ||
+                is_named_as_wrapper(profile_text(profile, frames.items[at].name))))
+            at++;
+        if (at + 1 >= frames.count || sample->values[blocks_type] <= 0 ||
+            sample->values[bytes_type] <= 0)
+            continue;
+        struct callers *callers = intmap_insert(&lines, place_of(&frames.items[at]), NULL);
+        callers->name = frames.items[at].name;
+        add_caller(callers, place_of(&frames.items[at + 1]),
+                   (double)sample->values[bytes_type] / (double)sample->values[blocks_type]);
+    }
+    size_t known = profile->wrappers.count, position = 0;
+    for (const struct callers *callers; (callers = intmap_next(&lines, &position));) {
+        if (callers->count == LEAST_CALLERS && profile->wrappers.count < MAX_WRAPPERS)
+            VEC_PUSH(&profile->wrappers, callers->name);
+    }
+    return profile->wrappers.count > known;
+}
+
+void blame_learn_wrappers(struct profile *profile)
+{
+    int blocks = profile_find_type(profile, "alloc_objects"),
+        bytes = profile_find_type(profile, "alloc_space");
+    for (int layer = 0; blocks >= 0 && bytes >= 0 && layer < MAX_WRAPPER_LAYERS; layer++) {
+        if (!learn_layer(profile, (size_t)blocks, (size_t)bytes))
+            break;
+    }
+}
+
+size_t blame_find(const struct profile *profile, const stack_frames *frames)
+{
+    bool passes_libraries = !shows_libraries && profile_find_type(profile, "alloc_space") >= 0;
     VEC_FOREACH (frame, frames) {
         const char *texts[] = {profile_text(profile, frame->name),
                                profile_text(profile, frame->file),
                                profile_text(profile, frame->module)};
-        bool is_passed = !blame->shows_libraries && is_library(texts[0], texts[1], texts[2]);
-        for (size_t i = 0; blame->hidden && i < ARRAY_SIZE(texts); i++)
-            is_passed |= *texts[i] && regexec(blame->hidden, texts[i], 0, NULL, 0) == 0;
+        bool is_passed = passes_libraries && (acts_as_wrapper(profile, frame->name) ||
+                                              is_library(texts[0], texts[1], texts[2]));
+        for (size_t i = 0; hidden && i < ARRAY_SIZE(texts); i++)
+            is_passed |= *texts[i] && regexec(hidden, texts[i], 0, NULL, 0) == 0;
         if (!is_passed)
             return (size_t)(frame - frames->items);
     }
     return 0;
+}
+
+size_t blame_expand(const struct profile *profile, const struct profile_sample *sample,
+                    stack_frames *frames)
+{
+    stack_expand(profile, sample, frames);
+    stack_cut_at_main(profile, frames);
+    return blame_find(profile, frames);
+}
+
+char *blame_title(const struct profile *profile, const struct profile_sample *sample,
+                  size_t max_frames)
+{
+    AUTO(vec_freep) stack_frames frames = {0};
+    stack_expand(profile, sample, &frames);
+    size_t own = blame_find(profile, &frames);
+    return stack_join_names(profile, frames.items + own, MIN(frames.count - own, max_frames));
+}
+
+char *blame_describe_passed(const struct profile *profile, const stack_frames *frames, size_t own)
+{
+    if (!own)
+        return NULL;
+    size_t shown = MIN(own, SHOWN_PASSED);
+    AUTO(freep) char *names = stack_join_names(profile, frames->items + own - shown, shown);
+    return xasprintf("through %s%s", own > shown ? "... < " : "", names);
+}
+
+// The user's frame may be one of several that were inlined at one address.
+static uint32_t cut_location(struct profile *profile, uint32_t index, size_t lines)
+{
+    struct profile_location location = profile->locations.items[index];
+    location.first_line += (uint32_t)lines;
+    location.line_count -= (uint32_t)lines;
+    VEC_PUSH(&profile->locations, location);
+    return (uint32_t)profile->locations.count - 1;
+}
+
+struct profile *blame_cut(const struct profile *profile)
+{
+    struct profile *cut = profile_copy_places(profile);
+    AUTO(vec_freep) stack_frames frames = {0};
+    VEC_APPEND(&cut->types, profile->types.items, profile->types.count);
+    VEC_FOREACH (sample, &profile->samples) {
+        stack_expand(profile, sample, &frames);
+        size_t passed = blame_find(profile, &frames);
+        profile_add_sample(cut, sample->values);
+        for (size_t i = 0; i < sample->label_count; i++)
+            profile_add_label(cut, profile->labels.items[sample->first_label + i]);
+        for (size_t i = 0; i < sample->frame_count; i++) {
+            uint32_t index = profile->frames.items[sample->first_frame + i];
+            size_t lines = profile->locations.items[index].line_count;
+            if (passed < lines)
+                profile_add_frame(cut, passed ? cut_location(cut, index, passed) : index);
+            passed -= MIN(passed, lines);
+        }
+    }
+    return cut;
 }

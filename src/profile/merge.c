@@ -1,4 +1,5 @@
 #include "profile/merge.h"
+#include "profile/peak.h"
 
 #include <math.h>
 
@@ -112,9 +113,10 @@ static void import_labels(struct import *import, const struct profile_sample *sa
     import->labels.count = 0;
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct profile_label *label = &import->source->labels.items[sample->first_label + i];
-        // A block size splits a stack in Go's profiles, and drifts in ours.
+        // A block size splits a stack in Go's profiles, and drifts in ours, as a peak does.
+        const char *key = profile_text(import->source, label->key);
         if (!import->merger->keeps_detail && !label->text &&
-            strcmp(profile_text(import->source, label->key), "bytes") == 0)
+            (strcmp(key, "bytes") == 0 || strcmp(key, PEAK_LABEL) == 0))
             continue;
         VEC_PUSH(&import->labels,
                  {import_string(import, label->key), import_string(import, label->text),

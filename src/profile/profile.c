@@ -25,6 +25,7 @@ void profile_free(struct profile *profile)
     free(profile->frames.items);
     free(profile->labels.items);
     free(profile->comments.items);
+    free(profile->wrappers.items);
     free(profile);
 }
 

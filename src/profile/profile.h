@@ -64,11 +64,13 @@ struct profile {
     VEC(uint32_t) frames; // locations
     VEC(struct profile_label) labels;
     VEC(profile_string) comments;
+    VEC(profile_string) wrappers; // see blame_learn_wrappers(); they are not stored
     struct profile_type period_type;
     int64_t period;
     int64_t time_ns, duration_ns; // when it began, since 1970, and how long it took
     profile_string default_type;  // the name of the type to show; if empty, the last
     int64_t rss_bytes;            // of the process when it ended; 0 if unknown
+    int64_t oom_kills;            // 1 if the OOM killer ended the process
     int64_t run_ns;               // in a series, when the recording began; 0 if unknown
 };
 

@@ -54,16 +54,22 @@ static void join(text_buffer *text, const char *separator, const char *part)
     VEC_APPEND(text, part, strlen(part));
 }
 
+char *stack_join_names(const struct profile *profile, const struct stack_frame *frames,
+                       size_t count)
+{
+    text_buffer text = {0};
+    for (size_t i = 0; i < count; i++)
+        join(&text, " < ", profile_text(profile, frames[i].name));
+    VEC_PUSH(&text, '\0');
+    return text.items;
+}
+
 char *stack_title(const struct profile *profile, const struct profile_sample *sample,
                   size_t max_frames)
 {
     AUTO(vec_freep) stack_frames frames = {0};
     stack_expand(profile, sample, &frames);
-    text_buffer text = {0};
-    for (size_t i = 0; i < MIN(frames.count, max_frames); i++)
-        join(&text, " < ", profile_text(profile, frames.items[i].name));
-    VEC_PUSH(&text, '\0');
-    return text.items;
+    return stack_join_names(profile, frames.items, MIN(frames.count, max_frames));
 }
 
 char *stack_label(const struct profile *profile, const struct profile_label *label)

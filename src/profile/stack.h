@@ -24,7 +24,11 @@ void stack_cut_at_main(const struct profile *profile, stack_frames *frames);
 /** `file.c:12`; else the module, unless the name gives that already. */
 char *stack_place(const struct profile *profile, const struct stack_frame *frame);
 
-/** `inner < caller < its caller`, of @max_frames at most. */
+/** `inner < caller < its caller`. */
+char *stack_join_names(const struct profile *profile, const struct stack_frame *frames,
+                       size_t count);
+
+/** The same for the first @max_frames of @sample. */
 char *stack_title(const struct profile *profile, const struct profile_sample *sample,
                   size_t max_frames);
 

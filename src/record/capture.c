@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "profile/blame.h"
+#include "profile/peak.h"
 #include "symbol/perfmap.h"
 
 #define NO_LOCATION UINT32_MAX
@@ -43,9 +45,13 @@ void capture_take(struct capture *capture, const struct session *session)
         VEC_PUSH(&capture->words, (uint32_t)(bytes / sizeof(*words)));
         VEC_APPEND(&capture->words, words, bytes / sizeof(*words));
     }
-    capture->accounts.count = 0;
-    VEC_FOREACH (stack, &ledger->stacks)
+    capture->accounts.count = capture->peaks.count = 0;
+    VEC_FOREACH (stack, &ledger->stacks) {
         VEC_PUSH(&capture->accounts, stack->account);
+        if (capture->type == RECORD_HEAP && ledger_had_peak(ledger))
+            VEC_PUSH(&capture->peaks, llround(ledger_peak_bytes(ledger, stack)));
+    }
+    capture->was_oom_killed = session->was_oom_killed;
 
     notes_free(&capture->notes);
     capture->notes = (notes){0};
@@ -93,6 +99,13 @@ static void add_sample(struct builder *builder, const struct ledger_account *acc
                               .number = llround(account->alloc_bytes / account->alloc_blocks),
                           });
 
+    size_t index = (size_t)(account - capture->accounts.items);
+    if (capture->peaks.count && capture->peaks.items[index] > 0)
+        profile_add_label(profile,
+                          (struct profile_label){.key = profile_intern(profile, PEAK_LABEL),
+                                                 .number = capture->peaks.items[index],
+                                                 .unit = profile_intern(profile, "bytes")});
+
     if (!word_count) {
         add_marker(profile, &builder->overflow_location, "[too many stacks]");
         return;
@@ -136,6 +149,7 @@ static void describe(const struct capture *capture, struct profile *profile)
     profile->time_ns = profile->run_ns = capture->started_wall_ns;
     profile->duration_ns = capture->elapsed_ns;
     profile->rss_bytes = capture->rss_bytes;
+    profile->oom_kills = capture->was_oom_killed;
     AUTO(freep)
     char *subject = xasprintf(PROFILE_PROCESS_COMMENT "%s (PID %d)", capture->process->name,
                               capture->process->pid);
@@ -166,6 +180,8 @@ struct profile *capture_name(struct capture *capture, capture_may_download *may_
         add_sample(&builder, account, words + 1, *words);
         words += 1 + *words;
     }
+    if (capture->type == RECORD_HEAP)
+        blame_learn_wrappers(builder.profile);
     return builder.profile;
 }
 
@@ -175,6 +191,7 @@ void capture_free(struct capture *capture)
     string_list_free(&capture->labels);
     free(capture->words.items);
     free(capture->accounts.items);
+    free(capture->peaks.items);
     notes_free(&capture->notes);
     profile_free(capture->places);
     locations_known_free(&capture->known);

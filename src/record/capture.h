@@ -26,7 +26,9 @@ struct capture {
     string_list labels;
     index_list words; // of the ledger's stacks, each after its length
     VEC(struct ledger_account) accounts;
+    VEC(int64_t) peaks; // of each stack; empty unless the peak is well above the present
     uint32_t evicted_stacks;
+    bool was_oom_killed;
     notes notes;
     int64_t period, started_wall_ns, elapsed_ns, rss_bytes;
 

@@ -35,6 +35,7 @@ void meter_read_memory(struct meter *meter)
     if (!error_failed(process_read_status(process, process->live_tid, &status)) &&
         status.rss_bytes && !process_memory_gone(process)) {
         meter->last_rss_bytes = status.rss_bytes;
+        meter->peak_rss_bytes = status.peak_rss_bytes;
         meter->last_data_bytes = status.data_bytes;
     }
 }

@@ -10,7 +10,7 @@ struct meter {
     uint64_t started_ns, started_wall_ns, started_cpu_ns;
     uint64_t elapsed_ns, cpu_ns;
     uint64_t own_cpu_ns; // heapsnap's, on events
-    uint64_t first_rss_bytes, last_rss_bytes;
+    uint64_t first_rss_bytes, last_rss_bytes, peak_rss_bytes;
     uint64_t first_data_bytes, last_data_bytes;
     struct engine_status status;
     struct collector_counters counters;

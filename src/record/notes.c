@@ -32,6 +32,12 @@ static void add_memory(const struct session *session, notes *list)
     notes_add(list, NOTE_PLAIN, "RSS", "%s%s (%s to %s), beside %s%s recorded",
               last < first ? "-" : "+", units_size(fabs(last - first)).text, units_size(first).text,
               units_size(last).text, recorded <= -1 ? "-" : "+", units_size(fabs(recorded)).text);
+    if (session->options.type == RECORD_HEAP && ledger_had_peak(ledger))
+        notes_add(list, NOTE_PLAIN, "Peak",
+                  "%s was live at once, and its RSS has been up to %s; `report --metric "
+                  "peak_space` shows that moment",
+                  units_size(ledger->peak_bytes).text,
+                  units_size((double)session->meter.peak_rss_bytes).text);
     notes_add_growth_hint(session, list);
 }
 
@@ -166,7 +172,8 @@ char *notes_early_end(const struct session *session)
 {
     switch (session->end) {
     case RECORD_TARGET_EXITED:
-        return xstrdup("the process exited");
+        return xstrdup(session->was_oom_killed ? "the process was killed for lack of memory"
+                                               : "the process exited");
     case RECORD_TARGET_EXECED:
         return xstrdup("the process started another program; run heapsnap again to record that");
     case RECORD_TOO_COSTLY:

@@ -1,4 +1,5 @@
 #include "record/ranking.h"
+#include "profile/blame.h"
 
 #define NOTABLE_BYTES (256.0 * KIB) // of RSS
 
@@ -13,13 +14,79 @@ static int compare_ranked(const void *left, const void *right)
     return order ? order : COMPARE(a->sample, b->sample);
 }
 
-void ranking_build(const struct result *result, ranking *stacks)
+static void add_verdict(struct verdicts_stack *sum, const struct verdicts_stack *verdict)
 {
-    VEC_FOREACH (stack, &result->stacks) {
-        if (stack->sample->values[HEAP_LIVE_BLOCKS] > 0)
-            VEC_PUSH(stacks, *stack);
+    for (size_t i = 0; i < VERDICT_COUNT; i++) {
+        sum->amounts[i].blocks += verdict->amounts[i].blocks;
+        sum->amounts[i].bytes += verdict->amounts[i].bytes;
     }
-    VEC_SORT(stacks, compare_ranked);
+    sum->older.blocks += verdict->older.blocks;
+    sum->older.bytes += verdict->older.bytes;
+}
+
+// @sum points to @sample.
+static void add_up(struct result_stack *sum, struct profile_sample *sample,
+                   const struct result_stack *stack)
+{
+    double before = ranking_value(sum, HEAP_ALLOC_BYTES),
+           more = ranking_value(stack, HEAP_ALLOC_BYTES);
+    sum->freed_share =
+        (sum->freed_share * before + stack->freed_share * more) / fmax(before + more, 1);
+    sum->margin_bytes = hypot(sum->margin_bytes, stack->margin_bytes);
+    sum->base_bytes += stack->base_bytes;
+    for (size_t i = 0; i <= HEAP_LIVE_BYTES; i++)
+        sample->values[i] += stack->sample->values[i];
+    for (size_t i = 0; i < sum->history_count; i++)
+        sum->history[i] += stack->history[i];
+    result_classify(sum, ranking_value(sum, HEAP_LIVE_BYTES));
+}
+
+// Stacks that are passed over nowhere stay apart, though they may differ only by address.
+static uint32_t find_group(struct intern *groups, const struct profile *profile,
+                           const struct profile_sample *sample)
+{
+    AUTO(vec_freep) stack_frames frames = {0};
+    AUTO(vec_freep) index_list key = {0};
+    stack_expand(profile, sample, &frames);
+    size_t own = blame_find(profile, &frames);
+    for (size_t i = own; own && i < frames.count; i++)
+        VEC_APPEND(&key, ((uint32_t[]){frames.items[i].name, (uint32_t)frames.items[i].line}), 2);
+    for (size_t i = 0; i < sample->label_count; i++)
+        VEC_PUSH(&key, profile->labels.items[sample->first_label + i].text);
+    VEC_PUSH(&key, own ? UINT32_MAX : intern_count(groups));
+    return intern_add(groups, key.items, key.count * sizeof(*key.items));
+}
+
+void ranking_build(const struct result *result, struct ranking *ranking)
+{
+    AUTO(intern_free) struct intern groups = {0};
+    ranking->samples = xcalloc(result->stacks.count + 1, sizeof(*ranking->samples));
+    ranking->verdicts =
+        xcalloc(result->verdicts ? result->stacks.count + 1 : 1, sizeof(*ranking->verdicts));
+    VEC_FOREACH (stack, &result->stacks) {
+        if (stack->sample->values[HEAP_LIVE_BLOCKS] <= 0)
+            continue;
+        uint32_t group = find_group(&groups, result->profile, stack->sample);
+        if (group < ranking->stacks.count) {
+            add_up(&ranking->stacks.items[group], &ranking->samples[group], stack);
+        } else {
+            struct result_stack first = *stack;
+            ranking->samples[group] = *stack->sample;
+            first.sample = &ranking->samples[group];
+            first.verdict = stack->verdict ? &ranking->verdicts[group] : NULL;
+            VEC_PUSH(&ranking->stacks, first);
+        }
+        if (stack->verdict)
+            add_verdict(&ranking->verdicts[group], stack->verdict);
+    }
+    VEC_SORT(&ranking->stacks, compare_ranked);
+}
+
+void ranking_free(struct ranking *ranking)
+{
+    free(ranking->stacks.items);
+    free(ranking->samples);
+    free(ranking->verdicts);
 }
 
 // A recording sees new blocks come, but not the older ones go that they replace. So in a steady
@@ -40,13 +107,13 @@ static bool is_borne_out(const struct session *session, const struct result_stac
 
 // A recording cannot prove a leak, but can point at what keeps growing.
 const struct result_stack *ranking_find_suspect(const struct session *session,
-                                                const ranking *stacks)
+                                                const struct ranking *ranking)
 {
-    if (stacks->count && ranking_lost_bytes(stacks->items) > 0)
-        return stacks->items;
+    if (ranking->stacks.count && ranking_lost_bytes(ranking->stacks.items) > 0)
+        return ranking->stacks.items;
     const struct result_stack *best = NULL;
     double best_score = 0;
-    VEC_FOREACH (stack, stacks) {
+    VEC_FOREACH (stack, &ranking->stacks) {
         enum trend trend = stack->trend;
         if ((trend != TREND_STEADY && trend != TREND_RISING) ||
             ranking_growth(stack) <= stack->margin_bytes || !is_borne_out(session, stack))

@@ -5,14 +5,21 @@
 
 #include "record/result.h"
 
-typedef VEC(struct result_stack) ranking;
+/** Starts as all zeros. */
+struct ranking {
+    VEC(struct result_stack) stacks;
+    struct profile_sample *samples;  // that those point to
+    struct verdicts_stack *verdicts; // likewise
+};
 
-/** Adds those that hold anything: what is lost first, and then by growth. */
-void ranking_build(const struct result *result, ranking *stacks);
+/** Has those that hold anything: what is lost first, and then by growth. Stacks that are the same
+ *  from the user's own frame on are added up. */
+void ranking_build(const struct result *result, struct ranking *ranking);
+void ranking_free(struct ranking *ranking);
 
-/** One of @stacks, or NULL. */
+/** One of its stacks, or NULL. */
 const struct result_stack *ranking_find_suspect(const struct session *session,
-                                                const ranking *stacks);
+                                                const struct ranking *ranking);
 
 static inline double ranking_value(const struct result_stack *stack, enum heap_value which)
 {

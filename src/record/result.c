@@ -21,6 +21,13 @@ double result_total_margin(const struct session *session)
         MAX(events->widest_interval, session->attachment.go ? session->attachment.go->rate : 0));
 }
 
+void result_classify(struct result_stack *stack, double live_bytes)
+{
+    stack->trend = trend_classify(stack->history, stack->history_count);
+    if (stack->base_bytes > 0 && live_bytes <= stack->base_bytes)
+        stack->trend = live_bytes < stack->base_bytes ? TREND_FELL : TREND_FLAT;
+}
+
 static struct result_stack describe_stack(const struct events *events,
                                           const struct ledger_stack *stack)
 {
@@ -36,9 +43,7 @@ static struct result_stack describe_stack(const struct events *events,
     memcpy(facts.history, stack->history, sizeof(facts.history));
     facts.history[facts.history_count - 1] =
         (float)fmax(stack->account.live_bytes - stack->base_bytes, 0);
-    facts.trend = trend_classify(facts.history, facts.history_count);
-    if (stack->base_bytes > 0 && stack->account.live_bytes <= stack->base_bytes)
-        facts.trend = stack->account.live_bytes < stack->base_bytes ? TREND_FELL : TREND_FLAT;
+    result_classify(&facts, stack->account.live_bytes);
     return facts;
 }
 

@@ -26,6 +26,9 @@ struct result {
 /** Takes over @profile, which is of a capture made since @session stopped. */
 void result_build(const struct session *session, struct profile *profile, struct result *ret);
 
+/** Sets its trend, from its history. */
+void result_classify(struct result_stack *stack, double live_bytes);
+
 /** @verdicts are borrowed, and are of the same session. */
 void result_add_verdicts(struct result *result, const struct verdicts *verdicts);
 

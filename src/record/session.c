@@ -71,6 +71,7 @@ struct error *session_start(const struct process *process, const struct record_o
     limits.collector.programs = fixed ? fixed->programs : 0;
     TRY(attach_all(&session->attachment, &limits.collector));
 
+    oom_watch_open(process, &session->oom);
     TRY(meter_start(process, &session->meter));
     if (session->attachment.collector)
         TRY(switch_on(session));
@@ -153,6 +154,7 @@ static void tick(struct session *session)
         events_scan_modules(&session->events);
 
     meter_read_memory(&session->meter);
+    oom_watch_poll(&session->oom);
     check_budget(session);
     poll_go(session, false);
     if (session->options.is_continuous && !session->attachment.go &&
@@ -260,6 +262,8 @@ void session_settle(struct session *session)
     if (session->is_settled)
         return;
     session->is_settled = true;
+    session->was_oom_killed =
+        session->end == RECORD_TARGET_EXITED && oom_watch_saw_kill(&session->oom);
 
     // Allocations and frees stop at the same instant, before anything is taken down.
     if (session->attachment.collector)
@@ -300,6 +304,7 @@ void session_free(struct session *session)
     if (!session)
         return;
     attach_free(&session->attachment);
+    oom_watch_close(&session->oom);
     events_free(&session->events);
     error_free(session->failure);
     string_list_free(&session->warnings);

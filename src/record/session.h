@@ -7,6 +7,7 @@
 // A Go program's own heap goes straight into the ledger. Without cgo it has no engine or collector.
 #pragma once
 
+#include "process/oom.h"
 #include "record/attach.h"
 #include "record/meter.h"
 
@@ -27,10 +28,12 @@ struct session {
     struct attachment attachment; // to the process
     struct events events;         // with the ledger
     struct meter meter;
+    struct oom_watch oom;
     struct pacer pacer;
     struct sampling_plan plan;
 
     enum record_end end;
+    bool was_oom_killed;   // with RECORD_TARGET_EXITED
     struct error *failure; // with RECORD_FAILED
     string_list warnings;
 

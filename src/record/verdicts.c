@@ -8,6 +8,7 @@
 #include "analysis/leaks.h"
 #include "heap/walk/walk.h"
 #include "image/live.h"
+#include "profile/peak.h"
 #include "record/capture.h"
 
 #define SURE_DEVIATIONS 3
@@ -241,8 +242,11 @@ static void split_off(struct profile *profile, size_t index, unsigned verdict,
     profile_add_sample(profile, values);
     for (size_t i = 0; i < whole.frame_count; i++)
         profile_add_frame(profile, profile->frames.items[whole.first_frame + i]);
-    for (size_t i = 0; i < whole.label_count; i++)
-        profile_add_label(profile, profile->labels.items[whole.first_label + i]);
+    for (size_t i = 0; i < whole.label_count; i++) {
+        struct profile_label label = profile->labels.items[whole.first_label + i];
+        if (strcmp(profile_text(profile, label.key), PEAK_LABEL) != 0)
+            profile_add_label(profile, label);
+    }
     profile_add_label(
         profile, (struct profile_label){.key = profile_intern(profile, "leak"),
                                         .text = profile_intern(profile, verdicts_name(verdict))});

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "runtime/go/coreheap.h"
 #include "symbol/pclntab.h"
@@ -36,7 +37,7 @@ const struct runtime *runtime_detect(const struct modules *modules)
             return &runtime_go;
         for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
             for (size_t n = 0; n < ARRAY_SIZE(others[i].files); n++) {
-                if (is_called(module->binary->name, others[i].files[n]))
+                if (is_called(file_base_name(module->binary->path), others[i].files[n]))
                     return &others[i];
             }
         }

@@ -12,12 +12,11 @@ void reshape_as_snapshot(struct profile *profile)
 {
     profile->time_ns += profile->duration_ns;
     profile->duration_ns = 0;
-    profile_string size_key = profile_intern(profile, "bytes");
     VEC_FOREACH (sample, &profile->samples) {
         uint32_t kept = 0;
         for (size_t i = 0; i < sample->label_count; i++) {
             struct profile_label *labels = profile->labels.items + sample->first_label;
-            if (labels[i].key != size_key)
+            if (labels[i].text)
                 labels[kept++] = labels[i];
         }
         sample->label_count = kept;

@@ -6,8 +6,8 @@
 
 #define RESHAPE_REST_FRAME "[other stacks]"
 
-/** Dates it at its end with no duration, which marks a snapshot, and drops the label `bytes`. That
- *  is a mean here, and its drift would make a scraper take a stack for a new one. */
+/** Dates it at its end with no duration, which marks a snapshot, and drops the labels that are
+ *  numbers. Their drift would make a scraper take a stack for a new one. */
 void reshape_as_snapshot(struct profile *profile);
 
 /** What happened between two snapshots, without the stacks that did not change. The types in

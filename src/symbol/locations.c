@@ -30,7 +30,7 @@ static uint32_t find_mapping(struct profile *profile, struct locations_known *kn
         uint64_t start = stand_in_bias(binary) + binary->code_start;
         struct profile_mapping mapping = {
             start, start + binary->code_end - binary->code_start, binary->code_offset, 0, 0, false};
-        mapping.path = profile_intern(profile, binary->path);
+        mapping.path = profile_intern(profile, binary->link_path ?: binary->path);
         mapping.build_id = profile_intern(profile, binary->build_id);
         *index = (uint32_t)profile->mappings.count;
         VEC_PUSH(&profile->mappings, mapping);

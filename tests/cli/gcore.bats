@@ -128,7 +128,7 @@ wide_registers() { # CORE
 @test "more than 65,535 segments" {
     start_target regions
     ask_target scatter 66000
-    "$HEAPSNAP" gcore "$target" -o core.zst
+    "$HEAPSNAP" gcore "$target" -o core.zst --max-pause 1m
     zstd -qd core.zst
     assert_match "$(eu-readelf -h core)" 'program headers entries: +65535 \(66[0-9]{3} '
     run -0 "$HEAPSNAP" strings core --format json -o strings.json

@@ -100,24 +100,24 @@ TEST(at_the_end_only_frees_are_booked)
     assert_int_equal(session.events.unread_events, 1);
 }
 
-static void add_stack(ranking *stacks, struct profile_sample *sample, int64_t bytes,
+static void add_stack(struct ranking *ranking, struct profile_sample *sample, int64_t bytes,
                       enum trend trend)
 {
     sample->values[HEAP_LIVE_BYTES] = bytes;
-    VEC_PUSH(stacks, {.sample = sample, .trend = trend});
+    VEC_PUSH(&ranking->stacks, {.sample = sample, .trend = trend});
 }
 
 TEST(a_suspect_must_grow_along_with_the_process)
 {
     AUTO(close_session) struct session session;
     open_session(&session, ADDRESSES);
-    AUTO(vec_freep) ranking stacks = {0};
+    AUTO(ranking_free) struct ranking ranking = {0};
     struct profile_sample samples[2] = {0};
-    add_stack(&stacks, &samples[0], 8 * MIB, TREND_FLAT);
-    add_stack(&stacks, &samples[1], MIB, TREND_STEADY);
-    assert_null(ranking_find_suspect(&session, &stacks));
+    add_stack(&ranking, &samples[0], 8 * MIB, TREND_FLAT);
+    add_stack(&ranking, &samples[1], MIB, TREND_STEADY);
+    assert_null(ranking_find_suspect(&session, &ranking));
     session.meter.last_rss_bytes = MIB;
-    assert_ptr_equal(ranking_find_suspect(&session, &stacks), &stacks.items[1]);
+    assert_ptr_equal(ranking_find_suspect(&session, &ranking), &ranking.stacks.items[1]);
 }
 
 TEST(a_runtime_names_its_own_frames)

@@ -1,6 +1,7 @@
 // heapsnap threads: every thread's stack, or every goroutine's, with equal stacks grouped.
 
 #include "cli/analyses/threads_print.h"
+#include "cli/frames.h"
 #include "cli/message.h"
 #include "cli/parse.h"
 #include "runtime/go/golang.h"
@@ -16,6 +17,7 @@ static const struct command_option options[] = {
     OUTPUT_OPTIONS(struct threads_settings),
     {"os-threads", 0, NULL, "of a Go program, show the threads and not the goroutines",
      command_set_flag, offsetof(struct threads_settings, os_threads)},
+    FRAMES_HIDE_OPTION,
     INPUT_FREEZE_OPTION,
     INPUT_BINARY_OPTIONS,
     {0},

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "cli/analyses/why_html.h"
 #include "cli/analyses/why_print.h"
+#include "cli/frames.h"
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/parse.h"
@@ -11,16 +12,15 @@
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "process/find.h"
-#include "profile/filter.h"
 
 #define USUAL_DURATION_NS (30 * NS_PER_S)
 
 struct why_settings {
     struct input_settings input;
     const char *output, *format;
-    const char *name, *hide;
+    const char *name;
     uint64_t duration_ns;
-    bool no_children, shows_libraries;
+    bool no_children;
 };
 
 #define FIELD(name) offsetof(struct why_settings, name)
@@ -36,10 +36,7 @@ static const struct command_option options[] = {
     {"duration", 0, "TIME", "how long to watch; 0 only looks; default: 30s", set_duration,
      FIELD(duration_ns)},
     {"no-children", 0, NULL, "leave its descendants out", command_set_flag, FIELD(no_children)},
-    {"hide", 0, "RE", "blame no function, file or module that matches", command_set_text,
-     FIELD(hide)},
-    {"show-library-frames", 0, NULL, "blame the allocator's caller, whoever's it is",
-     command_set_flag, FIELD(shows_libraries)},
+    FRAMES_OPTIONS,
     {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output)},
     {"format", 0, "text|json|html|markdown", "default: by the extension of -o, else text",
      command_set_text, FIELD(format)},
@@ -115,10 +112,8 @@ static struct error *choose_format(const struct why_settings *settings,
 
 static struct error *explain(struct why_settings *settings)
 {
-    AUTO(filter_freep) regex_t *hidden = NULL;
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(check_settings(settings));
-    TRY(error_wrap(filter_compile(settings->hide, &hidden), "--hide"));
     const struct why_format *format;
     TRY(choose_format(settings, &format));
     TRY(outfile_open(settings->output, format->shows_text ? 0600 : 0666, &file));
@@ -129,8 +124,7 @@ static struct error *explain(struct why_settings *settings)
     TRY(gather(settings, &evidence));
     evidence_explain_gaps(&evidence);
     AUTO(findings_free)
-    struct findings findings = {.evidence = &evidence,
-                                .blame = &(struct blame){hidden, settings->shows_libraries}};
+    struct findings findings = {.evidence = &evidence};
     findings.withholds_text = !format->shows_text;
     findings_judge(&findings);
 

@@ -99,20 +99,15 @@ static void print_line(FILE *out, const char *topic, const char *text)
 }
 
 // Returns the index of the user's own frame.
-static size_t expand_site(const struct findings *findings, struct finding_site site,
-                          stack_frames *frames)
+static size_t expand_site(struct finding_site site, stack_frames *frames)
 {
-    if (!site.profile)
-        return 0;
-    stack_expand(site.profile, site.sample, frames);
-    stack_cut_at_main(site.profile, frames);
-    return blame_find(findings->blame, site.profile, frames);
+    return site.profile ? blame_expand(site.profile, site.sample, frames) : 0;
 }
 
-static void print_site(FILE *out, const struct findings *findings, struct finding_site site)
+static void print_site(FILE *out, struct finding_site site)
 {
     AUTO(vec_freep) stack_frames frames = {0};
-    size_t own = expand_site(findings, site, &frames), bytes;
+    size_t own = expand_site(site, &frames), bytes;
     if (!frames.count)
         return;
     AUTO(freep) char *text = NULL;
@@ -143,7 +138,7 @@ static void print_finding(FILE *out, const struct findings *findings, const stru
     fputc('\n', out);
     print_line(out, "What", finding->what);
     print_line(out, "Held by", finding->holder);
-    print_site(out, findings, finding->site);
+    print_site(out, finding->site);
     print_line(out, "Next", finding->advice);
 }
 
@@ -213,7 +208,7 @@ static void json_finding(struct json *json, const struct findings *findings,
                          const struct finding *finding)
 {
     AUTO(vec_freep) stack_frames frames = {0};
-    size_t own = expand_site(findings, finding->site, &frames);
+    size_t own = expand_site(finding->site, &frames);
     json_begin(json, NULL, '{');
     json_string(json, "kind", findings_kind_name(finding->kind));
     json_integer(json, "pid", findings->evidence->pid);

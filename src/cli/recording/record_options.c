@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "cli/frames.h"
 #include "cli/input.h"
 #include "cli/labels.h"
 #include "cli/render.h"
@@ -126,6 +127,7 @@ const struct command_option record_option_table[] = {
      0},
     {"type", 0, "NAME", "heap, cpu, mmap or faults; default: heap", set_type, 0},
     {"frequency", 0, "HZ", "samples a second of CPU time; default: 99", set_frequency, 0},
+    FRAMES_OPTIONS,
     INPUT_DEBUG_DIR_OPTION,
     LABELS_OPTIONS(FIELD(record.labels)),
     {"top", 0, "N", "stacks in the summary, 0 for all; default: 5", command_set_count, FIELD(top)},

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cli/frames.h"
 #include "profile/blame.h"
+#include "profile/peak.h"
 #include "record/ranking.h"
 
 #define SPARK_COLUMNS 16
@@ -171,33 +172,44 @@ static void print_suspect(FILE *out, const struct profile *profile,
         return;
     fprintf(out, "%s: #%zu, ", ranking_lost_bytes(suspect) > 0 ? "Largest leak" : "Likeliest leak",
             number);
-    frames_print_one(out, profile, &all.items[blame_find(&(struct blame){0}, profile, &all)],
-                     false);
+    frames_print_one(out, profile, &all.items[blame_find(profile, &all)], false);
     fputs(".\n", out);
 }
 
 static void print_stacks(FILE *out, const struct session *session, const struct result *result,
                          size_t top)
 {
-    AUTO(vec_freep) ranking stacks = {0};
-    ranking_build(result, &stacks);
-    const struct result_stack *suspect = ranking_find_suspect(session, &stacks);
+    AUTO(ranking_free) struct ranking ranking = {0};
+    ranking_build(result, &ranking);
+    const struct result_stack *suspect = ranking_find_suspect(session, &ranking);
     if (suspect)
-        print_suspect(out, result->profile, suspect, (size_t)(suspect - stacks.items) + 1);
+        print_suspect(out, result->profile, suspect, (size_t)(suspect - ranking.stacks.items) + 1);
 
     size_t rest_count = 0;
     double rest_bytes = 0;
-    for (size_t i = 0; i < stacks.count; i++) {
-        if (!top || i < top || &stacks.items[i] == suspect) {
-            print_stack(out, &session->options, result->profile, &stacks.items[i], i + 1);
+    for (size_t i = 0; i < ranking.stacks.count; i++) {
+        if (!top || i < top || &ranking.stacks.items[i] == suspect) {
+            print_stack(out, &session->options, result->profile, &ranking.stacks.items[i], i + 1);
         } else {
             rest_count++;
-            rest_bytes += ranking_value(&stacks.items[i], HEAP_LIVE_BYTES);
+            rest_bytes += ranking_value(&ranking.stacks.items[i], HEAP_LIVE_BYTES);
         }
     }
     if (rest_count)
         fprintf(out, "\nAnd %s in %s.\n", units_size(rest_bytes).text,
                 units_count_of((double)rest_count, "more stack").text);
+}
+
+static void print_peak(FILE *out, const struct profile *profile)
+{
+    int64_t total;
+    const struct profile_sample *largest = peak_find_largest(profile, &total);
+    if (!largest)
+        return;
+    fprintf(out, "\nAt its peak it held %s, of which %s was from:\n",
+            units_size((double)total).text,
+            units_size((double)peak_of_sample(profile, largest)).text);
+    frames_print(out, profile, largest, true);
 }
 
 void summary_print_note(FILE *out, const char *topic, const char *text)
@@ -219,6 +231,7 @@ void summary_print(FILE *out, const struct session *session, const struct result
         if (result->verdicts)
             print_lost(out, result->verdicts);
         print_stacks(out, session, result, top);
+        print_peak(out, result->profile);
     }
     fputc('\n', out);
 

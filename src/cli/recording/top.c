@@ -1,5 +1,6 @@
 // heapsnap top: a recording, shown as it goes.
 #include "base/clock.h"
+#include "cli/frames.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/parse.h"
@@ -149,6 +150,7 @@ static const struct command_option options[] = {
     {"sample", 0, "auto|all|SIZE", "as for record", record_set_sample, 0},
     {"engine", 0, "auto|gate|probe", "as for record", record_set_engine, 0},
     {"max-overhead", 0, "PERCENT", "as for record", record_set_max_overhead, 0},
+    FRAMES_OPTIONS,
     INPUT_DEBUG_DIR_OPTION,
     {0},
 };

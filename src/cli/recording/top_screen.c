@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "profile/amount.h"
+#include "profile/blame.h"
 #include "profile/stack.h"
 #include "record/notes.h"
 
@@ -96,7 +97,7 @@ static void draw_table(struct top_screen *screen, const struct top_table *table)
         uint32_t stack = table->order.items[i];
         AUTO(freep)
         char *title =
-            stack_title(table->profile, &table->profile->samples.items[stack], TITLE_FRAMES);
+            blame_title(table->profile, &table->profile->samples.items[stack], TITLE_FRAMES);
         show_row(FIRST_ROW + (int)(i - screen->scroll), i == screen->cursor ? A_REVERSE : A_NORMAL,
                  &table->rows.items[stack], title);
     }

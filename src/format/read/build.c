@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "format/read/folder.h"
+#include "profile/blame.h"
 
 #define KERNEL_NAME_BYTES 15
 
@@ -78,6 +79,7 @@ static struct error *finish(struct source *source, const char *metric, struct re
                        base_path));
     }
     report->profile = merger_finish(&source->merger);
+    blame_learn_wrappers(report->profile);
     TRY(error_wrap(source_find_metric(report->profile, metric, &report->metric),
                    "cannot show the profile"));
     report->profile->default_type = report->profile->types.items[report->metric].name;

@@ -245,6 +245,8 @@ static void add_comment(struct profile *profile, profile_string comment)
     const char *text = profile_text(profile, comment);
     if (text_starts_with(text, PPROF_RSS_COMMENT))
         profile->rss_bytes = MAX(strtoll(text + strlen(PPROF_RSS_COMMENT), NULL, 10), 0);
+    else if (text_starts_with(text, PPROF_OOM_COMMENT))
+        profile->oom_kills = strtoll(text + strlen(PPROF_OOM_COMMENT), NULL, 10) > 0;
     else if (text_starts_with(text, PPROF_RUN_COMMENT))
         profile->run_ns = strtoll(text + strlen(PPROF_RUN_COMMENT), NULL, 10);
     else

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "format/read/load.h"
+#include "profile/peak.h"
 
 struct error *source_open(struct source *source, const struct report_request *request,
                           string_list *warnings)
@@ -50,6 +51,8 @@ struct error *source_read(struct source *source, const char *path, struct profil
     if (!*ret)
         TRY(load_file(path, source->namer, ret, ret_undated));
     note_program(source, path, *ret);
+    if (request->metric && strcmp(request->metric, PEAK_METRIC) == 0)
+        peak_add_metric(*ret);
     filter_samples(*ret, source->focus, source->ignore);
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "record/allocator/convention.h"
 #include "symbol/demangle.h"
@@ -83,7 +84,9 @@ static struct error *find_offset(const struct loader *loader, const char *file, 
                                  struct allocator_entry *entry)
 {
     VEC_FOREACH (module, &loader->order) {
-        if (strcmp(module->binary->name, file) == 0 || strcmp(module->binary->path, file) == 0)
+        if (strcmp(module->binary->name, file) == 0 ||
+            strcmp(file_base_name(module->binary->path), file) == 0 ||
+            strcmp(module->binary->path, file) == 0)
             return take_address(module, offset, entry);
     }
     return error_new(ERR_USAGE, "it has loaded no file called %s", file);

@@ -101,12 +101,27 @@ static double weight_of(const struct ledger *ledger, const struct block *block)
     return estimate_weight((double)block->size, MAX(block->interval, floor));
 }
 
+static void prepare_change(const struct ledger *ledger, struct ledger_stack *stack)
+{
+    stack->peak_bytes = ledger_peak_bytes(ledger, stack);
+    stack->peak_number = ledger->peak_number;
+}
+
+static void note_peak(struct ledger *ledger)
+{
+    if (ledger->total.live_bytes > ledger->peak_bytes) {
+        ledger->peak_bytes = ledger->total.live_bytes;
+        ledger->peak_number++;
+    }
+}
+
 // Adds a block to the live figures, or with a @sign of -1 takes it off.
 static void book(struct ledger *ledger, const struct block *block, double sign)
 {
     if (block->stack == LEDGER_NO_STACK)
         return;
     double size = (double)block->size, weight = weight_of(ledger, block);
+    prepare_change(ledger, &ledger->stacks.items[block->stack]);
 
     struct ledger_account *accounts[] = {&ledger->total,
                                          &ledger->stacks.items[block->stack].account};
@@ -115,6 +130,7 @@ static void book(struct ledger *ledger, const struct block *block, double sign)
         accounts[i]->live_bytes += sign * weight * size;
         accounts[i]->live_variance += sign * weight * (weight - 1) * size * size;
     }
+    note_peak(ledger);
 }
 
 static bool keep_block(struct ledger *ledger, uint64_t address, struct block block)
@@ -174,6 +190,7 @@ void ledger_clear_copied(struct ledger *ledger)
 {
     VEC_FOREACH (stack, &ledger->stacks) {
         if (stack->copied_interval) {
+            prepare_change(ledger, stack);
             add_account(&ledger->total, stack->account, -1);
             stack->account = (struct ledger_account){0};
         }
@@ -185,8 +202,10 @@ void ledger_add_copied(struct ledger *ledger, uint32_t stack, uint64_t interval,
 {
     struct ledger_stack *own = &ledger->stacks.items[stack];
     own->copied_interval = MAX(interval, 1);
+    prepare_change(ledger, own);
     add_account(&own->account, account, 1);
     add_account(&ledger->total, account, 1);
+    note_peak(ledger);
     own->any_freed = own->account.live_bytes < own->account.alloc_bytes;
 }
 
@@ -274,6 +293,7 @@ void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context)
 {
     clear_live(&ledger->total);
     VEC_FOREACH (stack, &ledger->stacks) {
+        prepare_change(ledger, stack);
         if (stack->copied_interval)
             add_live(&ledger->total, &stack->account, 1);
         else

@@ -7,6 +7,7 @@
 #define LEDGER_MAX_STACKS (1U << 18)     // further ones are all booked to the empty stack
 #define LEDGER_NO_STACK ((1U << 26) - 1) // for a sample that takes room, but counts for nothing
 #define LEDGER_HISTORY 32
+#define LEDGER_LEAST_PEAK_BYTES (8.0 * MIB)
 
 /** All are estimates for the whole process: samples are weighted as they come in. */
 struct ledger_account {
@@ -21,6 +22,8 @@ struct ledger_stack {
     uint32_t last_use;        // by the ledger's count of stacks
     uint64_t copied_interval; // 0 unless the account is a copy of a sampler's inside the process
     double base_bytes;        // live when the recording began
+    double peak_bytes;        // see ledger_peak_bytes()
+    uint64_t peak_number;
     float history[LEDGER_HISTORY]; // live bytes above the base, at even steps
 };
 
@@ -29,6 +32,8 @@ struct ledger {
     VEC(struct ledger_stack) stacks;
     struct ledger_account total;
     double base_bytes;
+    double peak_bytes;      // the most that was ever live
+    uint64_t peak_number;   // counts the times that this has risen
     struct intmap blocks;   // by address
     struct intmap detached; // by thread
     uint32_t floor_rank;
@@ -85,6 +90,20 @@ void ledger_thin(struct ledger *ledger, size_t keep, ledger_visitor *dropped, vo
 
 /** Releases the blocks that are not @live, and adds up the others afresh. @live may be NULL. */
 void ledger_settle(struct ledger *ledger, ledger_visitor *live, void *context);
+
+/** What @stack held at the ledger's peak. A stack notes that only when it next changes. */
+static inline double ledger_peak_bytes(const struct ledger *ledger,
+                                       const struct ledger_stack *stack)
+{
+    return stack->peak_number == ledger->peak_number ? stack->peak_bytes
+                                                     : stack->account.live_bytes;
+}
+
+/** Whether the peak is well above what is live now. */
+static inline bool ledger_had_peak(const struct ledger *ledger)
+{
+    return ledger->peak_bytes > 2 * ledger->total.live_bytes + LEDGER_LEAST_PEAK_BYTES;
+}
 
 /** A live sample, and how many blocks it stands for. */
 struct ledger_block {
