@@ -52,7 +52,7 @@ void leaks_free(struct leaks *leaks);
 static inline bool leaks_saw_all(const struct leaks *leaks)
 {
     return leaks->heap.is_walked && !leaks->heap.is_partial && !leaks->heap.image->is_damaged &&
-           !leaks->reach.doubt;
+           !leaks->heap.image->is_running && !leaks->reach.doubt;
 }
 
 /** Whether no path to @block was found, though it is only called possibly lost. */

@@ -50,7 +50,9 @@ struct error *input_open(const struct input_settings *settings, enum live_conten
     if (settings->pid) {
         TRY(process_open(settings->pid, &input->process));
         return live_open(input->process,
-                         &(struct live_options){.contents = contents, .pausing = settings->pausing},
+                         &(struct live_options){.contents = contents,
+                                                .pausing = settings->pausing,
+                                                .may_run_at_last = settings->may_run},
                          &input->image);
     }
     TRY(locator_init(&input->locator, settings->sysroot, settings->exe));

@@ -11,6 +11,7 @@ struct input_settings {
     const char *core_path;
     const char *sysroot, *exe;
     struct live_pausing pausing;
+    bool may_run; // see may_run_at_last in struct live_options
 };
 
 #define INPUT_FIELD(name) offsetof(struct input_settings, name)

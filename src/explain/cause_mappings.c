@@ -79,7 +79,7 @@ void cause_stacks(struct findings *findings)
 
 static struct finding_site find_go_site(const struct findings *findings, int64_t bytes)
 {
-    const struct profile *profile = findings->evidence->heap.profile;
+    const struct profile *profile = findings->evidence->heap.profile ?: findings->evidence->sites;
     AUTO(ballot_free) struct ballot ballot = {0};
     for (uint32_t stack = 0; profile && stack < profile->samples.count; stack++)
         ballot_cast(&ballot, profile, stack,

@@ -29,14 +29,6 @@ void cause_descriptors(struct findings *findings)
     }
 }
 
-static int64_t charged_bytes(const struct reading *reading, enum charge charge)
-{
-    int64_t counted = charge == CHARGE_TMPFS    ? reading->descriptors.tmpfs_bytes
-                      : charge == CHARGE_KERNEL ? reading->descriptors.buffer_bytes
-                                                : 0;
-    return MAX(reading->charges[charge] - counted, 0);
-}
-
 void cause_kernel(struct findings *findings)
 {
     static const char *const texts[CHARGE_COUNT][2] = {
@@ -53,7 +45,8 @@ void cause_kernel(struct findings *findings)
     for (enum charge charge = 0; charge < CHARGE_COUNT; charge++) {
         int64_t bytes[READING_COUNT];
         for (size_t i = 0; i < READING_COUNT; i++)
-            bytes[i] = charged_bytes(&evidence->readings[i], charge);
+            bytes[i] = descriptors_left_of(&evidence->readings[i].descriptors, charge,
+                                           evidence->readings[i].charges[charge]);
         findings_add(findings,
                      (struct finding){
                          .kind = FINDING_KERNEL,

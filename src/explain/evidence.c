@@ -8,11 +8,13 @@
 #define CHOOSING_SHARE 6 // of the time, that goes to finding which of a family grows
 #define LEAST_STEP_BYTES (64 * (int64_t)KIB)
 #define LEAST_MAPPED_SHARE 4
+#define DYING_MS 500
 
 struct watch {
     const struct evidence_request *request;
     struct evidence *evidence;
     struct session *heap, *mapped; // may be NULL
+    struct oom_watch oom;
     bool is_interrupted;
 };
 
@@ -54,6 +56,8 @@ static bool wait_until(struct watch *watch, const struct process *process, uint6
                 session_stop(sessions[i]);
             wait_ms = 0;
         }
+        if (watch->evidence->subject)
+            oom_watch_poll(&watch->oom);
         watch->is_interrupted =
             poll(fds, ARRAY_SIZE(fds), wait_ms) > 0 || process_memory_gone(process);
     }
@@ -107,6 +111,10 @@ static void list_samples(void *context, bool is_last, ledger_blocks *blocks)
 static void take_look(const struct watch *watch, struct session *session, struct look *look)
 {
     struct evidence *evidence = watch->evidence;
+    if (!process_is_open(evidence->subject)) {
+        look_from_outside(evidence->subject, look);
+        return;
+    }
     struct look_request request = {
         evidence->subject,
         {.contents = LIVE_ALL_DATA, .pausing = watch->request->record.pausing, .may_run = true},
@@ -128,11 +136,13 @@ static struct session *start_recording(const struct watch *watch, enum record_ty
 {
     struct record_options options = watch->request->record;
     struct session *session = NULL;
+    if (!process_is_open(watch->evidence->subject))
+        return NULL;
     options.type = type;
     options.seeks_rare_callers = true;
     options.engine = type == RECORD_HEAP ? &engine_gate : NULL;
     options.at_once = !watch->request->duration_ns;
-    warn_of(watch->evidence, "cannot tell which code makes its memory",
+    warn_of(watch->evidence, "cannot record, which would tell the code that makes its memory",
             session_start(watch->evidence->subject, &options, &session));
     return session;
 }
@@ -226,7 +236,7 @@ static void watch_and_look(struct watch *watch, uint64_t duration_ns)
                         units_time(evidence->watched_ns).text);
     else
         look_again(watch);
-    if (!evidence->now.is_taken)
+    if (!evidence->now.is_taken && evidence->before.is_taken)
         evidence->now = TAKE_LEAVING(evidence->before, (struct look){0});
 }
 
@@ -236,8 +246,10 @@ void evidence_gather(const struct evidence_request *request, struct evidence *ev
     uint64_t started_ns = clock_now_ns();
     evidence->pid = choose_subject(&watch);
     warn_of(evidence, "cannot look into it", process_open(evidence->pid, &evidence->subject));
-    if (!evidence->subject)
+    if (!evidence->subject &&
+        error_failed(process_open_from_outside(evidence->pid, &evidence->subject)))
         return;
+    oom_watch_open(evidence->subject, &watch.oom);
 
     if (request->duration_ns) {
         watch_and_look(&watch, request->duration_ns -
@@ -247,6 +259,10 @@ void evidence_gather(const struct evidence_request *request, struct evidence *ev
         if (evidence->now.runtime == &runtime_go)
             watch.heap = start_recording(&watch, RECORD_HEAP);
     }
+    evidence->was_oom_killed =
+        process_exited(evidence->subject, process_memory_gone(evidence->subject) ? DYING_MS : 0) &&
+        oom_watch_saw_kill(&watch.oom);
+    oom_watch_close(&watch.oom);
     request->tell("naming the frames");
     end_recording(evidence, watch.heap, &evidence->heap);
     end_recording(evidence, watch.mapped, &evidence->mapped);
@@ -262,20 +278,6 @@ void evidence_gather(const struct evidence_request *request, struct evidence *ev
     evidence->free_bytes = headroom_free_bytes(&room);
 }
 
-struct error *evidence_of_core(struct image *image, struct evidence *evidence)
-{
-    TRY(look_at_core(image, &evidence->now));
-    evidence->pid = image->pid;
-    int64_t bytes = evidence->now.regions.total_bytes;
-    VEC_PUSH(&evidence->readings[READING_LAST].family, {.pid = image->pid,
-                                                        .name = xstrdup(image->name),
-                                                        .total_bytes = bytes,
-                                                        .file_bytes = evidence->now.code_bytes});
-    VEC_FOREACH (warning, &image->warnings)
-        string_list_add(&evidence->warnings, "%s", *warning);
-    return image_check(image);
-}
-
 void evidence_free(struct evidence *evidence)
 {
     for (size_t i = 0; i < READING_COUNT; i++) {
@@ -287,6 +289,8 @@ void evidence_free(struct evidence *evidence)
     result_free(&evidence->heap);
     result_free(&evidence->mapped);
     verdicts_free(&evidence->verdicts);
+    report_free(evidence->series);
+    profile_free(evidence->sites);
     string_list_free(&evidence->warnings);
     process_close(evidence->subject);
 }

@@ -5,6 +5,7 @@
 #include "explain/descriptors.h"
 #include "explain/look.h"
 #include "explain/usage.h"
+#include "format/report.h"
 #include "record/result.h"
 
 #define EVIDENCE_POINTS 20
@@ -36,6 +37,9 @@ struct evidence {
     struct look before, now;
     struct result heap, mapped; // recordings; their profiles are NULL if there are none
     struct verdicts verdicts;   // where the heap cannot be walked
+    struct report *series;      // in place of all that; or NULL
+    struct profile *sites; // where there is no recording: those of a bundle, or of a core; or NULL
+    bool was_oom_killed;
     string_list warnings;
 };
 
@@ -52,6 +56,10 @@ struct evidence_request {
 void evidence_gather(const struct evidence_request *request, struct evidence *evidence);
 
 MUST_CHECK struct error *evidence_of_core(struct image *image, struct evidence *evidence);
+
+/** Of the heap profiles in @folder. */
+MUST_CHECK struct error *evidence_of_series(const char *folder, struct evidence *evidence);
+
 void evidence_free(struct evidence *evidence);
 
 /** Below this, growth of resident memory cannot be told from noise, or from a runtime's garbage. */

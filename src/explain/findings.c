@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/peak.h"
+#include "profile/tally.h"
 
 #define LEAST_BYTES MIB // of a finding that does not grow
 #define LEAST_SHARE 20  // of the total, likewise
@@ -122,16 +124,46 @@ static int compare_findings(const void *left, const void *right, void *findings)
     return order ? order : COMPARE(b->bytes, a->bytes);
 }
 
+static void list_processes(struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    VEC_FOREACH (usage, &evidence->readings[READING_LAST].family)
+        VEC_PUSH(&findings->processes,
+                 {usage->pid, xstrdup(usage->name), usage->total_bytes,
+                  usage->pid == evidence->pid ? findings->growth_bytes_per_s
+                                              : evidence_rate_of_other(evidence, usage->pid)});
+}
+
+static void find_peak(struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    const struct profile *profile =
+        evidence->series ? evidence->series->series->climax : evidence->heap.profile;
+    if (!profile || profile->oom_kills)
+        return;
+    const struct profile_sample *largest = peak_find_largest(profile, &findings->peak_bytes);
+    if (evidence->series) {
+        AUTO(vec_freep) index_list order = {0};
+        tally_by_stack(profile, profile->types.count - 1, &order);
+        largest = order.count ? &profile->samples.items[order.items[0]] : NULL;
+        findings->peak_bytes = profile_total(profile, profile->types.count - 1);
+    }
+    if (largest)
+        findings->peak_site = (struct finding_site){profile, largest, false};
+}
+
 void findings_judge(struct findings *findings)
 {
     static findings_cause *const causes[] = {cause_lost,   cause_held,     cause_fragmentation,
                                              cause_stacks, cause_mappings, cause_descriptors,
-                                             cause_kernel};
+                                             cause_kernel, cause_recorded, cause_unshared};
     const struct evidence *evidence = findings->evidence;
     VEC_FOREACH (usage, &evidence->readings[READING_LAST].family) {
         findings->total_bytes += usage->total_bytes;
         findings->code_bytes +=
-            MIN(usage->file_bytes, evidence->now.is_taken ? evidence->now.code_bytes : INT64_MAX);
+            MIN(usage->file_bytes, evidence->now.is_taken || evidence->now.code_bytes
+                                       ? evidence->now.code_bytes
+                                       : INT64_MAX);
     }
     for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
         causes[i](findings);
@@ -161,11 +193,17 @@ void findings_judge(struct findings *findings)
     }
     findings->list.count = kept;
     VEC_SORT_WITH(&findings->list, compare_findings, findings);
+    list_processes(findings);
+    find_peak(findings);
 }
 
 void findings_free(struct findings *findings)
 {
     VEC_FOREACH (finding, &findings->list)
         finding_free(finding);
+    VEC_FOREACH (process, &findings->processes)
+        free(process->name);
+    free(findings->processes.items);
+    free(findings->headline);
     free(findings->list.items);
 }

@@ -31,11 +31,23 @@ struct finding {
     struct finding_site site;
 };
 
+struct findings_process {
+    pid_t pid;
+    char *name;
+    int64_t bytes;
+    double growth_bytes_per_s;
+};
+
 /** Starts as all zeros, but for the first two. */
 struct findings {
     const struct evidence *evidence;
     bool withholds_text; // that is from the process's memory
+    char *headline;
+    VEC(struct findings_process) processes; // the head of the family first
     VEC(struct finding) list;
+    int64_t peak_bytes; // of what was recorded, if that is well above the present; else 0
+    struct finding_site peak_site;
+    bool is_of_profiles; // which cannot tell whether what is held is lost
     int64_t total_bytes; // of the family, and of what it is charged outside its mappings
     int64_t code_bytes, small_bytes, unexplained_bytes;
     double growth_bytes_per_s;
@@ -51,7 +63,7 @@ const char *findings_kind_name(enum finding_kind kind);
 
 typedef void findings_cause(struct findings *findings);
 findings_cause cause_lost, cause_held, cause_fragmentation, cause_stacks, cause_mappings,
-    cause_descriptors, cause_kernel;
+    cause_descriptors, cause_kernel, cause_recorded, cause_unshared;
 
 /** Takes over the texts of @finding. */
 void findings_add(struct findings *findings, struct finding finding);

@@ -1,6 +1,7 @@
 #include "explain/look.h"
 
 #include "analysis/leaks.h"
+#include "analysis/leaks_running.h"
 #include "analysis/strings/fold.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -38,14 +39,14 @@ static void add_samples(const struct leaks *leaks, const ledger_blocks *samples,
     }
 }
 
-static void add_mappings(const struct image *image, struct look *look)
+static void add_mappings(const struct maps *maps, struct look *look)
 {
     AUTO(intern_free) struct intern modules = {0};
-    VEC_FOREACH (mapping, &image->maps.list) {
+    VEC_FOREACH (mapping, &maps->list) {
         if (mapping->executable && mapping->inode)
             intern_add(&modules, mapping->path, strlen(mapping->path));
     }
-    VEC_FOREACH (mapping, &image->maps.list) {
+    VEC_FOREACH (mapping, &maps->list) {
         int64_t bytes = (int64_t)(mapping->rss_bytes + mapping->swap_bytes);
         if (maps_is_anonymous(mapping))
             continue;
@@ -60,7 +61,13 @@ static void add_mappings(const struct image *image, struct look *look)
         char *name = is_plain ? xstrdup("shared anonymous memory") : text_sanitize(pattern);
         piles_add(&look->mappings, name, bytes);
     }
-    piles_add(&look->mappings, LOOK_ANONYMOUS, look->regions.bytes[REGION_ANONYMOUS]);
+}
+
+void look_from_outside(const struct process *process, struct look *ret)
+{
+    AUTO(maps_free) struct maps maps = {0};
+    if (!error_failed(maps_read_details(process, &maps)))
+        add_mappings(&maps, ret);
 }
 
 static struct error *examine(struct image *image, struct leaks *leaks, struct look *look)
@@ -68,7 +75,8 @@ static struct error *examine(struct image *image, struct leaks *leaks, struct lo
     TRY(image_require_native(image, "why"));
     TRY(heap_walk(image, &leaks->heap));
     regions_find(&leaks->heap, &look->regions);
-    add_mappings(image, look);
+    add_mappings(&image->maps, look);
+    piles_add(&look->mappings, LOOK_ANONYMOUS, look->regions.bytes[REGION_ANONYMOUS]);
 
     look->runtime = runtime_detect(image->modules);
     look->other_allocator = leaks->heap.other;
@@ -86,27 +94,6 @@ struct error *look_at_core(struct image *image, struct look *ret)
     AUTO(leaks_free) struct leaks leaks = {0};
     TRY(examine(image, &leaks, ret));
     ret->is_taken = true;
-    return NULL;
-}
-
-// A pointer can move past the search of a running process, but hardly twice.
-static struct error *read_again(const struct look_request *request, struct image **image)
-{
-    AUTO(leaks_free) struct leaks first = {0};
-    AUTO(vec_freep) range_list suspects = {0};
-    TRY(heap_walk(*image, &first.heap));
-    if (first.heap.is_walked)
-        leaks_find(&first);
-    for (uint32_t block = 0; block < first.heap.blocks.count; block++) {
-        if (leaks_is_unheld(&first, block))
-            VEC_PUSH(&suspects, first.heap.blocks.items[block]);
-    }
-    image_close(TAKE(*image));
-
-    struct live_options options = request->options;
-    options.must_run = true;
-    TRY(live_open(request->process, &options, image));
-    (*image)->suspects = TAKE_LEAVING(suspects, (range_list){0});
     return NULL;
 }
 
@@ -141,7 +128,7 @@ struct error *look_take(const struct look_request *request, string_list *warning
     if (request->list)
         request->list(request->context, !image->is_running, &samples);
     if (image->is_running)
-        TRY(read_again(request, &image));
+        TRY(leaks_read_again(request->process, request->options, &image));
 
     TRY(examine(image, &leaks, ret));
     if (request->list && image->is_running)

@@ -59,6 +59,9 @@ MUST_CHECK struct error *look_take(const struct look_request *request, string_li
 /** The same of a core. */
 MUST_CHECK struct error *look_at_core(struct image *image, struct look *ret);
 
+/** Fills in the mappings, if /proc shows them. It does not count as taken. */
+void look_from_outside(const struct process *process, struct look *ret);
+
 void look_free(struct look *look);
 
 /** The name of the pile in look->mappings that has the plain anonymous ones. */

@@ -8,7 +8,7 @@
 #include "process/find.h"
 
 #define MAX_PROCESSES 4096
-#define LEAST_PEAK_BYTES (16 * (int64_t)MIB)
+#define LEAST_PEAK_BYTES (16 * MIB)
 #define MAX_STRANGERS 4 // such as a launcher and the user's shell
 
 static int64_t field(const char *text, const char *key)
@@ -21,33 +21,46 @@ static int64_t kib_field(const char *text, const char *key)
     return field(text, key) * (int64_t)KIB;
 }
 
+static int64_t own_bytes_of(const struct process_status *status)
+{
+    return (int64_t)(status->anonymous_bytes + status->shared_bytes + status->swap_bytes);
+}
+
 int64_t usage_own_bytes(const struct process *process)
 {
     struct process_status status;
     if (error_failed(process_read_status(process, process->live_tid, &status)))
         return 0;
-    return (int64_t)(status.anonymous_bytes + status.shared_bytes + status.swap_bytes);
+    return own_bytes_of(&status);
 }
 
+// Without the right to read its mappings, shared pages count in full.
 static void add(const struct process *process, usage_list *list, tid_list *children)
 {
     AUTO(freep) char *sums = file_text_or_empty(process->dir_fd, "smaps_rollup");
-    AUTO(freep) char *status = file_text_or_empty(process->dir_fd, "status");
-    int64_t peak_bytes = kib_field(status, "VmHWM:");
-    if (!*sums)
+    struct process_status status;
+    if (error_failed(process_read_status(process, process->live_tid, &status)) || !status.rss_bytes)
         return;
-    VEC_PUSH(list, {
-                       .pid = process->pid,
-                       .name = xstrdup(process->name),
-                       .total_bytes = kib_field(sums, "Pss:") + kib_field(sums, "SwapPss:") +
-                                      kib_field(sums, "Private_Hugetlb:"),
-                       .file_bytes = kib_field(sums, "Pss_File:"),
-                       .shared_bytes = kib_field(sums, "Pss_Shmem:"),
-                       .own_bytes = usage_own_bytes(process),
-                       .peak_bytes = peak_bytes > 2 * kib_field(status, "VmRSS:") + LEAST_PEAK_BYTES
-                                         ? peak_bytes
-                                         : 0,
-                   });
+    struct usage usage = {
+        .pid = process->pid,
+        .name = xstrdup(process->name),
+        .total_bytes = (int64_t)(status.rss_bytes + status.swap_bytes),
+        .file_bytes = (int64_t)(status.rss_bytes - status.anonymous_bytes - status.shared_bytes),
+        .shared_bytes = (int64_t)status.shared_bytes,
+        .own_bytes = own_bytes_of(&status),
+        .peak_bytes = status.peak_rss_bytes > 2 * status.rss_bytes + LEAST_PEAK_BYTES
+                          ? (int64_t)status.peak_rss_bytes
+                          : 0,
+    };
+    if (*sums) {
+        usage.total_bytes = kib_field(sums, "Pss:") + kib_field(sums, "SwapPss:") +
+                            kib_field(sums, "Private_Hugetlb:");
+        usage.file_bytes = kib_field(sums, "Pss_File:");
+        usage.shared_bytes = kib_field(sums, "Pss_Shmem:");
+        usage.lazy_bytes = kib_field(sums, "LazyFree:");
+        usage.anonymous_bytes = kib_field(sums, "Pss_Anon:") + kib_field(sums, "SwapPss:");
+    }
+    VEC_PUSH(list, usage);
     if (children)
         find_children(process, children);
 }
@@ -58,7 +71,8 @@ void usage_read(const struct process *head, bool with_children, usage_list *list
     add(head, list, with_children ? &pids : NULL);
     for (size_t i = 0; i < MIN(pids.count, MAX_PROCESSES); i++) {
         AUTO(process_closep) struct process *child = NULL;
-        if (!find_is_ours(pids.items[i]) && !error_failed(process_open(pids.items[i], &child)))
+        if (!find_is_ours(pids.items[i]) &&
+            !error_failed(process_open_from_outside(pids.items[i], &child)))
             add(child, list, &pids);
     }
 }

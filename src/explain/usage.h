@@ -8,6 +8,8 @@ struct usage {
     pid_t pid;
     char *name;
     int64_t total_bytes, file_bytes, shared_bytes;
+    int64_t anonymous_bytes; // 0 if it is not known
+    int64_t lazy_bytes;      // of those: freed with MADV_FREE, and not yet taken back
     int64_t own_bytes;  // anonymous and shared, in full; unlike the total, it ignores the others
     int64_t peak_bytes; // the most that has been resident, if that is far more than now; else 0
 };

@@ -90,6 +90,29 @@ char *report_headline(const struct report *report)
                      units_count_of((double)stacks, "stack").text);
 }
 
+char *report_climax(const struct report *report)
+{
+    const struct profile *climax = report->series ? report->series->climax : NULL;
+    if (!climax)
+        return NULL;
+    size_t type = climax->types.count - 1;
+    AUTO(vec_freep) index_list order = {0};
+    tally_by_stack(climax, type, &order);
+    const struct profile_sample *most = order.count ? &climax->samples.items[order.items[0]] : NULL;
+    AUTO(freep) char *title = most ? blame_title(climax, most, CHARTED_NAME_FRAMES) : NULL;
+    AUTO(freep)
+    char *maker = most ? xasprintf(", of which %s was from %s",
+                                   units_size((double)most->values[type]).text, title)
+                       : xstrdup("");
+    struct units_text total = units_size((double)profile_total(climax, type));
+    struct units_text date = amount_date(climax->time_ns + climax->duration_ns);
+    if (!climax->oom_kills)
+        return xasprintf("At its peak, by %s UTC, it held %s%s.", date.text, total.text, maker);
+    return xasprintf("It was killed for lack of memory at %s UTC, with an RSS of %s. It had been "
+                     "recorded to hold %s%s.",
+                     date.text, units_size((double)climax->rss_bytes).text, total.text, maker);
+}
+
 char *report_why_empty(const struct report *report)
 {
     const struct profile *profile = report->profile;

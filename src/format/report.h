@@ -71,6 +71,9 @@ size_t report_limit(const struct report *report, size_t count, size_t usual);
 /** One line: the total, and how it has changed. */
 char *report_headline(const struct report *report);
 
+/** A sentence on the climax of its series, or NULL. */
+char *report_climax(const struct report *report);
+
 /** NULL if there is something to show. */
 char *report_why_empty(const struct report *report);
 

@@ -146,7 +146,8 @@ struct error *format_write_text(const struct report *report, FILE *out)
 {
     AUTO(freep) char *headline = report_headline(report);
     AUTO(freep) char *why_empty = report_why_empty(report);
-    fprintf(out, "%s: %s\n", report->title, headline);
+    AUTO(freep) char *climax = report_climax(report);
+    fprintf(out, "%s: %s%s%s\n", report->title, climax ?: "", climax ? "\n" : "", headline);
     print_largest_leak(out, report);
 
     if (why_empty)

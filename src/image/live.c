@@ -351,8 +351,15 @@ static struct error *take_snapshot(struct builder *builder)
     if (options->needs_clone)
         return error_wrap(TAKE(err), "a copy-on-write clone is not safe here");
     image->why_frozen = xasprintf("a copy-on-write clone is not safe here (%s)", err->message);
-    return error_wrap(snapshot_take(builder->process, &request, &image->snapshot), "%s",
-                      image->why_frozen);
+    struct error *refusal = snapshot_take(builder->process, &request, &image->snapshot);
+    if (!refusal || refusal->code != ERR_UNSAFE || !options->may_run_at_last)
+        return error_wrap(refusal, "%s", image->why_frozen);
+    string_list_add(&image->warnings,
+                    "it is read while it runs, so the figures are approximate: %s, and %s",
+                    image->why_frozen, refusal->message);
+    error_free(refusal);
+    free(TAKE(image->why_frozen));
+    return take_running(builder, request);
 }
 
 // What heapsnap has read may be a secret that the process keeps out of its own cores.

@@ -220,7 +220,7 @@ static struct error *open_handles(struct process *process)
     return errno ? error_os(errno, "cannot inspect process %d", process->pid) : NULL;
 }
 
-struct error *process_open(pid_t pid, struct process **ret)
+static struct error *open_folder(pid_t pid, struct process **ret)
 {
     AUTO(process_closep) struct process *process = xzalloc(sizeof(*process));
     process->pid = process->live_tid = pid;
@@ -236,8 +236,23 @@ struct error *process_open(pid_t pid, struct process **ret)
                          pid);
 
     TRY(identify(process));
+    *ret = TAKE(process);
+    return NULL;
+}
+
+struct error *process_open(pid_t pid, struct process **ret)
+{
+    AUTO(process_closep) struct process *process = NULL;
+    TRY(open_folder(pid, &process));
     TRY(open_handles(process));
     *ret = TAKE(process);
+    return NULL;
+}
+
+struct error *process_open_from_outside(pid_t pid, struct process **ret)
+{
+    TRY(open_folder(pid, ret));
+    (*ret)->pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     return NULL;
 }
 
@@ -281,7 +296,8 @@ struct error *process_write(const struct process *process, uint64_t addr, const 
 bool process_memory_gone(const struct process *process)
 {
     char byte;
-    return pread(process->mem_fd, &byte, 1, 0) == 0;
+    return process_is_open(process) ? pread(process->mem_fd, &byte, 1, 0) == 0
+                                    : process_exited(process, 0);
 }
 
 bool process_has_memory(const struct process *process)

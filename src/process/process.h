@@ -47,6 +47,15 @@ struct process_status {
 /** Fails, with the remedy, for a PID that is absent, forbidden, a thread, a kernel thread or a
  *  zombie. */
 MUST_CHECK struct error *process_open(pid_t pid, struct process **ret);
+
+/** The same without its memory and its root, which takes no rights. */
+MUST_CHECK struct error *process_open_from_outside(pid_t pid, struct process **ret);
+
+static inline bool process_is_open(const struct process *process)
+{
+    return process->mem_fd >= 0;
+}
+
 void process_close(struct process *process);
 DEFINE_CLEANUP(struct process *, process_close)
 

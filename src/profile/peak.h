@@ -8,6 +8,11 @@
 #define PEAK_LABEL "peak"
 #define PEAK_METRIC "peak_space"
 
+static inline bool peak_is_notable(double peak_bytes, double present_bytes)
+{
+    return peak_bytes > 2 * present_bytes + 8.0 * MIB;
+}
+
 /** 0 if it has no such label. */
 int64_t peak_of_sample(const struct profile *profile, const struct profile_sample *sample);
 

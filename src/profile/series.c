@@ -25,6 +25,7 @@ void series_free(struct series *series)
     VEC_FOREACH (other, &series->others)
         series_free(*other);
     free(series->others.items);
+    profile_free(series->climax);
     free(series->metric);
     free(series->points.items);
     free(series->keys.items);

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/vec.h"
+#include "profile/profile.h"
 #include "profile/trend.h"
 
 #define SERIES_MAX_CHARTED 8
@@ -43,6 +44,10 @@ struct series {
     double rss_per_hour; // NAN if unknown
     size_t runs;
     bool is_untimed; // the points' times give only their order, and every rate is NAN
+
+    // The last heap profile before an OOM kill; else that of a peak which is well above the end,
+    // with the type PEAK_METRIC; else NULL. The last type is the one that counts.
+    struct profile *climax;
 
     VEC(struct series *) others; // of the other types of value, with points at the keys only
     char *metric;                // of one of those

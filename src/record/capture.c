@@ -48,7 +48,8 @@ void capture_take(struct capture *capture, const struct session *session)
     capture->accounts.count = capture->peaks.count = 0;
     VEC_FOREACH (stack, &ledger->stacks) {
         VEC_PUSH(&capture->accounts, stack->account);
-        if (capture->type == RECORD_HEAP && ledger_had_peak(ledger))
+        if (capture->type == RECORD_HEAP &&
+            peak_is_notable(ledger->peak_bytes, ledger->total.live_bytes))
             VEC_PUSH(&capture->peaks, llround(ledger_peak_bytes(ledger, stack)));
     }
     capture->was_oom_killed = session->was_oom_killed;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "profile/peak.h"
 
 #define LEAST_SHARE 0.0001 // that is printed as a figure
 
@@ -32,7 +33,8 @@ static void add_memory(const struct session *session, notes *list)
     notes_add(list, NOTE_PLAIN, "RSS", "%s%s (%s to %s), beside %s%s recorded",
               last < first ? "-" : "+", units_size(fabs(last - first)).text, units_size(first).text,
               units_size(last).text, recorded <= -1 ? "-" : "+", units_size(fabs(recorded)).text);
-    if (session->options.type == RECORD_HEAP && ledger_had_peak(ledger))
+    if (session->options.type == RECORD_HEAP &&
+        peak_is_notable(ledger->peak_bytes, ledger->total.live_bytes))
         notes_add(list, NOTE_PLAIN, "Peak",
                   "%s was live at once, and its RSS has been up to %s; `report --metric "
                   "peak_space` shows that moment",

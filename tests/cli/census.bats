@@ -64,6 +64,8 @@ SESSIONS='.types[] | select(.name == "app::Session") | [.blocks, .bytes]'
     "$HEAPSNAP" strings -p "$target" --top 0 -o all.json
     "$HEAPSNAP" strings -p "$target" --top 0 --live -o live.json
     assert_equal "$(count_of strings 'in freed memory' <all.json) $(count_of strings 'in freed memory' <live.json)" "100 0"
+    "$HEAPSNAP" strings -p "$target" --top 50 -o top.json
+    assert_equal "$(count_of strings 'in freed memory' freed_count <top.json) $(count_of strings 'in a large block' freed_count <top.json)" "100 0"
     assert_equal "$(jq -c '.strings[1] | [.string, .count, .block_bytes]' live.json)" '["in a large block",100,400800]'
     assert_equal "$(jq -c '.strings[0] | [.string, .count, .block_bytes]' live.json)" "[\"again and again\",65536,$usable]"
 }

@@ -4,6 +4,7 @@
 load ../lib
 load ../cores
 load ../limits
+load ../incidents
 
 @test "a daemon at 90 % of its limit lives through every command, from inside its cgroup and outside" {
     start_at_limit 200
@@ -64,9 +65,10 @@ load ../limits
 
 @test "a freeze is refused if it would pass --max-pause, and is ended if it does" {
     start_at_limit 100
-    for command in gcore leaks census strings; do
-        run -1 "$HEAPSNAP" $command -p "$target" -o /dev/null --max-pause 50ms
+    for command in 1:gcore 0:leaks 0:census 0:strings; do
+        run "-${command%:*}" "$HEAPSNAP" "${command#*:}" -p "$target" -o /dev/null --max-pause 50ms
         assert_match "$output" 'clone is not safe .*would stop it for about [0-9.]+ ms, past --max-pause 50 ms.*--freeze'
+        [[ $command == *gcore ]] || assert_match "$output" 'read while it runs'
     done
     run -1 "$HEAPSNAP" -p "$target" -o /dev/null --leaks --duration 10ms --max-pause 50ms
     assert_match "$output" 'cannot tell what is lost: .*past --max-pause'
@@ -76,6 +78,22 @@ load ../limits
     assert_target_healthy
     finish_gcore 1
     assert_match "$(<heapsnap.err)" 'let go at --max-pause 1.0 s.*--freeze'
+}
+
+@test "leaks, census and strings read a daemon while it runs if it may not be frozen" {
+    start_limited_grower 110 lose-text 95 1000
+    run -3 "$HEAPSNAP" leaks -p "$target" --max-pause 50ms --fail-on-leak -o why.json
+    assert_near "$(why_value .lost.bytes)" $((95 * 3 << 18)) $((3 << 20))
+    "$HEAPSNAP" census -p "$target" --max-pause 50ms -o why.json
+    assert_match "$(why_value '[.texts[0].name, .warnings]')" 'ticket number N.*read while it runs'
+    "$HEAPSNAP" strings -p "$target" --max-pause 50ms -o why.json
+    assert_equal "$(why_value .patterns[0].string)" 'ticket number N'
+    kill "$target"
+
+    rm go said
+    start_limited_grower 110 queue 95 1000
+    run -1 "$HEAPSNAP" leaks -p "$target" --max-pause 50ms --fail-on-leak -o why.json
+    assert_equal "$(why_value .lost.blocks)" 0
 }
 
 @test "a clone that would take too long is refused" {

@@ -55,7 +55,7 @@ prometheus_has() { # QUERY VALUE
     cp "$DEPLOY/heapsnap@.service" .
     run -0 unshare --mount sh -c 'mount --bind bin /usr/local/bin &&
         systemd-analyze verify --man=no ./heapsnap@redis-server.service'
-    refute_match "$output" heapsnap
+    [[ $output != *heapsnap* ]]
 
     make_network
     name=daemon-$$

@@ -136,3 +136,10 @@ check_against_pipeline() { # FILE MIN_LENGTH [ENCODING GNU_FLAG]
     assert_match "$output" 'MADV_DONTDUMP is left out'
     refute_match "$output" dont_dump-1
 }
+
+@test "text that looks like data comes before noise" {
+    printf 'UUUUUUUUUU\0%.0s' {1..9} >file
+    printf '[]A\\A]A^A_\0%.0s' {1..8} >>file
+    printf 'order for alice\0%.0s' {1..2} >>file
+    assert_equal "$("$HEAPSNAP" strings --raw file --format json | jq -c '.strings | map(.count)')" '[2,9,8]'
+}

@@ -83,7 +83,7 @@ os.execv(sys.argv[1], sys.argv[1:])' "$HEAPSNAP" "$@"
         'census core' 'threads core' "strings -p $target" 'report heap.pb.gz --format json'; do
         # shellcheck disable=SC2086
         run -0 into_closed_pipe $words
-        refute_match "$output" 'pipe|cannot'
+        [[ ! $output =~ pipe|cannot ]]
         run -1 sh -c "'$HEAPSNAP' $words >/dev/full"
         assert_match "$output" 'No space left on device'
     done

@@ -119,3 +119,60 @@ is_watched() {
     assert_equal "$(score held 50 hold)" silent
     assert_match "$(<heapsnap.err)" "jemalloc's, which cannot be walked"
 }
+
+@test "a bundle gives the same answer, and has text or a core only when asked" {
+    start_grower lose-text 20 100
+    "$HEAPSNAP" why -p "$target" --duration 1 --bundle plain.gz -o live.md
+    ask_why -p "$target" --duration 1 --bundle whole --with-core --with-contents
+    assert_match "$(<heapsnap.err)" "'whole' holds .*a core"
+    kill "$target"
+
+    "$HEAPSNAP" why plain.gz -o again.md
+    cmp live.md again.md
+    assert_match "$(<again.md)" 'withheld.*Made by +lose_text'
+    refute_match "$(gzip -dc plain.gz)" ticket
+    "$HEAPSNAP" why plain.gz -o page.html
+    gzip -dc plain.gz | jq -r .heap_profile | base64 -d >heap.pb.gz
+    (($(pprof_cum inuse_objects lose_text) > 0))
+
+    "$HEAPSNAP" why whole -o again.json
+    cmp why.json again.json
+    run -2 "$HEAPSNAP" why whole --format markdown
+    assert_match "$output" 'add --with-contents'
+    run -0 "$HEAPSNAP" threads whole/core.zst --sysroot whole
+    assert_match "$output" 'main +grower.c'
+
+    head -c 300 plain.gz >cut.gz
+    run -1 "$HEAPSNAP" why cut.gz
+    assert_match "$output" 'cut short'
+}
+
+@test "what a family copies after a fork is named, and so is memory that is lazily freed" {
+    start_target stories
+    ask_target fork 100
+    ask_why -p "$target" --duration 3
+    assert_match "$(why_value '.findings[0] | [.kind, .what]')" 'mappings.*copies of pages that its 4 processes shared'
+    assert_near "$(why_value '.findings[0].growth_bytes_per_s | round')" $((15 << 20)) $((6 << 20))
+
+    start_target stories
+    ask_target lazy 50
+    run -0 "$HEAPSNAP" why -p "$target" --duration 0
+    assert_match "$output" '(49|50)\.. MiB is free, and the kernel takes it back'
+}
+
+@test "with fewer rights it says less, and what would give more" {
+    start_grower lose 50 2000
+    setpriv --bounding-set -bpf,-sys_admin,-perfmon "$HEAPSNAP" why -p "$target" --duration 1 -o why.json 2>heapsnap.err
+    assert_equal "$(score lost 52 -)" right
+    assert_match "$(<heapsnap.err)" 'cannot record.*CAP_'
+
+    # By way of a descriptor, since that user may not enter the build folder.
+    run -1 setpriv --reuid nobody /proc/self/fd/9 why -p "$target" --duration 2 9<"$HEAPSNAP"
+    assert_match "$output" 'run heapsnap as root.*grower .* uses 5.* and grows by .* is anonymous memory'
+}
+
+@test "census names what lies outside the heap" {
+    start_grower memfd 40 0
+    "$HEAPSNAP" census -p "$target" -o why.json
+    assert_match "$(why_value '.outside[0] | [.name, .count, .bytes]')" "behind descriptors: memfd.*,160,$((40 << 20))"
+}

@@ -1,5 +1,7 @@
 #include "analysis/strings/strings.h"
 
+#include <ctype.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -9,6 +11,11 @@
 #include "base/parallel.h"
 #include "process/budget.h"
 
+#define MAX_REORDERED_TOP 1000
+#define REORDERED_SHARE 4
+#define JUDGED_BYTES 256
+#define LEAST_FILL_BYTES 4
+#define FREED_COUNTER_BYTES (2 * MIB)
 #define LATER_BYTES (4 * MIB) // for the code and the buffers that print the answer
 
 void strings_find_data(struct scan_source *source)
@@ -29,10 +36,44 @@ uint64_t strings_default_memory_bytes(void)
     return MAX(share, STRINGS_LEAST_MEMORY_BYTES);
 }
 
-static void finish_table(struct strings_table *table, uint64_t top)
+// Fill patterns, and the bytes of code, numbers or pixels that happen to be printable.
+static bool is_noise(const char *text)
 {
+    bool seen[UCHAR_MAX + 1] = {false};
+    size_t length = strlen(text), distinct = 0, plain = 0;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        distinct += !TAKE_LEAVING(seen[*at], true);
+        plain += isalnum(*at) || *at >= 0x80 || strchr(" ._-/:=\",", *at);
+    }
+    return (length >= LEAST_FILL_BYTES && distinct <= 2) || plain * 3 < length * 2;
+}
+
+// Noise goes behind the text that looks like data, among some more rows than are shown.
+static void finish_table(const struct strings_result *result, struct strings_table *table)
+{
+    uint64_t top = result->options.top;
+    bool reorders = top && top <= MAX_REORDERED_TOP;
     table->doubt = counter_doubt(table->counter);
-    table->entries = counter_rank(table->counter, top, &table->count, &table->total_count);
+    table->entries = counter_rank(table->counter, reorders ? top * REORDERED_SHARE : top,
+                                  &table->count, &table->total_count);
+    if (!reorders)
+        return;
+
+    AUTO(vec_freep) VEC(struct counter_entry) noise = {0};
+    size_t kept = 0;
+    table->reordered = xcalloc(table->count + 1, sizeof(*table->reordered));
+    for (size_t i = 0; i < table->count; i++) {
+        AUTO(strings_row_free)
+        struct strings_row row = strings_read_row(result, table, i, JUDGED_BYTES);
+        if (is_noise(row.example ?: row.text))
+            VEC_PUSH(&noise, table->entries[i]);
+        else
+            table->reordered[kept++] = table->entries[i];
+    }
+    VEC_FOREACH (entry, &noise)
+        table->reordered[kept++] = *entry;
+    table->entries = table->reordered;
+    table->count = MIN(table->count, top);
 }
 
 // What heapsnap holds before it counts is mostly libraries, and so depends on the build.
@@ -82,18 +123,70 @@ void strings_count(const struct scan_source *source, const struct scan_source *b
     *ret = (struct strings_result){
         .source = source,
         .options = *options,
+        .seed = request.seed,
         .strings = {.counter = request.strings},
         .patterns = {.counter = request.patterns, .is_patterns = true},
         .scratch = xzalloc(sizeof(*ret->scratch)),
     };
-    finish_table(&ret->strings, options->top);
-    finish_table(&ret->patterns, options->top);
+    finish_table(ret, &ret->strings);
+    finish_table(ret, &ret->patterns);
     VEC_FOREACH (span, &source->spans)
         ret->scanned_bytes += span->end - span->start;
 }
 
+// A counter that takes no keys but those of @table.
+static struct counter *count_only(const struct strings_table *table)
+{
+    struct counter *counter = counter_new(FREED_COUNTER_BYTES, COUNTER_COUNT);
+    struct counter_feed *feed = counter_feed_open(counter);
+    for (size_t i = 0; i < table->count; i++)
+        counter_feed_add(feed, table->entries[i].key, 0, 1, 0, 0);
+    counter_feed_close(feed);
+    counter_settle(counter, 1);
+    counter_clear_values(counter);
+    return counter;
+}
+
+static void take_freed(struct strings_table *table, struct counter *counter)
+{
+    size_t count, total;
+    const struct counter_entry *found = counter_rank(counter, 0, &count, &total);
+    table->freed_counts = xcalloc(table->count + 1, sizeof(*table->freed_counts));
+    for (size_t row = 0; row < table->count; row++) {
+        for (size_t i = 0; i < count; i++) {
+            if (found[i].key == table->entries[row].key)
+                table->freed_counts[row] =
+                    MIN(found[i].values[COUNTER_COUNT], table->entries[row].values[COUNTER_COUNT]);
+        }
+    }
+    counter_free(counter);
+}
+
+void strings_count_freed(struct strings_result *result, const range_list *freed)
+{
+    if (!result->strings.reordered)
+        return;
+    struct scan_source source = {result->source->image, *freed, false,
+                                 result->source->skips_pointers};
+    struct scan_request request = {&source,
+                                   result->options.encoding,
+                                   result->options.min_length,
+                                   result->seed,
+                                   MIN(parallel_core_count(), 4),
+                                   1,
+                                   count_only(&result->strings),
+                                   count_only(&result->patterns)};
+    scan_run(&request);
+    take_freed(&result->strings, request.strings);
+    take_freed(&result->patterns, request.patterns);
+}
+
 void strings_result_free(struct strings_result *result)
 {
+    free(result->strings.reordered);
+    free(result->patterns.reordered);
+    free(result->strings.freed_counts);
+    free(result->patterns.freed_counts);
     counter_free(result->strings.counter);
     counter_free(result->patterns.counter);
     free(result->scratch);
@@ -154,12 +247,15 @@ static void read_cells(const struct table *table, size_t index, size_t max_text_
     cells[4] = table_number(row.values[COUNTER_BLOCK_BYTES]);
     cells[5] = (struct table_cell){row.is_cut, true, NULL};
     cells[6] = table_number((int64_t)row.addr);
+    const int64_t *freed_counts = ((const struct strings_table *)table->part)->freed_counts;
+    cells[STRINGS_FREED_COLUMN] = table_number(freed_counts ? freed_counts[index] : 0);
 }
 
 struct table strings_as_table(const struct strings_result *result,
                               const struct strings_table *table, bool is_growth)
 {
     struct table_column in_blocks = {TABLE_BYTES, "block_bytes", "block_bytes", "In blocks", 2};
+    struct table_column freed = {TABLE_COUNT, "freed_count", NULL, "In freed", 2};
     return (struct table){
         table->is_patterns ? "patterns" : "strings",
         table->is_patterns ? "pattern" : "string",
@@ -169,7 +265,8 @@ struct table strings_as_table(const struct strings_result *result,
          {TABLE_EXAMPLE, "example", "example", "", 4},
          result->source->spans_are_blocks ? in_blocks : (struct table_column){0},
          {TABLE_FLAG, .json = "truncated"},
-         {TABLE_ADDRESS, .json = "address"}},
+         {TABLE_ADDRESS, .json = "address"},
+         table->freed_counts ? freed : (struct table_column){0}},
         table->count,
         is_growth,
         read_cells,

@@ -9,6 +9,7 @@
 
 #define STRINGS_LEAST_MEMORY_BYTES (32 * MIB)
 #define STRINGS_MAX_TEXT_BYTES MIB
+#define STRINGS_FREED_COLUMN 7 // of strings_as_table()
 
 struct strings_options {
     enum strings_encoding encoding;
@@ -25,13 +26,15 @@ struct strings_table {
     size_t total_count; // before the top was taken
     int64_t doubt;      // if not 0, rows that rank no higher than this may be missing
     bool is_patterns;
+    struct counter_entry *reordered; // that `entries` are, if not the counter's own
+    int64_t *freed_counts;           // for each entry; NULL if they are not known
 };
 
 struct strings_result {
     const struct scan_source *source;
     struct strings_options options;
     struct strings_table strings, patterns;
-    uint64_t scanned_bytes;
+    uint64_t scanned_bytes, seed;
     struct window *scratch;
 };
 
@@ -53,6 +56,10 @@ uint64_t strings_default_memory_bytes(void);
 /** With a @base, the values are what has been added since. @source is borrowed. */
 void strings_count(const struct scan_source *source, const struct scan_source *base,
                    const struct strings_options *options, struct strings_result *ret);
+
+/** Counts how many of each row lie in @freed, which are parts of the source. */
+void strings_count_freed(struct strings_result *result, const range_list *freed);
+
 void strings_result_free(struct strings_result *result);
 
 struct table strings_as_table(const struct strings_result *result,

@@ -51,6 +51,7 @@ static void side_close(struct side *side)
 
 static void answer_free(struct census_answer *answer)
 {
+    accounts_free(&answer->accounts);
     free(answer->verdict);
 }
 
@@ -81,6 +82,8 @@ static struct error *take_census(struct census_settings *settings)
         TRY(input_finish(&base.input));
         census_subtract(&side.census, &base.census);
     }
+    if (side.input.process && !settings->base_path)
+        accounts_read(side.input.process, &side.census.regions, &answer.accounts);
     AUTO(freep) char *verdict = census_verdict(&side.census);
     bool has_children = side.input.process && process_has_children(side.input.process);
     answer.verdict = xasprintf(
@@ -93,7 +96,7 @@ static struct error *take_census(struct census_settings *settings)
 
 static int run_census(int argc, char **argv)
 {
-    struct census_settings settings = {.top = 10};
+    struct census_settings settings = {.input.may_run = true, .top = 10};
     int status = EXIT_OK;
     if (!command_parse(&cmd_census, argc, argv, &settings, &status))
         return status;

@@ -35,6 +35,7 @@ static void print_text(FILE *out, const struct census_answer *answer, const stru
     heap_print_regions(out, &census->heap, &census->regions, census->is_growth);
     if (census->heap.is_walked && !census->is_growth)
         heap_print_spare(out, &census->regions.spare);
+    table_print_text(out, &tables[CENSUS_TABLES], false);
     fputc('\n', out);
     terminal_wrap(out, 0, answer->verdict);
 }
@@ -47,7 +48,7 @@ static void print_json(FILE *out, const struct census_answer *answer, const stru
     heap_json_allocator(&json, &census->heap);
     heap_json_total(&json, "in_use", census->in_use, census->heap.is_walked);
     heap_json_total(&json, "free", census->free, census->heap.is_walked);
-    for (size_t i = 0; i < CENSUS_TABLES; i++)
+    for (size_t i = 0; i <= CENSUS_TABLES; i++)
         table_print_json(&json, &tables[i]);
     heap_json_spare(&json, &census->heap, &census->regions.spare);
     json_string(&json, "verdict", answer->verdict);
@@ -81,14 +82,15 @@ static struct error *write_pprof(const struct census_answer *answer, struct outf
 struct error *census_print(struct outfile *file, enum output_format format,
                            const struct census_answer *answer)
 {
-    struct table tables[CENSUS_TABLES];
+    struct table tables[CENSUS_TABLES + 1];
+    tables[CENSUS_TABLES] = accounts_table(&answer->accounts, answer->top);
     census_tables(answer->census, answer->top, tables);
     if (format == OUTPUT_PPROF)
         return write_pprof(answer, file);
     if (format == OUTPUT_JSON)
         print_json(outfile_stream(file), answer, tables);
     else if (format == OUTPUT_CSV)
-        table_print_csv(outfile_stream(file), "table", tables, CENSUS_TABLES);
+        table_print_csv(outfile_stream(file), "table", tables, ARRAY_SIZE(tables));
     else
         print_text(outfile_stream(file), answer, tables);
     return NULL;

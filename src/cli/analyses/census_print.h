@@ -3,10 +3,12 @@
 
 #include "analysis/census.h"
 #include "cli/output.h"
+#include "explain/accounts.h"
 
 struct census_answer {
     const struct census *census;
     const struct image *base;
+    struct accounts accounts; // empty for a core
     size_t top;
     char *verdict;
 };

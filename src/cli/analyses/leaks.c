@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "analysis/leaks_base.h"
+#include "analysis/leaks_running.h"
 #include "cli/analyses/leaks_block_print.h"
 #include "cli/analyses/leaks_print.h"
 #include "cli/message.h"
@@ -47,6 +48,13 @@ static struct error *analyse(const struct input_settings *from, struct input *in
 {
     TRY(input_open(from, LIVE_ALL_DATA, true, input));
     TRY(image_require_native(input->image, "leaks"));
+    if (input->image->is_running) {
+        message_progress("reading it a first time");
+        TRY(leaks_read_again(
+            input->process,
+            (struct live_options){.contents = LIVE_ALL_DATA, .pausing = from->pausing},
+            &input->image));
+    }
     message_progress("walking the heap");
     TRY(heap_walk(input->image, &leaks->heap));
     message_progress("following pointers");
@@ -131,13 +139,15 @@ static struct error *find_leaks(struct leaks_settings *settings, int *ret_status
         *ret_status = EXIT_LEAKS;
     else if (settings->fail_on_leak && !leaks_saw_all(&leaks))
         return error_new(ERR_UNSUPPORTED, "cannot tell that nothing is lost: %s",
-                         leaks.reach.doubt ?: "only part of the heap was walked");
+                         leaks.reach.doubt
+                             ?: input.image->is_running ? "it was read while it ran"
+                                                        : "only part of the heap was walked");
     return NULL;
 }
 
 static int run_leaks(int argc, char **argv)
 {
-    struct leaks_settings settings = {.top = 10};
+    struct leaks_settings settings = {.input.may_run = true, .top = 10};
     int status = EXIT_OK;
     if (!command_parse(&cmd_leaks, argc, argv, &settings, &status))
         return status;

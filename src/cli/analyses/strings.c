@@ -11,6 +11,8 @@
 
 #define RANK_UNSET COUNTER_VALUES
 
+#define LARGEST_HEADER_BYTES 8 // between two blocks
+
 struct strings_settings {
     struct input_settings input;
     struct output_settings output;
@@ -121,6 +123,28 @@ static struct error *open_side(const struct strings_settings *settings,
     return NULL;
 }
 
+// A walk takes up to half as much memory as the heap has, so it may not fit.
+static void count_freed(const struct strings_settings *settings, struct strings_result *result)
+{
+    struct image *image = result->source->image;
+    AUTO(heap_free) struct heap heap = {0};
+    if (settings->live || settings->raw || settings->base_path || image->foreign ||
+        image->is_running || !result->strings.count ||
+        result->scanned_bytes + STRINGS_LEAST_MEMORY_BYTES > settings->count.max_memory_bytes ||
+        error_failed(heap_walk_quietly(image, &heap)) || !heap.is_walked || heap.is_partial)
+        return;
+    AUTO(vec_freep) range_list gaps = {0}, freed = {0};
+    VEC_FOREACH (range, &heap.owned) {
+        gaps.count = 0;
+        range_list_add_except(&gaps, *range, &heap.blocks);
+        VEC_FOREACH (gap, &gaps) {
+            if (gap->end - gap->start > LARGEST_HEADER_BYTES)
+                image_find_data(image, *gap, &freed);
+        }
+    }
+    strings_count_freed(result, &freed);
+}
+
 static void explain(const struct strings_settings *settings, const struct strings_result *result)
 {
     string_list *warnings = &result->source->image->warnings;
@@ -196,6 +220,7 @@ static struct error *count_strings(struct strings_settings *settings)
     AUTO(strings_result_free) struct strings_result result;
     message_progress("counting strings");
     strings_count(&side.scan, settings->base_path ? &base.scan : NULL, &settings->count, &result);
+    count_freed(settings, &result);
     message_clear_progress();
     if (settings->base_path)
         TRY(input_finish(&base.input));
@@ -206,7 +231,8 @@ static struct error *count_strings(struct strings_settings *settings)
 
 static int run_strings(int argc, char **argv)
 {
-    struct strings_settings settings = {.count = {.min_length = 4, .rank = RANK_UNSET, .top = 20}};
+    struct strings_settings settings = {.input.may_run = true,
+                                        .count = {.min_length = 4, .rank = RANK_UNSET, .top = 20}};
     int status = EXIT_OK;
     if (!command_parse(&cmd_strings, argc, argv, &settings, &status))
         return status;

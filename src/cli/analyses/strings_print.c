@@ -6,9 +6,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/table_print.h"
+#include "cli/terminal.h"
 #include "format/pprof.h"
 #include "symbol/locations.h"
 
+#define WIDE_COLUMNS 72   // of a terminal that has room for all the numbers
 #define PROFILE_BYTES 200 // of a string that names a frame
 
 static bool has_blocks(const struct strings_result *result)
@@ -122,6 +124,8 @@ struct error *strings_print(FILE *out, enum output_format format,
         return print_pprof(out, result);
     struct table tables[] = {strings_as_table(result, &result->strings, base),
                              strings_as_table(result, &result->patterns, base)};
+    for (size_t i = 0; terminal_columns(out) < WIDE_COLUMNS && i < ARRAY_SIZE(tables); i++)
+        tables[i].columns[STRINGS_FREED_COLUMN].title = NULL;
     if (format == OUTPUT_JSON)
         print_json(out, result, base, tables);
     else if (format == OUTPUT_CSV)

@@ -1,7 +1,9 @@
 // heapsnap why: names the causes of a process's memory, and of its growth.
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
+#include "cli/analyses/why_bundle.h"
 #include "cli/analyses/why_html.h"
 #include "cli/analyses/why_print.h"
 #include "cli/frames.h"
@@ -11,6 +13,8 @@
 #include "cli/recording/record_options.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "explain/bundle.h"
+#include "explain/headline.h"
 #include "process/find.h"
 
 #define USUAL_DURATION_NS (30 * NS_PER_S)
@@ -20,7 +24,8 @@ struct why_settings {
     const char *output, *format;
     const char *name;
     uint64_t duration_ns;
-    bool no_children;
+    bool no_children, with_contents;
+    struct why_bundle bundle;
 };
 
 #define FIELD(name) offsetof(struct why_settings, name)
@@ -40,6 +45,12 @@ static const struct command_option options[] = {
     {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output)},
     {"format", 0, "text|json|html|markdown", "default: by the extension of -o, else text",
      command_set_text, FIELD(format)},
+    {"bundle", 0, "FILE", "also pack the answer, to be read by why on any machine",
+     command_set_text, FIELD(bundle.path)},
+    {"with-contents", 0, NULL, "let a page, Markdown or a bundle show text from its memory",
+     command_set_flag, FIELD(with_contents)},
+    {"with-core", 0, NULL, "make the bundle a folder, with a core and its binaries",
+     command_set_flag, FIELD(bundle.with_core)},
     INPUT_FREEZE_OPTION,
     INPUT_BINARY_OPTIONS,
     {0},
@@ -50,9 +61,27 @@ static void tell(const char *doing)
     message_progress("%s", doing);
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat info;
+    return path && stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+// NULL unless @path is a bundle, or the folder of one. The caller frees it.
+static char *find_bundle(const char *path)
+{
+    AUTO(freep)
+    char *file = !path             ? NULL
+                 : is_folder(path) ? xasprintf("%s/" BUNDLE_NAME, path)
+                                   : xstrdup(path);
+    return file && bundle_is_at(file) ? TAKE(file) : NULL;
+}
+
 static struct error *gather(const struct why_settings *settings, struct evidence *evidence)
 {
     AUTO(input_close) struct input input = INPUT_INIT;
+    if (is_folder(settings->input.core_path))
+        return evidence_of_series(settings->input.core_path, evidence);
     if (!settings->input.pid) {
         TRY(input_open(&settings->input, LIVE_ALL_DATA, true, &input));
         tell("looking at its memory");
@@ -64,7 +93,8 @@ static struct error *gather(const struct why_settings *settings, struct evidence
     recording.pid = settings->input.pid;
     TRY(record_settings_finish(&recording));
     recording.record.pausing = settings->input.pausing;
-    TRY(process_open(settings->input.pid, &input.process));
+    if (error_failed(process_open(settings->input.pid, &input.process)))
+        TRY(process_open_from_outside(settings->input.pid, &input.process));
     TRY(output_check_spares(input.process));
     TRY(signals_catch(&signals));
     evidence_gather(&(struct evidence_request){input.process, !settings->no_children,
@@ -79,7 +109,10 @@ static struct error *gather(const struct why_settings *settings, struct evidence
 static struct error *check_settings(struct why_settings *settings)
 {
     if (!!settings->name + !!settings->input.pid + !!settings->input.core_path != 1)
-        return error_new(ERR_USAGE, "name one core, or one process with -p PID or -n NAME");
+        return error_new(ERR_USAGE,
+                         "name one process with -p PID or -n NAME, or one core, series or bundle");
+    if (settings->bundle.with_core && (!settings->bundle.path || settings->input.core_path))
+        return error_new(ERR_USAGE, "--with-core needs --bundle, and a running process");
     if (settings->name)
         TRY(find_by_name(settings->name, !settings->no_children, &settings->input.pid));
     return input_check(&settings->input);
@@ -110,33 +143,70 @@ static struct error *choose_format(const struct why_settings *settings,
                      "why writes text, json, html or markdown; choose one with --format");
 }
 
+static void judge(const struct evidence *evidence, bool shows_text, struct findings *findings)
+{
+    *findings = (struct findings){.evidence = evidence, .withholds_text = !shows_text};
+    findings_judge(findings);
+    findings->headline = headline_write(findings);
+}
+
+static struct error *print(const struct why_format *format, const struct findings *findings,
+                           struct outfile *file)
+{
+    message_clear_progress();
+    VEC_FOREACH (warning, &findings->evidence->warnings)
+        message("warning: %s", *warning);
+    if (format->write)
+        TRY(format->write(outfile_stream(file), findings));
+    else
+        format->print(outfile_stream(file), findings);
+    return outfile_commit(file);
+}
+
+static struct error *print_bundle(const char *path, bool shows_text,
+                                  const struct why_format *format, struct outfile *file)
+{
+    AUTO(evidence_free) struct evidence evidence = {0};
+    AUTO(findings_free) struct findings findings = {.evidence = &evidence};
+    TRY(bundle_read(path, &evidence, &findings));
+    if (!shows_text && !findings.withholds_text)
+        return error_new(
+            ERR_USAGE,
+            "'%s' has text from the process's memory, which would be shown; add --with-contents",
+            path);
+    return print(format, &findings, file);
+}
+
 static struct error *explain(struct why_settings *settings)
 {
     AUTO(outfile_closep) struct outfile *file = NULL;
     TRY(check_settings(settings));
     const struct why_format *format;
     TRY(choose_format(settings, &format));
-    TRY(outfile_open(settings->output, format->shows_text ? 0600 : 0666, &file));
+    bool shows_text = format->shows_text || settings->with_contents;
+    TRY(outfile_open(settings->output, shows_text ? 0600 : 0666, &file));
     if (outfile_is_stdout(file) && format == formats)
         terminal_assume_stdout();
 
+    AUTO(freep) char *bundle_path = find_bundle(settings->input.core_path);
+    if (bundle_path && settings->bundle.path)
+        return error_new(ERR_USAGE, "'%s' is a bundle already", settings->input.core_path);
+    if (bundle_path)
+        return print_bundle(bundle_path, shows_text, format, file);
+
     AUTO(evidence_free) struct evidence evidence = {0};
+    AUTO(findings_free) struct findings findings = {0};
+    AUTO(findings_free) struct findings packed = {0};
+    TRY(why_bundle_open(&settings->bundle, settings->with_contents));
     TRY(gather(settings, &evidence));
     evidence_explain_gaps(&evidence);
-    AUTO(findings_free)
-    struct findings findings = {.evidence = &evidence};
-    findings.withholds_text = !format->shows_text;
-    findings_judge(&findings);
-
-    message_clear_progress();
-    VEC_FOREACH (warning, &evidence.warnings)
-        message("warning: %s", *warning);
-    if (format->write)
-        TRY(format->write(outfile_stream(file), &findings));
-    else
-        format->print(outfile_stream(file), &findings);
-    TRY(outfile_commit(file));
-    return evidence.now.is_taken
+    judge(&evidence, shows_text, &findings);
+    TRY(print(format, &findings, file));
+    if (settings->bundle.path) {
+        judge(&evidence, settings->with_contents, &packed);
+        TRY(why_bundle_save(&settings->bundle, &packed, settings->input.pausing));
+    }
+    return evidence.now.is_taken || evidence.series
                ? NULL
                : error_new(ERR_UNSUPPORTED,
                            "its memory could not be looked into; see the warnings");
@@ -149,12 +219,13 @@ static int run_why(int argc, char **argv)
     if (!command_parse(&cmd_why, argc, argv, &settings, &status))
         return status;
     struct error *err = explain(&settings);
+    why_bundle_close(&settings.bundle);
     return err ? message_failure(err) : status;
 }
 
 const struct command cmd_why = {
     .name = "why",
-    .synopsis = "why (-p PID | -n NAME | CORE) [OPTION...]",
+    .synopsis = "why (-p PID | -n NAME | CORE | DIR | BUNDLE) [OPTION...]",
     .summary = "Name the causes of a process's memory and of its growth; start here",
     .options = options,
     .add_argument = input_add_core,

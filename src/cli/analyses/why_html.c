@@ -105,12 +105,13 @@ static struct profile *make_profile(const struct findings *findings)
         VEC_PUSH(&profile->types, profile_type_of(profile, "new_space", "bytes"));
     profile->default_type = profile->types.items[TYPE_CAUSE].name;
 
-    const struct usage *head = evidence->readings[READING_LAST].family.items;
+    const struct findings_process *head = findings->processes.items;
     AUTO(freep)
     char *subject = xasprintf(PROFILE_PROCESS_COMMENT "%s (PID %d)", head->name, head->pid);
     VEC_PUSH(&profile->comments, profile_intern(profile, subject));
-    VEC_PUSH(&profile->comments,
-             profile_intern(profile, "This page holds no contents of the process's memory."));
+    if (findings->withholds_text)
+        VEC_PUSH(&profile->comments,
+                 profile_intern(profile, "This page holds no contents of the process's memory."));
 
     // The program comes first among the recording's mappings, and gives the title its whole name.
     if (recorded && recorded->mappings.count)

@@ -8,85 +8,11 @@
 
 #define INDENT 12
 #define MAX_SHOWN_FINDINGS 5
-#define FAR_SECONDS (365 * 86400.0)
 
 static double share_of(const struct findings *findings, int64_t bytes)
 {
     return 100.0 * (double)MIN(bytes, findings->total_bytes) /
            (double)MAX(findings->total_bytes, 1);
-}
-
-static struct units_text rough_time(double seconds)
-{
-    if (seconds >= 2 * 86400)
-        return units_count_of(seconds / 86400, "day");
-    return seconds >= 7200  ? units_count_of(seconds / 3600, "hour")
-           : seconds >= 120 ? units_count_of(seconds / 60, "minute")
-                            : units_count_of(seconds, "second");
-}
-
-static void say_growth(FILE *out, const struct findings *findings)
-{
-    const struct evidence *evidence = findings->evidence;
-    double rate = findings->growth_bytes_per_s;
-    if (rate > 0) {
-        fprintf(out, " and grows by %s a minute.", units_size(rate * 60).text);
-        if (evidence->free_bytes && (double)evidence->free_bytes / rate < FAR_SECONDS)
-            fprintf(out, " At that pace the %s that it has left will last %s.",
-                    units_size((double)evidence->free_bytes).text,
-                    rough_time((double)evidence->free_bytes / rate).text);
-    } else if (evidence->growth_count >= EVIDENCE_POINTS / 2 &&
-               evidence->readings[READING_FIRST].taken_ns) {
-        fprintf(out,
-                ". Nothing was seen to grow in %s; a leak of under %s a minute, or one that "
-                "comes in bursts, could have been missed.",
-                units_time(evidence->watched_ns).text,
-                units_size((double)evidence_least_growth(evidence) * 60.0 /
-                           clock_seconds(evidence->watched_ns))
-                    .text);
-    } else {
-        fputs(". Whether it grows was not measured.", out);
-    }
-}
-
-static void say_losses(FILE *out, const struct findings *findings)
-{
-    const struct look *look = &findings->evidence->now;
-    VEC_FOREACH (finding, &findings->list) {
-        if (finding->kind == FINDING_LOST)
-            return;
-    }
-    if (!look->is_walked || look->other_allocator || look->doubt)
-        return;
-    if (look->lost_bytes)
-        fprintf(out, " Only %s of its heap is lost.", units_size((double)look->lost_bytes).text);
-    else
-        fputs(" Nothing in its heap is lost.", out);
-}
-
-static void print_headline(FILE *out, const struct findings *findings)
-{
-    const struct evidence *evidence = findings->evidence;
-    const usage_list *family = &evidence->readings[READING_LAST].family;
-    const struct usage *subject = usage_find(family, evidence->pid);
-    AUTO(freep) char *text = NULL;
-    size_t bytes;
-    FILE *line = open_memstream(&text, &bytes);
-    fprintf(line, "%s (PID %d)", family->items->name, family->items->pid);
-    if (family->count > 1)
-        fprintf(line, ", with %s,", units_count_of((double)family->count - 1, "descendant").text);
-    fprintf(line, " uses %s", units_size((double)findings->total_bytes).text);
-    say_growth(line, findings);
-    if (subject && family->count > 1)
-        fprintf(line, " What follows is of %s (PID %d), which has %s.", subject->name, subject->pid,
-                units_size((double)subject->total_bytes).text);
-    AUTO(freep) char *hollow = regions_describe_hollow(&evidence->now.regions);
-    fputs(hollow, line);
-    say_losses(line, findings);
-    if (subject && subject->peak_bytes)
-        fprintf(line, " It has had %s at its peak.", units_size((double)subject->peak_bytes).text);
-    fclose(line);
-    terminal_wrap(out, 0, text);
 }
 
 static void print_line(FILE *out, const char *topic, const char *text)
@@ -131,8 +57,9 @@ static void print_finding(FILE *out, const struct findings *findings, const stru
                                          "A runtime's heap",
                                          "Charged to its cgroup"};
     fprintf(out, "\n%td. %s: %s (%.0f %%)", finding - findings->list.items + 1,
-            titles[finding->kind], units_size((double)finding->bytes).text,
-            share_of(findings, finding->bytes));
+            findings->is_of_profiles && finding->kind == FINDING_HELD ? "Not freed"
+                                                                      : titles[finding->kind],
+            units_size((double)finding->bytes).text, share_of(findings, finding->bytes));
     if (finding->growth_bytes_per_s > 0)
         fprintf(out, ", growing by %s a minute", units_size(finding->growth_bytes_per_s * 60).text);
     fputc('\n', out);
@@ -144,13 +71,18 @@ static void print_finding(FILE *out, const struct findings *findings, const stru
 
 void why_print_text(FILE *out, const struct findings *findings)
 {
-    print_headline(out, findings);
+    terminal_wrap(out, 0, findings->headline);
     int64_t small_bytes = findings->small_bytes;
     VEC_FOREACH (finding, &findings->list) {
         if (finding < findings->list.items + MAX_SHOWN_FINDINGS)
             print_finding(out, findings, finding);
         else
             small_bytes += finding->bytes;
+    }
+    if (findings->peak_site.profile) {
+        fprintf(out, "\nA peak of %s has come and gone.\n",
+                units_size((double)findings->peak_bytes).text);
+        print_site(out, findings->peak_site);
     }
     uint64_t pause_ns = findings->evidence->longest_pause_ns;
     AUTO(freep)
@@ -204,11 +136,23 @@ static void json_frame(struct json *json, const char *key, struct finding_site s
     json_end(json, '}');
 }
 
+static void json_site(struct json *json, struct finding_site site)
+{
+    AUTO(vec_freep) stack_frames frames = {0};
+    size_t own = expand_site(site, &frames);
+    if (frames.count)
+        json_frame(json, "site", site, &frames.items[own]);
+    else
+        json_null(json, "site");
+    json_begin(json, "stack", '[');
+    VEC_FOREACH (frame, &frames)
+        json_frame(json, NULL, site, frame);
+    json_end(json, ']');
+}
+
 static void json_finding(struct json *json, const struct findings *findings,
                          const struct finding *finding)
 {
-    AUTO(vec_freep) stack_frames frames = {0};
-    size_t own = expand_site(finding->site, &frames);
     json_begin(json, NULL, '{');
     json_string(json, "kind", findings_kind_name(finding->kind));
     json_integer(json, "pid", findings->evidence->pid);
@@ -217,14 +161,7 @@ static void json_finding(struct json *json, const struct findings *findings,
     json_text(json, "what", finding->what);
     json_text(json, "holder", finding->holder);
     json_text(json, "advice", finding->advice);
-    if (frames.count)
-        json_frame(json, "site", finding->site, &frames.items[own]);
-    else
-        json_null(json, "site");
-    json_begin(json, "stack", '[');
-    VEC_FOREACH (frame, &frames)
-        json_frame(json, NULL, finding->site, frame);
-    json_end(json, ']');
+    json_site(json, finding->site);
     json_text(json, "evidence", finding->evidence);
     json_end(json, '}');
 }
@@ -235,14 +172,12 @@ void why_print_json(FILE *out, const struct findings *findings)
     struct json json = {.out = out};
     json_begin(&json, NULL, '{');
     json_begin(&json, "processes", '[');
-    VEC_FOREACH (usage, &evidence->readings[READING_LAST].family) {
+    VEC_FOREACH (process, &findings->processes) {
         json_begin_row(&json, NULL);
-        json_integer(&json, "pid", usage->pid);
-        json_string(&json, "name", usage->name);
-        json_integer(&json, "pss_bytes", usage->total_bytes);
-        json_real(&json, "growth_bytes_per_s",
-                  usage->pid == evidence->pid ? findings->growth_bytes_per_s
-                                              : evidence_rate_of_other(evidence, usage->pid));
+        json_integer(&json, "pid", process->pid);
+        json_string(&json, "name", process->name);
+        json_integer(&json, "pss_bytes", process->bytes);
+        json_real(&json, "growth_bytes_per_s", process->growth_bytes_per_s);
         json_end(&json, '}');
     }
     json_end(&json, ']');
@@ -250,6 +185,15 @@ void why_print_json(FILE *out, const struct findings *findings)
     VEC_FOREACH (finding, &findings->list)
         json_finding(&json, findings, finding);
     json_end(&json, ']');
+    if (findings->peak_site.profile) {
+        json_begin(&json, "peak", '{');
+        json_integer(&json, "bytes", findings->peak_bytes);
+        json_site(&json, findings->peak_site);
+        json_end(&json, '}');
+    } else {
+        json_null(&json, "peak");
+    }
+    json_bool(&json, "oom_killed", evidence->was_oom_killed);
     json_integer(&json, "total_bytes", findings->total_bytes);
     json_integer(&json, "unexplained_bytes", findings->unexplained_bytes);
     json_begin(&json, "warnings", '[');

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -93,15 +92,10 @@ struct member member_of_profile(const struct process *process, struct profile *p
     return member;
 }
 
-// Its frames have their names already.
-static void take_profile(struct member *member, int fd)
+static void take_profile(struct member *member, const void *data, size_t bytes)
 {
-    AUTO(string_list_free) string_list warnings = {0};
-    AUTO(namer_closep) struct namer *namer = NULL;
     struct profile *profile = NULL;
-    AUTO(error_freep) struct error *err = namer_open(NULL, NULL, &warnings, &namer);
-    if (!err)
-        err = load_file(file_fd_path(fd).text, namer, &profile, NULL);
+    AUTO(error_freep) struct error *err = load_packed(data, bytes, &profile);
     if (err) {
         free(member->failure);
         member->failure = xstrdup(err->message);
@@ -145,9 +139,7 @@ void member_receive(struct member *member)
     } else if (header.report == MEMBER_FAILURE) {
         member->failure = TAKE(data);
     } else if (header.report != MEMBER_TOO_LATE) {
-        AUTO(closep) int fd = memfd_create("profile", MFD_CLOEXEC);
-        if (file_write_at(fd, 0, data, header.bytes))
-            take_profile(member, fd);
+        take_profile(member, data, header.bytes);
         member->is_asked = false;
     }
 }

@@ -13,6 +13,8 @@
 #include "base/opened.h"
 #include "base/text.h"
 #include "format/format.h"
+#include "profile/blame.h"
+#include "profile/peak.h"
 
 #define LOCK_TRIES 100
 
@@ -104,6 +106,39 @@ static const char *type_in_name(const char *path)
     return NULL;
 }
 
+static int64_t height_of(const struct profile *profile)
+{
+    return profile_total(profile, profile->types.count - 1);
+}
+
+// Takes *@profile over if it is the climax so far.
+static void consider_climax(struct series *series, struct profile **profile)
+{
+    const struct profile *best = series->climax;
+    if (profile_find_type(*profile, "inuse_space") != (int)(*profile)->types.count - 1)
+        return;
+    if (!(*profile)->oom_kills)
+        peak_add_metric(*profile);
+    if (best && ((*profile)->oom_kills ? best->oom_kills && best->time_ns > (*profile)->time_ns
+                                       : best->oom_kills || height_of(best) >= height_of(*profile)))
+        return;
+    profile_free(series->climax);
+    series->climax = TAKE(*profile);
+}
+
+static void settle_climax(struct series *series, const char *metric)
+{
+    if (!series->climax)
+        return;
+    int64_t last = series->points.items[series->points.count - 1].total;
+    if (series->climax->oom_kills ||
+        (strcmp(metric, "inuse_space") == 0 &&
+         peak_is_notable((double)height_of(series->climax), (double)last)))
+        blame_learn_wrappers(series->climax);
+    else
+        profile_free(TAKE(series->climax));
+}
+
 static void survey(struct walk *walk, const char *path)
 {
     const char *type_name = type_in_name(path);
@@ -132,6 +167,7 @@ static void survey(struct walk *walk, const char *path)
                                      .run_ns = profile->run_ns,
                                      .rss_bytes = profile->rss_bytes,
                                      .total = profile_total(profile, type)});
+    consider_climax(walk->series, &profile);
 }
 
 static struct error *read_again(struct walk *walk, const struct series_point *point,
@@ -272,6 +308,7 @@ struct error *folder_read(struct source *source, const char *folder, struct seri
     for (size_t key = 0; key < walk.series->keys.count; key++)
         TRY(read_key(&walk, key));
     series_rank(walk.series);
+    settle_climax(walk.series, walk.metric);
     if (source->request->needs_charted)
         TRY(fill_charted(&walk, walk.series));
     VEC_FOREACH (other, &walk.series->others) {

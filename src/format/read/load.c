@@ -1,6 +1,8 @@
 #include "format/read/load.h"
 
+#include <errno.h>
 #include <math.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -189,7 +191,7 @@ static struct error *check_size_ahead(const char *path, const struct infile *ope
     return NULL;
 }
 
-static struct error *read_whole(const char *path, byte_list *bytes)
+struct error *load_whole(const char *path, byte_list *bytes)
 {
     AUTO(infile_closep) struct infile *file = NULL;
     TRY(infile_open(path, true, &file));
@@ -207,7 +209,7 @@ struct error *load_file(const char *path, struct namer *namer, struct profile **
                         bool *ret_undated)
 {
     AUTO(vec_freep) byte_list bytes = {0};
-    TRY(read_whole(path, &bytes));
+    TRY(load_whole(path, &bytes));
 
     struct stat info;
     bool is_stdin = strcmp(path, "-") == 0;
@@ -218,4 +220,15 @@ struct error *load_file(const char *path, struct namer *namer, struct profile **
     struct error *err = load_bytes(&bytes, time_ns, namer, ret, ret_undated);
     return is_stdin ? error_wrap(err, "cannot read standard input")
                     : error_wrap(err, "cannot read '%s'", path);
+}
+
+struct error *load_packed(const void *data, size_t bytes, struct profile **ret)
+{
+    AUTO(string_list_free) string_list warnings = {0};
+    AUTO(namer_closep) struct namer *namer = NULL;
+    AUTO(closep) int fd = memfd_create("profile", MFD_CLOEXEC);
+    if (!file_write_at(fd, 0, data, bytes))
+        return error_os(errno, "cannot unpack a profile");
+    TRY(namer_open(NULL, NULL, &warnings, &namer));
+    return load_file(file_fd_path(fd).text, namer, ret, NULL);
 }

@@ -14,3 +14,9 @@ MUST_CHECK struct error *load_file(const char *path, struct namer *namer, struct
 /** The same from unpacked bytes, which it may change. @time_ns serves if they hold no time. */
 MUST_CHECK struct error *load_bytes(byte_list *bytes, int64_t time_ns, struct namer *namer,
                                     struct profile **ret, bool *ret_undated);
+
+/** The same from the bytes of a file whose frames have their names already. */
+MUST_CHECK struct error *load_packed(const void *data, size_t bytes, struct profile **ret);
+
+/** Appends the unpacked bytes of any file, within LOAD_MAX_BYTES. */
+MUST_CHECK struct error *load_whole(const char *path, byte_list *bytes);

@@ -46,7 +46,9 @@ struct error *heap_walk_quietly(struct image *image, struct heap *ret)
 void heap_warn_of_omissions(const struct heap *heap)
 {
     VEC_FOREACH (omission, &heap->omissions)
-        string_list_add(&heap->image->warnings, "%s", *omission);
+        string_list_add(&heap->image->warnings, "%s%s", *omission,
+                        heap->image->is_running ? " (it was changing, so this may be no fault)"
+                                                : "");
 }
 
 struct error *heap_walk(struct image *image, struct heap *ret)

@@ -7,7 +7,6 @@
 #define LEDGER_MAX_STACKS (1U << 18)     // further ones are all booked to the empty stack
 #define LEDGER_NO_STACK ((1U << 26) - 1) // for a sample that takes room, but counts for nothing
 #define LEDGER_HISTORY 32
-#define LEDGER_LEAST_PEAK_BYTES (8.0 * MIB)
 
 /** All are estimates for the whole process: samples are weighted as they come in. */
 struct ledger_account {
@@ -97,12 +96,6 @@ static inline double ledger_peak_bytes(const struct ledger *ledger,
 {
     return stack->peak_number == ledger->peak_number ? stack->peak_bytes
                                                      : stack->account.live_bytes;
-}
-
-/** Whether the peak is well above what is live now. */
-static inline bool ledger_had_peak(const struct ledger *ledger)
-{
-    return ledger->peak_bytes > 2 * ledger->total.live_bytes + LEDGER_LEAST_PEAK_BYTES;
 }
 
 /** A live sample, and how many blocks it stands for. */

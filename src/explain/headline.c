@@ -1,0 +1,93 @@
+#include "explain/headline.h"
+
+#include "base/units.h"
+
+#define FAR_SECONDS (365 * 86400.0)
+#define LEAST_SHARE 20
+
+static struct units_text rough_time(double seconds)
+{
+    if (seconds >= 2 * 86400)
+        return units_count_of(seconds / 86400, "day");
+    return seconds >= 7200  ? units_count_of(seconds / 3600, "hour")
+           : seconds >= 120 ? units_count_of(seconds / 60, "minute")
+                            : units_count_of(seconds, "second");
+}
+
+static void say_growth(FILE *out, const struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    double rate = findings->growth_bytes_per_s;
+    if (rate > 0) {
+        fprintf(out, " and grows by %s a minute.", units_size(rate * 60).text);
+        if (evidence->free_bytes && (double)evidence->free_bytes / rate < FAR_SECONDS)
+            fprintf(out, " At that pace the %s that it has left will last %s.",
+                    units_size((double)evidence->free_bytes).text,
+                    rough_time((double)evidence->free_bytes / rate).text);
+    } else if (evidence->growth_count >= EVIDENCE_POINTS / 2 &&
+               evidence->readings[READING_FIRST].taken_ns) {
+        fprintf(out,
+                ". Nothing was seen to grow in %s; a leak of under %s a minute, or one that "
+                "comes in bursts, could have been missed.",
+                units_time(evidence->watched_ns).text,
+                units_size((double)evidence_least_growth(evidence) * 60.0 /
+                           clock_seconds(evidence->watched_ns))
+                    .text);
+    } else {
+        fputs(". Whether it grows was not measured.", out);
+    }
+}
+
+static void say_losses(FILE *out, const struct findings *findings)
+{
+    const struct look *look = &findings->evidence->now;
+    VEC_FOREACH (finding, &findings->list) {
+        if (finding->kind == FINDING_LOST)
+            return;
+    }
+    if (!look->is_walked || look->other_allocator || look->doubt || look->is_approximate)
+        return;
+    if (look->lost_bytes)
+        fprintf(out, " Only %s of its heap is lost.", units_size((double)look->lost_bytes).text);
+    else
+        fputs(" Nothing in its heap is lost.", out);
+}
+
+char *headline_write(const struct findings *findings)
+{
+    const struct evidence *evidence = findings->evidence;
+    const usage_list *family = &evidence->readings[READING_LAST].family;
+    const struct usage *subject = usage_find(family, evidence->pid);
+    char *text = NULL;
+    size_t bytes;
+    FILE *line = open_memstream(&text, &bytes);
+    if (evidence->was_oom_killed)
+        fprintf(line, "%s (PID %d) was killed for lack of memory%s. ",
+                subject ? subject->name : "It", evidence->pid,
+                evidence->series ? "" : " while it was watched");
+    fprintf(line, "%s (PID %d)", family->items->name, family->items->pid);
+    if (family->count > 1)
+        fprintf(line, ", with %s,", units_count_of((double)family->count - 1, "descendant").text);
+    fprintf(line, " %s %s", evidence->series || evidence->was_oom_killed ? "used" : "uses",
+            units_size((double)findings->total_bytes).text);
+    say_growth(line, findings);
+    if (subject && family->count > 1)
+        fprintf(line, " What follows is of %s (PID %d), which has %s.", subject->name, subject->pid,
+                units_size((double)subject->total_bytes).text);
+    AUTO(freep) char *hollow = regions_describe_hollow(&evidence->now.regions);
+    fputs(hollow, line);
+    say_losses(line, findings);
+    if (subject && subject->lazy_bytes > subject->total_bytes / LEAST_SHARE)
+        fprintf(line, " Of its memory, %s is free, and the kernel takes it back when it needs to.",
+                units_size((double)subject->lazy_bytes).text);
+    if (subject && evidence->subject && !evidence->now.is_taken)
+        fprintf(
+            line, " %s of it is anonymous memory, such as a heap, and %s is files.",
+            units_size((double)(subject->total_bytes - subject->file_bytes - subject->shared_bytes))
+                .text,
+            units_size((double)subject->file_bytes).text);
+    if (subject && subject->peak_bytes)
+        fprintf(line, " It has had %s at its peak.", units_size((double)subject->peak_bytes).text);
+    fclose(line);
+    return text;
+}
