@@ -65,8 +65,12 @@ check_containers() { # PROGRAM
     check_containers ./by-clang
 }
 
+# Its headers cannot be installed beside libunwind's, so they are only unpacked.
 @test "libc++'s containers" {
-    CXX=clang++ build containers.cc with-libcxx -stdlib=libc++
+    apt-get -qq download "$(apt-cache depends libc++-dev | grep -o 'libc++-[0-9]*-dev')"
+    dpkg-deb --extract libc++-*.deb headers
+    CXX=clang++ build containers.cc with-libcxx -nostdinc++ -isystem headers/usr/lib/llvm-*/include/c++/v1 \
+        -nostdlib++ -l:libc++.so.1 -l:libc++abi.so.1
     check_containers ./with-libcxx
 }
 
