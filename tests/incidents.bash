@@ -6,7 +6,7 @@ WATCH=${WATCH:-3}
 # $target is the process that was started, and $culprit the one that grows.
 start_grower() { # WAY MIB STEPS_A_SECOND
     rm -f said
-    background "${GROWER:-$(target_path grower)}" "$@" >said
+    LD_PRELOAD=${PRELOAD:-${LD_PRELOAD:-}} background "${GROWER:-$(target_path grower)}" "$@" >said
     target=$!
     wait_for test -s said
     culprit=$(<said)
@@ -46,7 +46,7 @@ start_limited_grower() { # LIMIT_MIB WAY MIB STEPS_A_SECOND
     cleanups+=("rm -f $SPOOL")
     mkfifo go
     # shellcheck disable=SC2016
-    background sh -c 'read -r _ <go && exec "$@"' sh "$(target_path grower)" "${@:2}" >said
+    LD_PRELOAD=${PRELOAD:-} background sh -c 'read -r _ <go && exec "$@"' sh "${GROWER:-$(target_path grower)}" "${@:2}" >said
     target=$! culprit=$!
     limit_memory "$1"
     [[ ! -e $cgroup/memory.oom.group ]] || echo 1 >"$cgroup/memory.oom.group"

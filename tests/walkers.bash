@@ -3,10 +3,46 @@
 
 SEED=${SEED:-1}
 
+# Makes start_target use an allocator.
+use_allocator() { # NAME
+    case $1 in
+    jemalloc) PRELOAD=$JEMALLOC ;;
+    tcmalloc) PRELOAD=$(cc -print-file-name=libtcmalloc_minimal.so.4) ;;
+    mimalloc) PRELOAD=$(cc -print-file-name=libmimalloc.so.2) ;;
+    *) PRELOAD= ;;
+    esac
+    allocator=$1
+}
+
+# Prints the path of a target for that allocator.
+built() { # NAME [FLAG...]
+    local path=$BATS_SUITE_TMPDIR/$1-musl${2:-}${3:-}
+    if [[ $allocator != musl ]]; then
+        target_path "$1"
+        return
+    fi
+    [[ -e $path ]] || { TARGET_GLIBC='' CC=musl-gcc build "$1.c" on-musl "${@:2}" && mv on-musl "$path"; }
+    echo "$path"
+}
+
+start_stripped() { # NAME [ARGUMENT...]
+    rm -f stripped
+    strip -o stripped "$(built "$1")"
+    start_target ./stripped "${@:2}"
+}
+
 assert_shuffle_is_found() { # ALLOCATOR [ARGUMENT...]
     find_leaks "${@:2}"
     assert_equal "$(leaks_value '[.allocator, .lost.blocks, .indirectly_lost.blocks] | join(" ")')" "$1 $lost 0"
-    assert_equal "$(leaks_value '.holders[] | select(.name | startswith("table")) | "\(.blocks) \(.bytes)"')" "$blocks $bytes"
+    local held_blocks held_bytes
+    read -r held_blocks held_bytes <<<"$(leaks_value '.holders[] | select(.name | startswith("table")) | "\(.blocks) \(.bytes)"')"
+    assert_equal "$held_blocks" "$blocks"
+    # mimalloc does not count what it skips to align a block.
+    if [[ $1 == mimalloc ]]; then
+        assert_near "$held_bytes" $((bytes + bytes / 30)) $((bytes / 30))
+    else
+        assert_equal "$held_bytes" "$bytes"
+    fi
 }
 
 # The target has been started. libc has a few blocks of its own.
@@ -20,7 +56,8 @@ check_shuffles() { # ALLOCATOR
     done
 }
 
-# Blocks that may be lost must be owned up to.
+# No more may be lost than is. Less may be only if heapsnap says how many are in doubt, or that a
+# part was being changed.
 check_churn() { # ALLOCATOR
     ask_target churn 3
     for _ in $(seq "${SNAPSHOTS:-5}"); do
@@ -29,6 +66,7 @@ check_churn() { # ALLOCATOR
         local doubted found
         doubted=$(sed -n 's/.* leaves \([0-9,]*\) blocks\? in doubt.*/\1/p' heapsnap.err | tr -d ,)
         found=$(leaks_value '.lost.blocks + .indirectly_lost.blocks')
+        ! grep -q 'was being changed' heapsnap.err || doubted=$lost
         ((found <= lost && found + ${doubted:-0} >= lost)) ||
             fail "$found are lost and ${doubted:-none} in doubt, of $lost"
     done
@@ -54,6 +92,19 @@ census_value() { # JQ_EXPRESSION
 
 assert_within_percent() { # VALUE EXPECTED PERCENT
     assert_near "$1" "$2" $(($2 * $3 / 100))
+}
+
+# The target has been started, and would keep its free pages for long.
+check_promise() { # CALL
+    local before promised
+    ask_target release 60
+    take_census
+    assert_match "$(census_value .verdict)" "$1.* would return about"
+    promised=$(census_value '.kept.free_pages / 1048576 | round')
+    before=$(target_status VmRSS)
+    ask_target purge
+    assert_near "$promised" $(((before - $(target_status VmRSS)) / 1024)) 3
+    ((promised > 45))
 }
 
 redis_figure() { # NAME

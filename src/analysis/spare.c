@@ -26,7 +26,8 @@ static int64_t free_bytes(const struct heap_class *class)
 
 void spare_init(struct spare *spare, const struct heap *heap)
 {
-    *spare = (struct spare){heap->allocator, heap->lesser, .arena_count = heap->arena_count};
+    *spare = (struct spare){heap->allocator, heap->lesser, .arena_count = heap->arena_count,
+                            .lacks_trim = heap->lacks_trim};
     VEC_FOREACH (class, &heap->classes) {
         struct heap_class moved = *class;
         for (size_t i = 0; i < SPARE_CLASSES; i++) {
@@ -119,11 +120,15 @@ char *spare_advise(const struct spare *spare)
     // Slabs come first where they are the cause.
     bool slabs_lead = !is_glibc(spare) && spare->bytes[SPARE_BETWEEN] > spare->bytes[SPARE_PAGES];
     AUTO(freep) char *text = slabs_lead ? advise_on_slabs(spare) : xstrdup("");
-    if (remedy)
-        append(&text, xasprintf(" A call to %s would return about %s.", remedy->call,
-                                units_size((double)MAX(spare->bytes[SPARE_PAGES], 0)).text));
-    else
+    struct units_text pages = units_size((double)MAX(spare->bytes[SPARE_PAGES], 0));
+    if (!remedy)
         append(&text, xasprintf(" %s returns a slab once all of it is free.", spare->allocator));
+    else if (spare->lacks_trim)
+        append(&text,
+               xasprintf(" About %s is in free pages, which no call returns in this version.",
+                         pages.text));
+    else
+        append(&text, xasprintf(" A call to %s would return about %s.", remedy->call, pages.text));
     if (remedy && remedy->setting && matters(spare, SPARE_PAGES))
         append(&text, xasprintf(" %s returns such pages at once, at some cost in speed.",
                                 remedy->setting));

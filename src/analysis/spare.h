@@ -19,6 +19,7 @@ enum spare_kind {
 struct spare {
     const char *allocator, *lesser; // as in struct heap
     size_t arena_count;
+    bool lacks_trim;
     int64_t bytes[SPARE_KINDS];
     struct heap_class classes[SPARE_CLASSES]; // with the most free bytes; the rest are zeros
 };

@@ -36,6 +36,7 @@ struct heap {
     range_list aligned;    // where a block may be known by an aligned address inside it
 
     range_list trimmable;           // the free pages that the allocator can be told to return
+    bool lacks_trim;                // in this version no call does, and only a setting helps
     range_list cached;              // free blocks that are set aside for threads
     range_list lesser_free;         // what the other allocators own, less their blocks
     VEC(struct heap_class) classes; // by size

@@ -7,7 +7,8 @@
 #define CONTROL_REACH (2 * MIN_PAGE_BYTES) // within which of a stack's top its control block starts
 #define CONTROL_BYTES 2304                 // in which that says where the stack is
 
-// A control block starts with its own address, and has it again two words on.
+// A control block starts with its own address, and has it again two words on. glibc aligns it. musl
+// does not, and has the address there, and in the next word, only once the thread has ended.
 static uint64_t find_control_below(struct image *image, uint64_t top)
 {
     uint64_t words[CONTROL_REACH / 8], start = top - sizeof(words);
@@ -15,8 +16,9 @@ static uint64_t find_control_below(struct image *image, uint64_t top)
     if (!mapping || !mapping->writable || !maps_is_anonymous(mapping) ||
         !image_read(image, start, words, sizeof(words)))
         return 0;
-    for (size_t i = 0; i < ARRAY_SIZE(words); i += 8) {
-        if (words[i] == start + i * 8 && words[i + 2] == words[i])
+    for (size_t i = 0; i + 3 < ARRAY_SIZE(words); i++) {
+        if (words[i] == start + i * 8 && words[i + 2] == words[i] &&
+            (i % 8 == 0 || words[i + 3] == words[i]))
             return words[i];
     }
     return 0;

@@ -1,13 +1,22 @@
 # What `make incidents` runs. Every process has grown before heapsnap starts. A case fails if its
-# answer is wrong, and the last test fails unless nine in ten are right.
+# answer is wrong, and the last test fails unless nine in ten are right. The cases with the tag
+# "heap" are run again under each $ALLOCATOR.
 
 load ../lib
 load ../cores
 load ../daemons
 load ../go
 load ../incidents
+load ../walkers
 
 WATCH=6
+
+setup_file() {
+    use_allocator "${ALLOCATOR:-glibc}"
+    cd "$BATS_FILE_TMPDIR" || return
+    GROWER=$(built grower)
+    export GROWER PRELOAD
+}
 
 note() { # SCORE
     echo "# $1: $(why_value '.findings[0] // {} | "\(.kind) \((.bytes // 0) / 1048576 | round) MiB \(.site.function)"')" >&3
@@ -42,13 +51,20 @@ warm_up() { # COMMAND...
     background keep_doing "$@"
 }
 
+# bats test_tags=heap
 @test "a block a second is lost" { start_grower lose 200 1 && judge lost 200 lose; }
+# bats test_tags=heap
 @test "copies of a text are lost" { start_grower lose-text 100 20 && judge lost 100 lose_text; }
+# bats test_tags=heap
 @test "the same beside a busy function" { BUSY=1000 start_grower lose 500 1 && judge lost 500 lose; }
+# bats test_tags=heap
 @test "a leak that has stopped" { start_grower lose 100 0 && judge lost 100 -; }
+# bats test_tags=heap
 @test "a list grows" { start_grower hold 200 5 && judge held 200 hold; }
+# bats test_tags=heap
 @test "a list grows in one of three children" { CHILDREN=1 start_grower hold 100 5 && judge held 100 hold; }
-@test "few blocks keep a large heap" { start_grower fragment 200 0 && judge fragmentation 200 -; }
+# bats test_tags=heap
+@test "few blocks keep a large heap" { start_grower fragment 200 0 && judge fragmentation "$(own_mib)" -; }
 @test "threads are never joined" { start_grower forget-thread 100 5 && judge stacks 90 forget_thread; }
 @test "threads pile up" { start_grower add-thread 100 1 && judge stacks 100 add_thread; }
 @test "anonymous mappings" { start_grower map 100 1 && judge mappings 100 map_anonymous; }
@@ -57,7 +73,9 @@ warm_up() { # COMMAND...
 @test "memfds" { start_grower memfd 100 1 && judge descriptors 100 -; }
 @test "sockets that nothing reads" { start_grower socket 40 1 && judge descriptors 40 -; }
 @test "a file on tmpfs" { start_limited_grower 1000 tmpfs 100 1 && judge kernel 100 -; }
+# bats test_tags=heap
 @test "a leak at 90 % of the limit" { start_limited_grower 1000 lose 900 5 && judge lost 900 lose; }
+# bats test_tags=heap
 @test "a list at 90 % of the limit" { start_limited_grower 500 hold 450 5 && judge held 450 hold; }
 
 @test "a leak in a static program, built without optimisation" {
@@ -153,7 +171,9 @@ time.sleep(600)'
     judge held "$(own_mib)" '?'
 }
 
+# bats test_tags=heap
 @test "healthy: a cache that turns over" { start_grower turn-over 40 5000 && judge_healthy; }
+# bats test_tags=heap
 @test "healthy: a busy function" { BUSY=1000 start_grower idle 0 0 && judge_healthy; }
 
 @test "healthy: redis overwrites its keys" {
@@ -217,6 +237,7 @@ time.sleep(600)'
     judge_healthy
 }
 
+# bats test_tags=heap
 @test "nine in ten are right" {
     echo "# $(sort "$BATS_FILE_TMPDIR/scores" | uniq -c | xargs)" >&3
     (($(grep -c right "$BATS_FILE_TMPDIR/scores") * 10 >= $(wc -l <"$BATS_FILE_TMPDIR/scores") * 9))

@@ -10,6 +10,8 @@
 
 const char future_version[] = "9.1.0-0-g0123abc";
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc reserves its names
+
 // It keeps no pointer that could be taken for one to a block.
 void *memalign(size_t alignment, size_t bytes)
 {
@@ -54,3 +56,5 @@ void *realloc(void *old, size_t bytes)
     free(old);
     return block;
 }
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

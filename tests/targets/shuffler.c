@@ -1,6 +1,7 @@
 // A random program whose blocks are known, for any allocator. "shuffle SEED" has several threads
 // allocate, resize, free and lose blocks, each other's too; some then exit. "count" answers with
 // the blocks in `table`, their usable bytes, and the blocks that are lost.
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -18,6 +19,9 @@ void dallocx(void *, int) __attribute__((weak));
 int MallocExtension_GetNumericProperty(const char *, size_t *) __attribute__((weak));
 void MallocExtension_ReleaseFreeMemory(void) __attribute__((weak));
 void mi_collect(bool) __attribute__((weak));
+void *mi_zalloc_aligned(size_t, size_t) __attribute__((weak));
+void *mi_heap_get_default(void) __attribute__((weak));
+bool mi_heap_visit_blocks(void *, bool, void *, void *) __attribute__((weak));
 void *__libc_malloc(size_t) __attribute__((weak)); // NOLINT
 
 void *table[SLOTS], **spread;
@@ -59,6 +63,8 @@ static NOINLINE void step(void)
         lost_blocks++;
     } else if (*slot || choice < 90) {
         *slot = fill(realloc(*slot, random_size(&state)));
+    } else if (mi_zalloc_aligned) { // which also clears what it skips
+        *slot = fill(mi_zalloc_aligned(random_size(&state), 32 << random_below(&state, 9)));
     } else {
         REQUIRE(posix_memalign(slot, 32 << random_below(&state, 9), random_size(&state)) == 0);
         fill(*slot);
@@ -137,6 +143,61 @@ static void spread_out(long mib, long period)
     }
 }
 
+static void *fill_cache(void *unused)
+{
+    void *blocks[20];
+    for (size_t bytes = 64; bytes < 30000; bytes += bytes / 8) {
+        for (size_t i = 0; i < 20UL * 20; i++) {
+            blocks[i % 20] = fill(malloc(bytes));
+            for (size_t k = 0; i % 20 == 19 && k < 20; k++)
+                free(blocks[k]);
+        }
+    }
+    REQUIRE(write(done[1], "", 1) == 1);
+    pause();
+    return unused;
+}
+
+// As a use after free does. It must not allocate afterwards.
+static void overwrite_freed(void)
+{
+    void *blocks[8];
+    for (size_t i = 0; i < 8; i++)
+        blocks[i] = fill(malloc(48));
+    for (size_t i = 1; i < 8; i++)
+        free(keep(blocks[i]));
+    table[0] = blocks[0];
+    *(uintptr_t *)keep(blocks[4]) = 0x4141414141414140;
+}
+
+// Overwrites words that look like addresses, in all that is not a stack or its own variables.
+static void scribble(uint64_t seed)
+{
+    static char maps[1 << 20];
+    int fd = open("/proc/self/maps", O_RDONLY);
+    for (ssize_t got, all = 0; (got = read(fd, maps + all, sizeof(maps) - 1 - (size_t)all)) > 0;)
+        all += got;
+    for (char *line = maps, *rest; *line; line = strchr(line, '\n') + 1) {
+        uintptr_t *start = (void *)strtoul(line, &rest, 16),
+                  *end = (void *)strtoul(rest + 1, &rest, 16);
+        if (strncmp(rest, " rw-p 00000000 00:00 0 ", 23) != 0 || end - start > 32 * MIB ||
+            ((uintptr_t *)&seed >= start && (uintptr_t *)&seed < end) ||
+            ((uintptr_t *)maps < end && (uintptr_t *)(maps + sizeof(maps)) > start))
+            continue;
+        for (uintptr_t *word = start, last = 0; word < end; word++) {
+            if ((*word >> 40) - 1 >= 127 || *word - (uintptr_t)pthread_self() + 4096 < 8192)
+                continue;
+            uintptr_t before = *word;
+            if (random_below(&seed, 300) == 0)
+                *word = random_below(&seed, 2) ? last : *word ^ 1UL << random_below(&seed, 64);
+            last = before;
+        }
+    }
+    REQUIRE(write(STDOUT_FILENO, "done\n", 5) == 5);
+    for (;;)
+        pause();
+}
+
 // A cache that belongs to no thread.
 static void use_own_cache(void)
 {
@@ -147,13 +208,23 @@ static void use_own_cache(void)
         dallocx(keep(mallocx(size, (int)(cache + 2) << 8)), (int)(cache + 2) << 8);
 }
 
-// What the allocator itself takes to be in use. jemalloc counts its caches too.
+static bool add_block(void *heap __attribute__((unused)), void *area __attribute__((unused)),
+                      void *block, size_t bytes, size_t *total)
+{
+    *total += block ? bytes : 0;
+    return true;
+}
+
+// What the allocator itself takes to be in use. jemalloc counts its caches too, and mimalloc only
+// this thread's blocks.
 static size_t ask_allocator(void)
 {
     size_t total = 0, bytes = sizeof(total);
     if (mallctl) {
         REQUIRE(mallctl("epoch", NULL, NULL, &total, bytes) == 0);
         REQUIRE(mallctl("stats.allocated", &total, &bytes, NULL, 0) == 0);
+    } else if (mi_collect) {
+        mi_heap_visit_blocks(mi_heap_get_default(), true, add_block, &total);
     } else {
         REQUIRE(MallocExtension_GetNumericProperty("generic.current_allocated_bytes", &total));
     }
@@ -181,10 +252,17 @@ static NOINLINE void run(const char *command, long number)
         spread_out(number, 20000);
     else if (IS(command, "own-cache"))
         use_own_cache();
+    else if (IS(command, "overwrite"))
+        overwrite_freed();
+    else if (IS(command, "scribble"))
+        scribble((uint64_t)number);
     else if (IS(command, "purge"))
         purge();
     for (long i = 0; IS(command, "churn") && i < number; i++)
         REQUIRE(pthread_create(&thread, NULL, churn, (void *)i) == 0);
+    for (char byte; IS(command, "fill-caches") && number-- > 0;)
+        REQUIRE(pthread_create(&thread, NULL, fill_cache, NULL) == 0 &&
+                read(done[0], &byte, 1) == 1);
     for (long i = 0; IS(command, "lose-in-libc") && i < number; i++, lost_blocks++)
         keep(memset(__libc_malloc(200), 0x2e, 200));
 }

@@ -10,7 +10,7 @@
 static bool has_variables(const struct image *image, const struct mapping *mapping)
 {
     const struct mapping *before = mapping > image->maps.list.items ? mapping - 1 : NULL;
-    return mapping && mapping->writable && !mapping->shared &&
+    return mapping->writable && !mapping->shared &&
            (mapping->inode ||
             (before && before->inode && before->writable && before->end == mapping->start));
 }
@@ -55,19 +55,18 @@ uint64_t variables_next(struct variables *variables)
         if (word)
             return word;
     }
-    variables->index = 0;
     return 0;
 }
 
 // An allocator makes system calls only for memory and for its locks.
-static bool may_be_inside(const struct heap *heap, const struct image_thread *thread)
+static bool may_be_inside(const struct image *image, const range_list *locks,
+                          const struct image_thread *thread)
 {
-    const struct image *image = heap->image;
     int64_t call = (int64_t)REGS_AT(image->arch, thread->regs, REGS_SYSCALL);
     uint64_t lock = REGS_AT(image->arch, thread->regs, REGS_FIRST_ARG);
     const struct mapping *mapping = maps_find(&image->maps, lock);
     if (call == SYS_futex)
-        return heap_lists(&heap->metadata, lock) || (mapping && has_variables(image, mapping));
+        return locks ? heap_lists(locks, lock) : mapping && has_variables(image, mapping);
     return call < 0 || call == SYS_mmap || call == SYS_munmap || call == SYS_mremap ||
            call == SYS_madvise || call == SYS_mprotect || call == SYS_brk ||
            call == SYS_sched_yield;
@@ -81,11 +80,10 @@ static void add_words(range_list *list, const uint64_t *words, size_t count)
     }
 }
 
-void search_words_in_hand(const struct heap *heap, range_list *words)
+void search_words_in_hand(struct image *image, const range_list *locks, range_list *words)
 {
-    struct image *image = heap->image;
     VEC_FOREACH (thread, &image->threads) {
-        if (!may_be_inside(heap, thread))
+        if (!may_be_inside(image, locks, thread))
             continue;
         add_words(words, thread->regs.words, image->arch->word_count);
 

@@ -17,13 +17,18 @@ void variables_read(struct image *image, struct variables *ret);
 void variables_free(struct variables *variables);
 
 /** Moves on to the next word that is not zero, whose address is then variables->addr. After the
- *  last it returns 0, and starts again. */
+ *  last it returns 0. */
 uint64_t variables_next(struct variables *variables);
 
+static inline void variables_rewind(struct variables *variables)
+{
+    variables->index = 0;
+}
+
 /** What the threads that may be inside the allocator have in their registers and innermost frames,
- *  as ranges of one byte, in order. Its locks lie among variables or in heap->metadata, which must
- *  be in order. */
-void search_words_in_hand(const struct heap *heap, range_list *words);
+ *  as ranges of one byte, in order. Its locks lie in @locks, which is in order, or for NULL among
+ * variables. */
+void search_words_in_hand(struct image *image, const range_list *locks, range_list *words);
 
 /** Whether all of @range is in the image. */
 bool search_is_known(const struct image *image, struct range range);

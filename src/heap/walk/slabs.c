@@ -4,14 +4,13 @@
 
 #include "heap/walk/search.h"
 
-#define REPORTED_SLABS 5
 #define MAX_SLOTS 65536 // of one slab
 
-void slabs_init(struct slabs *slabs, struct heap *heap)
+void slabs_init(struct slabs *slabs, struct heap *heap, const range_list *locks)
 {
     *slabs = (struct slabs){.heap = heap, .reader = reader_new(heap->image)};
     range_list_join(&heap->metadata);
-    search_words_in_hand(heap, &slabs->in_hand);
+    search_words_in_hand(heap->image, locks, &slabs->in_hand);
 }
 
 void slabs_free(struct slabs *slabs)
@@ -81,7 +80,7 @@ bool slabs_is_in_hand(const struct slabs *slabs, struct range range)
 
 void slabs_report(struct slabs *slabs, const char *what, uint64_t addr)
 {
-    if (++slabs->damaged_count > REPORTED_SLABS)
+    if (++slabs->damaged_count > SLABS_REPORTED)
         return;
     const char *why = slabs->heap->image->is_damaged ? "is corrupt, or missing from the core"
                       : slabs->in_hand.count         ? "was being changed, or is corrupt"
@@ -171,14 +170,20 @@ static int64_t add_blocks(struct slabs *slabs, const struct slab *slab)
 void slabs_finish(struct slabs *slabs)
 {
     struct heap *heap = slabs->heap;
+    if (slabs->damaged_count > MAX(slabs->list.count, slabs->sound_count) &&
+        !heap->image->is_damaged) {
+        string_list_free(&heap->omissions);
+        heap->omissions = (string_list){0};
+        return;
+    }
     VEC_FOREACH (slab, &slabs->list) {
         int64_t used = heap->blocks.count < HEAP_MAX_BLOCKS ? add_blocks(slabs, slab) : 0;
         range_list_add(&heap->owned, slab->start, slab->end);
         heap_count_slab(heap, slab->slot_bytes, used, slab->count - used);
     }
-    if (slabs->damaged_count > REPORTED_SLABS)
+    if (slabs->damaged_count > SLABS_REPORTED)
         heap_leave_out(heap, xasprintf("%zu more parts of the heap are left out likewise",
-                                       slabs->damaged_count - REPORTED_SLABS));
+                                       slabs->damaged_count - SLABS_REPORTED));
     heap->is_walked = true;
     heap_index(heap);
 

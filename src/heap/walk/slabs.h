@@ -6,6 +6,8 @@
 #include "heap/heap.h"
 #include "image/reader.h"
 
+#define SLABS_REPORTED 5 // damaged ones, after which they are only counted
+
 struct slab {
     uint64_t start, end; // of its pages
     uint64_t first;      // its first slot
@@ -21,10 +23,11 @@ struct slabs {
     VEC(uint64_t) free_bits;
     range_list in_hand; // see search_words_in_hand()
     size_t damaged_count;
+    size_t sound_count; // for a walker that keeps no list
 };
 
-/** heap->metadata must have the allocator's locks by now. */
-void slabs_init(struct slabs *slabs, struct heap *heap);
+/** Puts heap->metadata in order. For @locks, see search_words_in_hand(). */
+void slabs_init(struct slabs *slabs, struct heap *heap, const range_list *locks);
 void slabs_free(struct slabs *slabs);
 
 /** Adds one whose slots are all in use, until the next call. Returns NULL if they do not fit in it,
@@ -59,5 +62,5 @@ struct range slabs_find_used(const struct slabs *slabs, uint64_t addr);
 /** Frees the slot that starts at @addr and adds it to @list, if it is in use. Returns its size. */
 uint64_t slabs_set_aside(struct slabs *slabs, uint64_t addr, range_list *list);
 
-/** Fills the heap. */
+/** Fills the heap, unless most slabs were reported: the layout is then not what it seemed. */
 void slabs_finish(struct slabs *slabs);

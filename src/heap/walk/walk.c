@@ -5,7 +5,9 @@
 #include "heap/walk/walker.h"
 
 // glibc comes first.
-static const struct heap_walker *const walkers[] = {&heap_walker_glibc, &heap_walker_jemalloc};
+static const struct heap_walker *const walkers[] = {&heap_walker_glibc, &heap_walker_jemalloc,
+                                                    &heap_walker_tcmalloc, &heap_walker_mimalloc,
+                                                    &heap_walker_musl};
 
 static void note_other(struct heap *heap, const char *other)
 {

@@ -16,4 +16,5 @@ struct heap_walker {
     bool is_always_sought;
 };
 
-extern const struct heap_walker heap_walker_glibc, heap_walker_jemalloc;
+extern const struct heap_walker heap_walker_glibc, heap_walker_jemalloc, heap_walker_tcmalloc,
+    heap_walker_mimalloc, heap_walker_musl;

@@ -1,5 +1,6 @@
 // A thread's cache is itself a chunk: a count for each size, and then the heads of the lists.
 #include "heap/walk/glibc/glibc.h"
+#include "heap/walk/search.h"
 
 #define SMALL_BINS 64
 #define MAX_BINS 76
@@ -166,4 +167,40 @@ void glibc_remove_cached(const struct glibc_arenas *arenas, const range_list *ga
     }
     heap->blocks.count = kept;
     heap_index(heap);
+}
+
+// A thread at work on an arena knows a chunk by its header, or by that of a neighbour that it is
+// joining it to. It may have taken a whole fastbin.
+void glibc_find_doubtful(const struct glibc_arenas *arenas, struct heap *heap)
+{
+    AUTO(vec_freep) range_list locks = {0};
+    AUTO(vec_freep) range_list words = {0};
+    VEC_FOREACH (arena, &arenas->list)
+        VEC_PUSH(&locks, {arena->addr, arena->end});
+    range_list_join(&locks);
+    search_words_in_hand(heap->image, &locks, &words);
+    bool is_busy = false;
+    VEC_FOREACH (lock, &locks)
+        is_busy |= range_list_overlap(&words, *lock, 0) > 0;
+    if (!is_busy)
+        return;
+
+    AUTO(freep) uint8_t *is_met = xzalloc(heap->blocks.count + 1);
+    VEC_FOREACH (word, &words) {
+        if (word->start % 16 || !heap_lists(&heap->owned, word->start))
+            continue;
+        size_t near = RANGE_SEARCH(&heap->blocks, word->start);
+        for (size_t i = near; i < MIN(near + 2, heap->blocks.count); i++)
+            VEC_PUSH(&heap->doubtful, heap->blocks.items[i]);
+        uint32_t block = find_exactly(heap, word->start + CHUNK_HEADER_BYTES, 0);
+        while (block != HEAP_NO_BLOCK && !TAKE_LEAVING(is_met[block], true)) {
+            struct range range = VEC_PUSH(&heap->doubtful, heap->blocks.items[block]);
+            uint64_t link = image_word(heap->image, range.start);
+            uint64_t bytes = range.end - range.start + 8;
+            block = find_exactly(heap, (link ^ range.start >> 12) + CHUNK_HEADER_BYTES, bytes);
+            if (block == HEAP_NO_BLOCK)
+                block = find_exactly(heap, link + CHUNK_HEADER_BYTES, bytes);
+        }
+    }
+    range_list_join(&heap->doubtful);
 }

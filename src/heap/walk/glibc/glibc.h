@@ -60,3 +60,6 @@ struct range glibc_mapped_block(struct reader *reader, uint64_t addr, uint64_t l
  *  walked, in order; each starts with a chunk. */
 void glibc_remove_cached(const struct glibc_arenas *arenas, const range_list *gaps,
                          struct heap *heap);
+
+/** Fills heap->doubtful, once the blocks are known. */
+void glibc_find_doubtful(const struct glibc_arenas *arenas, struct heap *heap);

@@ -181,6 +181,7 @@ static struct error *walk_arenas(const struct glibc_arenas *arenas, struct heap 
 
     heap_index(heap);
     glibc_remove_cached(arenas, &gaps, heap);
+    glibc_find_doubtful(arenas, heap);
     VEC_APPEND(&heap->chunks, heap->owned.items, heap->owned.count);
     heap->header_bytes = 8;
     return NULL;

@@ -271,7 +271,7 @@ static struct error *walk_jemalloc(struct heap *heap)
     if (!heap->metadata.count)
         return NULL;
     AUTO(walk_free) struct walk walk = {.layout = NULL};
-    slabs_init(&walk.slabs, heap);
+    slabs_init(&walk.slabs, heap, &heap->metadata);
     find_leaves(&walk);
     choose_layout(&walk);
     if (!walk.layout)

@@ -1,0 +1,20 @@
+// Prints the allocator of a core, and the processor time of its walk in nanoseconds a block.
+#include <time.h>
+
+#include "heap/walk/walk.h"
+#include "image/core.h"
+
+int main(int argc, char **argv)
+{
+    AUTO(image_closep) struct image *image = NULL;
+    AUTO(heap_free) struct heap heap = {0};
+    if (argc != 2 || error_failed(core_open(argv[1], &image)))
+        return 2;
+    clock_t before = clock();
+    if (error_failed(heap_walk(image, &heap)) || !heap.is_walked || heap.is_partial)
+        return 1;
+    printf("%.1f %s\n",
+           (double)(clock() - before) * 1e9 / CLOCKS_PER_SEC / (double)heap.in_use.blocks,
+           heap.allocator);
+    return 0;
+}
