@@ -13,11 +13,15 @@ setup() {
     cleanups=() # commands for after the processes have ended
 }
 
+# The PID of one that has ended may be another process's by now.
 teardown() {
-    local workers=()
-    ((${#started[@]} == 0)) || mapfile -t workers < <(IFS=, && pgrep -P "${started[*]}")
-    kill -KILL "${started[@]}" "${workers[@]}" 2>/dev/null || true
-    ((${#started[@]} == 0)) || wait "${started[@]}" 2>/dev/null || true
+    local shell=$BASHPID own=() workers=() pid
+    for pid in $(pgrep -P "$shell"); do
+        [[ " ${started[*]} " != *" $pid "* ]] || own+=("$pid")
+    done
+    ((${#own[@]} == 0)) || mapfile -t workers < <(IFS=, && pgrep -P "${own[*]}")
+    kill -KILL "${own[@]}" "${workers[@]}" 2>/dev/null || true
+    ((${#own[@]} == 0)) || wait "${own[@]}" 2>/dev/null || true
     local cleanup
     for cleanup in "${cleanups[@]}"; do
         $cleanup

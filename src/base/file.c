@@ -129,6 +129,11 @@ int file_reopen_regular(int path_fd)
     return fd;
 }
 
+int file_open_regular(const char *path)
+{
+    return file_reopen_regular(open(path, O_PATH | O_CLOEXEC));
+}
+
 int file_open_in_root(int root_fd, const char *path)
 {
     struct open_how how = {

@@ -41,6 +41,9 @@ struct fd_path file_fd_path(int fd);
  *  Returns -1 unless it is a regular file: opening a FIFO or a device can hang or do harm. */
 int file_reopen_regular(int path_fd);
 
+/** The same by its @path. */
+int file_open_regular(const char *path);
+
 /** Opens a regular file for reading as if @root_fd were the root, so that no link leads out of it.
  *  Returns -1 on failure. */
 int file_open_in_root(int root_fd, const char *path);

@@ -1,6 +1,7 @@
 #include "explain/usage.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -94,14 +95,22 @@ const struct usage *usage_find(const usage_list *list, pid_t pid)
     return NULL;
 }
 
+// One that has the shell from which both it and heapsnap were started is a user's, and is charged
+// for all that the user has done.
 static bool is_familys(int cgroup_fd, const usage_list *family)
 {
-    AUTO(freep) char *members = file_text_or_empty(cgroup_fd, "cgroup.procs");
+    AUTO(freep) char *text = file_text_or_empty(cgroup_fd, "cgroup.procs");
+    AUTO(vec_freep) tid_list members = {0};
     size_t strangers = 0;
-    char *at = members;
-    for (pid_t pid; strangers <= MAX_STRANGERS && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        strangers += !usage_find(family, pid) && !find_is_ours(pid);
-    return *members && strangers <= MAX_STRANGERS;
+    process_parse_pids(text, &members);
+    VEC_FOREACH (pid, &members) {
+        if (usage_find(family, *pid) || find_is_ours(*pid))
+            continue;
+        if (++strangers > MAX_STRANGERS ||
+            (find_descends_from(getpid(), *pid) && find_descends_from(family->items->pid, *pid)))
+            return false;
+    }
+    return members.count > 0;
 }
 
 void usage_read_charges(const struct process *head, const usage_list *family,
@@ -110,7 +119,7 @@ void usage_read_charges(const struct process *head, const usage_list *family,
     AUTO(cgroups_close) struct cgroups cgroups;
     cgroups_open("/proc", head->live_tid, "memory", &cgroups);
     memset(bytes, 0, CHARGE_COUNT * sizeof(*bytes));
-    if (!cgroups.dir_fds.count || !is_familys(cgroups.dir_fds.items[0], family))
+    if (!cgroups.dir_fds.count || !family->count || !is_familys(cgroups.dir_fds.items[0], family))
         return;
 
     int fd = cgroups.dir_fds.items[0];

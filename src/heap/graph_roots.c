@@ -114,7 +114,7 @@ void graph_roots_add_link(struct graph_roots *roots, const struct root *region,
 }
 
 // A block's last word is also the start of the next chunk, whose address malloc leaves on stacks
-// and in saved registers.
+// and in saved registers. In a variable it is the link of a list, as in postgres.
 static bool is_left_by_malloc(const struct heap *heap, uint64_t pointer, struct graph_edge edge)
 {
     return edge.is_interior && pointer + 8 == heap->blocks.items[edge.target].end &&
@@ -147,7 +147,7 @@ static void visit_word(void *context, uint64_t addr, uint64_t pointer, struct gr
         edge = made_firm(edge);
     if (visit->region->type == ROOT_STACK)
         VEC_PUSH(&visit->roots->in_hand, {pointer, pointer + 1});
-    if (!is_left_by_malloc(heap, pointer, edge))
+    if (visit->region->type != ROOT_STACK || !is_left_by_malloc(heap, pointer, edge))
         add_edge(visit->roots, visit->region, addr, edge);
 }
 

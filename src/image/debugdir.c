@@ -16,14 +16,9 @@ struct entry {
 
 static VEC(struct entry) entries;
 
-static int open_regular(const char *path)
-{
-    return file_reopen_regular(open(path, O_PATH | O_CLOEXEC));
-}
-
 static void add_file(const char *path)
 {
-    AUTO(binary_closep) struct binary *binary = binary_open(open_regular(path), path);
+    AUTO(binary_closep) struct binary *binary = binary_open(file_open_regular(path), path);
     bool has_lines = binary_has_section(binary, ".debug_info");
     if (!*binary->build_id || (!has_lines && !binary_has_section(binary, ".symtab")))
         return;
@@ -56,7 +51,7 @@ int debugdir_open(const char *build_id)
         if (strcmp(entry->build_id, build_id) == 0 && (!best || entry->has_lines > best->has_lines))
             best = entry;
     }
-    return best ? open_regular(best->path) : -1;
+    return best ? file_open_regular(best->path) : -1;
 }
 
 bool debugdir_is_empty(void)

@@ -7,11 +7,6 @@
 #include "base/file.h"
 #include "image/debugdir.h"
 
-static int open_exe(const char *path)
-{
-    return file_reopen_regular(open(path, O_PATH | O_CLOEXEC));
-}
-
 struct error *locator_init(struct locator *locator, const char *sysroot, const char *exe)
 {
     const char *root = sysroot ? sysroot : "/";
@@ -24,7 +19,7 @@ struct error *locator_init(struct locator *locator, const char *sysroot, const c
     if (!exe)
         return NULL;
 
-    int exe_fd = open_exe(exe);
+    int exe_fd = file_open_regular(exe);
     if (exe_fd < 0)
         return error_os(errno, "cannot open the program '%s'", exe);
     AUTO(binary_closep) struct binary *program = binary_open(exe_fd, exe);
@@ -56,7 +51,7 @@ int locator_open(const struct locator *locator, const char *path, const char *bu
 {
     *ret_other_build = false;
     if (is_program && locator->exe)
-        return keep_if_right(open_exe(locator->exe), build_id, ret_other_build);
+        return keep_if_right(file_open_regular(locator->exe), build_id, ret_other_build);
 
     int fd = keep_if_right(file_open_in_root(locator->root_fd, path), build_id, ret_other_build);
     if (fd < 0)

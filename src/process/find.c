@@ -23,6 +23,8 @@
 #define STAT_PARENT 4
 #define STAT_EXIT_SIGNAL 38
 
+#define MAX_ANCESTORS 64
+
 // Empty if it cannot be read.
 static char *read_file_of(pid_t pid, const char *name)
 {
@@ -126,9 +128,7 @@ void find_children(const struct process *parent, tid_list *pids)
 void find_own_children(tid_list *pids)
 {
     AUTO(freep) char *text = file_text_or_empty(AT_FDCWD, "/proc/thread-self/children");
-    char *at = text;
-    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        VEC_PUSH(pids, pid);
+    process_parse_pids(text, pids);
 }
 
 bool find_is_ours(pid_t pid)
@@ -149,6 +149,17 @@ bool find_is_wrapper(const struct process *process)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         if (strcmp(file_base_name(path), names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool find_descends_from(pid_t pid, pid_t ancestor)
+{
+    for (int steps = 0; pid > 0 && steps < MAX_ANCESTORS; steps++) {
+        AUTO(freep) char *path = xasprintf("/proc/%d/status", pid);
+        AUTO(freep) char *text = file_text_or_empty(AT_FDCWD, path);
+        if ((pid = process_parse_status(text).parent_pid) == ancestor)
             return true;
     }
     return false;

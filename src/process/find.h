@@ -20,3 +20,5 @@ bool find_is_ours(pid_t pid);
 
 /** Whether @process only runs other programs, as a shell does. */
 bool find_is_wrapper(const struct process *process);
+
+bool find_descends_from(pid_t pid, pid_t ancestor);

@@ -313,15 +313,19 @@ bool process_exited(const struct process *process, int wait_ms)
     return poll(&poll_fd, 1, wait_ms) > 0;
 }
 
+void process_parse_pids(char *text, tid_list *pids)
+{
+    for (long pid; (pid = strtol(text, &text, 10)) > 0;)
+        VEC_PUSH(pids, (pid_t)pid);
+}
+
 void process_list_children(const struct process *process, tid_list *pids)
 {
     AUTO(vec_freep) tid_list tids = {0};
     error_free(process_list_threads(process, &tids));
     VEC_FOREACH (tid, &tids) {
         AUTO(freep) char *text = read_thread_file(process, *tid, "children");
-        char *at = text;
-        for (long pid; (pid = strtol(at, &at, 10)) > 0;)
-            VEC_PUSH(pids, (pid_t)pid);
+        process_parse_pids(text, pids);
     }
 }
 

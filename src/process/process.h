@@ -118,3 +118,6 @@ uint64_t process_auxv(const struct process *process, uint64_t type);
 /** Opens a regular file for reading as the process would see it, never leaving its root.
  *  Returns -1 on failure. */
 int process_open_file(const struct process *process, const char *path);
+
+/** Adds the PIDs in @text, which is a list as the kernel writes one. */
+void process_parse_pids(char *text, tid_list *pids);

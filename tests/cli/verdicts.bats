@@ -20,6 +20,11 @@ after() { # COMMAND
     done
 }
 
+@test "a block is not lost while a variable points to its last word" {
+    after last
+    assert_equal "$(leaks_value '[.lost.blocks, .indirectly_lost.blocks]')" '[0,0]'
+}
+
 @test "shared memory is read at the same instant as the rest" {
     after moving
     for _ in $(seq 10); do

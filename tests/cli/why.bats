@@ -57,6 +57,19 @@ END
     assert_equal "$(score kernel 42 -)" right
 }
 
+@test "a process is not charged with the cgroup of the shell that it shares with heapsnap" {
+    mkfifo go
+    # shellcheck disable=SC2016
+    background sh -c 'read -r _ <go; head -c 50M /dev/zero >"$1"; sleep 60 & "$0" why -p $! --duration 0 -o why.json; kill $!' \
+        "$HEAPSNAP" "/dev/shm/heapsnap-test.$$"
+    target=$! recorder=$!
+    cleanups+=("rm -f /dev/shm/heapsnap-test.$$")
+    limit_memory 1000
+    echo >go
+    wait_for_recorder
+    assert_equal "$(why_value '.findings | map(.kind)')" '[]'
+}
+
 @test "a daemon with no room for a copy is read while it runs" {
     start_limited_grower 220 lose 200 50
     ask_why

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "target.h"
 
@@ -216,6 +217,17 @@ static bool leave_to_child(void)
     return getenv("CHILDREN");
 }
 
+static void report_stall(void)
+{
+    static long last_ms;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    long now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    if (last_ms && now_ms - last_ms > 1000)
+        reply("stood still for %ld ms", now_ms - last_ms);
+    last_ms = now_ms;
+}
+
 int main(__attribute__((unused)) int argc, char **argv)
 {
     const struct way *way = ways;
@@ -234,6 +246,7 @@ int main(__attribute__((unused)) int argc, char **argv)
 
     long busy = strtol(getenv("BUSY") ?: "1", NULL, 10);
     for (long due = 0;; usleep(10000)) {
+        report_stall();
         for (due += strtol(argv[3], NULL, 10); due >= 100; due -= 100)
             way->step();
         for (long i = 0; i < busy; i++)

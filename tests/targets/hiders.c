@@ -60,6 +60,13 @@ static void keep_in_list(void)
     }
 }
 
+// To malloc, that word is the start of the next chunk.
+static void keep_by_last_word(void)
+{
+    for (size_t i = 0; i < COUNT; i++)
+        words[i] = make() + 96;
+}
+
 static void keep_in_tree(void)
 {
     for (uint64_t i = 0; i < COUNT; i++) {
@@ -263,6 +270,7 @@ int main(void)
         {"packed", keep_packed},
         {"tagged", keep_tagged},
         {"list", keep_in_list},
+        {"last", keep_by_last_word},
         {"tree", keep_in_tree},
         {"table", keep_in_table},
         {"file", keep_in_file},
