@@ -35,6 +35,17 @@ score() { # KIND MIB FUNCTION
         else "wrong" end' why.json
 }
 
+note() { # SCORE
+    echo "# $1: $(why_value '.findings[0] // {} | "\(.kind) \((.bytes // 0) / 1048576 | round) MiB \(.site.function)"')" >&3
+    echo "$1" >>"$BATS_FILE_TMPDIR/scores"
+    [[ $1 != wrong ]]
+}
+
+judge() { # KIND MIB FUNCTION
+    ask_why
+    note "$(score "$@")"
+}
+
 score_healthy() {
     why_value 'if any(.findings[]; .kind == "lost" or .growth_bytes_per_s > 0) or
                   any(.processes[]; .growth_bytes_per_s > 0) then "wrong" else "right" end'

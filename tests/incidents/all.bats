@@ -18,17 +18,6 @@ setup_file() {
     export GROWER PRELOAD
 }
 
-note() { # SCORE
-    echo "# $1: $(why_value '.findings[0] // {} | "\(.kind) \((.bytes // 0) / 1048576 | round) MiB \(.site.function)"')" >&3
-    echo "$1" >>"$BATS_FILE_TMPDIR/scores"
-    [[ $1 != wrong ]]
-}
-
-judge() { # KIND MIB FUNCTION
-    ask_why
-    note "$(score "$@")"
-}
-
 # A recording must not point at a leak either.
 judge_healthy() {
     ask_why
