@@ -37,7 +37,7 @@ export function runsOf({ points }) {
 }
 
 /**
- * A rate holds from one snapshot to the next.
+ * A rate holds from one profile to the next.
  * @param {Point[]} run
  */
 function ratesOf(run) {
@@ -55,7 +55,7 @@ export const showsRss = ({ series, type, isCumulative }) =>
 
 /** @type {(series: Series, ms: number) => string} */
 const momentText = ({ isTimed, points }, ms) =>
-  (isTimed ? `${dateText(ms)} UTC` : `snapshot ${points.findIndex((point) => point.ms >= ms) + 1}`);
+  (isTimed ? `${dateText(ms)} UTC` : `profile ${points.findIndex((point) => point.ms >= ms) + 1}`);
 
 /**
  * @param {Slice} slice
@@ -137,9 +137,9 @@ function chartShapes(slice, series, runs, xOf) {
  */
 function chartStatus({ slice: { range, isCumulative }, state }, series) {
   const invitation = `Drag over the chart to see ${isCumulative ? 'only' : 'what grew in'} that time.`;
-  if (!range) return state.range ? `There are no snapshots of the range in the address. ${invitation}` : invitation;
+  if (!range) return state.range ? `There are no profiles of the range in the address. ${invitation}` : invitation;
   const times = range.map((key) => keyTime(series, key));
-  const remark = times.join('-') === state.range ? '' : ', the nearest snapshots to the range in the address';
+  const remark = times.join('-') === state.range ? '' : ', the nearest profiles to the range in the address';
   return `${times.map((ms) => momentText(series, ms)).join(' to ')}${remark}. Click the chart to clear the range.`;
 }
 

@@ -3,9 +3,9 @@ import { shortName } from './words.js';
 
 /**
  * @typedef {{ms: number, rss: number, total: number, charted: number[], isRestart?: boolean}} Point
- * @typedef {{point: number, previous: number}} Key a snapshot at which every stack's value is known
+ * @typedef {{point: number, previous: number}} Key a profile at which every stack's value is known
  * @typedef {{isTimed: boolean, countsOn: boolean, charted: number[], keys: Key[], points: Point[]}} Series
- *   it counts on if each snapshot has everything since its recording began
+ *   it counts on if each profile has everything since its recording began
  * @typedef {{rank: number, stack: number, trend: number, perHour: number, history: Float64Array}} Growth
  *
  * @typedef {object} Metric
@@ -43,7 +43,7 @@ import { shortName } from './words.js';
  * @property {string} type
  * @property {string[]} types
  * @property {string[]} versions the newest first
- * @property {number} [ageMs] of the newest snapshot
+ * @property {number} [ageMs] of the newest profile
  * @property {number} costMs the CPU time that the page took
  * @property {number} everyMs
  * @property {string} trouble why nothing is being recorded or stored

@@ -15,7 +15,7 @@ const WINDOWS = [['', 'All that is stored'], ['5m', 'Last 5 minutes'], ['1h', 'L
   ['1d', 'Last day'], ['7d', 'Last 7 days']];
 const REST_FACTOR = 20; // so that an open page takes a twentieth of a core from the server
 const TICK_MS = 250;
-const LATE_MS = 5e3; // an answer or a snapshot that is this late gets a warning
+const LATE_MS = 5e3; // an answer or a profile that is this late gets a warning
 const GIVE_UP_MS = 125e3; // just after the server would
 
 /** @type {(live: Live) => number} */
@@ -46,7 +46,7 @@ export function showLiveControls(live, { state, slice: { series, range } }) {
 
   const [from, to] = series && range ? range.map((key) => String(keyTime(series, key))) : [];
   fill(byId('live-buttons'), [
-    from && button('Zoom to the range', { from, to, last: '', range: '', end: '' }, { id: 'live-zoom', title: 'Load more snapshots from that time' }),
+    from && button('Zoom to the range', { from, to, last: '', range: '', end: '' }, { id: 'live-zoom', title: 'Load more profiles from that time' }),
     !isPast(live, state) && button(isPaused(state) ? 'Resume' : 'Pause', { live: isPaused(state) ? 'on' : 'off' }, { id: 'live-pause' }),
   ]);
 }
@@ -99,7 +99,7 @@ export function followServer(live, show) {
     const isStale = (live.ageMs ?? 0) > 2 * (live.everyMs + LATE_MS);
     const warning = isSilent
       ? `heapsnap does not answer${failure && ` (${failure})`}. ${isCurrent ? '' : 'This is still your earlier choice. '}${wantsNewer ? 'The page keeps trying.' : ''}`
-      : live.trouble || (isStale ? `No new snapshot is being stored, though one is due every ${spanText(live.everyMs)}.` : '');
+      : live.trouble || (isStale ? `No new profile is being stored, though one is due every ${spanText(live.everyMs)}.` : '');
     const mode = isPaused(state) ? 'Paused while you look' : warning ? 'Not up to date' : `Live: it refreshes every ${spanText(refreshMs(live))}`;
     const age = live.ageMs === undefined ? '' : ` The data is ${spanText(1e3 * Math.round(Math.max(live.ageMs + Date.now() - loaded.at, 0) / 1e3))} old.`;
     setText('live-warning', warning);

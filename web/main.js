@@ -44,9 +44,9 @@ function headline(slice) {
   if (run.length < 2) return `${isTime(type.unit) && report.spanMs ? spent(total, report.spanMs) : `${title}: ${text(total)}`}${since}.`;
 
   const [first, last] = [run[0], run[run.length - 1]];
-  const snapshots = `${since} (${countText(run.length, 'snapshot')}).`;
-  if (slice.isCumulative) return spent(last.total - first.total, last.ms - first.ms) + snapshots;
-  return `${title} went from ${text(first.total)} to ${text(last.total)}${series?.isTimed ? ` in ${spanText(last.ms - first.ms)}` : ''}${snapshots}` +
+  const profiles = `${since} (${countText(run.length, 'profile')}).`;
+  if (slice.isCumulative) return spent(last.total - first.total, last.ms - first.ms) + profiles;
+  return `${title} went from ${text(first.total)} to ${text(last.total)}${series?.isTimed ? ` in ${spanText(last.ms - first.ms)}` : ''}${profiles}` +
     (showsRss(slice) ? ` RSS went from ${text(first.rss)} to ${text(last.rss)}.` : '');
 }
 
@@ -54,7 +54,7 @@ function headline(slice) {
 function summary({ slice, shown }) {
   const { report, type, values, range } = slice;
   const inRange = slice.isAtEnd ? ' at the end of the chosen range' : ' over the chosen range';
-  const inSeries = slice.isCumulative ? ' since the recording began' : ' in the last snapshot';
+  const inSeries = slice.isCumulative ? ' since the recording began' : ' in the last profile';
   const subject = metricWords(type.name).title + (range ? inRange : report.base ? ', the change' : type.series ? inSeries : '');
   if (slice.stacks.length === 0) return `${subject}: no stack has any.`;
   if (shown.length === 0) return `${subject}: the search matches nothing.`;

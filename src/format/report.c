@@ -67,7 +67,7 @@ static char *series_headline(const struct report *report)
     return xasprintf(
         "%s %s to %s%s; %s over %s", report_metric(report),
         amount_text((double)first->total, unit).text, amount_text((double)last->total, unit).text,
-        rss, units_count_of((double)series->points.count, "snapshot").text,
+        rss, units_count_of((double)series->points.count, "profile").text,
         series->is_untimed ? "an unknown time" : units_time((uint64_t)series_span_ns(series)).text);
 }
 

@@ -26,8 +26,8 @@ struct report_request {
     enum report_view view;
     uint64_t top;           // 0 for all, or REPORT_TOP_DEFAULT
     bool keeps_detail;      // see struct merger
-    bool is_series;         // the paths are the snapshots of a series, as a folder's files are
-    bool needs_charted;     // a series' charted stacks, at every snapshot
+    bool is_series;         // the paths are the profiles of a series, as a folder's files are
+    bool needs_charted;     // a series' charted stacks, at every profile
     bool needs_all_metrics; // a series for each type of value
 
     /** Is offered each file first, and sets *@ret if it takes it. May be NULL. */
@@ -36,7 +36,7 @@ struct report_request {
 };
 
 struct report {
-    struct profile *profile; // of a series, the last snapshot; with a base, the difference
+    struct profile *profile; // of a series, the last profile; with a base, the difference
     size_t metric;           // an index into its types
     char *title;
     enum report_view view;

@@ -19,7 +19,7 @@ void store_init(struct store *store, const char *prefix);
 /** A series in @folder, which it makes if need be. Fails if it could not write there. */
 MUST_CHECK struct error *store_open(struct store *store, const char *folder, const char *name);
 
-/** Dates @profile at its end, with no duration, as that marks a snapshot to other tools. */
+/** Dates @profile at its end, with no duration, as that marks a profile to other tools. */
 MUST_CHECK struct error *store_add(struct store *store, const struct profile *profile);
 
 /** The same for one that is encoded already. */

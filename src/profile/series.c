@@ -64,7 +64,7 @@ static void link_keys(struct series *series)
     if (series->runs < series->keys.count)
         return;
 
-    // With one snapshot from each recording, they can only be compared with each other.
+    // With one profile from each recording, they can only be compared with each other.
     series->runs = 1;
     for (uint32_t key = 1; key < series->keys.count; key++)
         series->keys.items[key].previous = key - 1;

@@ -1,6 +1,6 @@
 // One type of value over a series of profiles, and the stacks ranked by how steadily it grows.
-// Every stack's value is kept at a bounded number of key snapshots only, so that memory follows the
-// stacks and not the files. The few stacks that a chart shows are kept at every snapshot.
+// Every stack's value is kept at a bounded number of key profiles only, so that memory follows the
+// stacks and not the files. The few stacks that a chart shows are kept at every profile.
 #pragma once
 
 #include <stdbool.h>
@@ -68,7 +68,7 @@ static inline int64_t *series_history(const struct series *series, uint32_t samp
     return series->history + sample * series->keys.count;
 }
 
-/** The value of a sample in the last snapshot. */
+/** The value of a sample in the last profile. */
 static inline int64_t series_last_value(const struct series *series, uint32_t sample)
 {
     return series_history(series, sample)[series->keys.count - 1];
@@ -80,5 +80,5 @@ void series_rank(struct series *series);
 /** Whether it was still growing at the end. Those that were rank first, by their rate. */
 bool series_is_growing(const struct series_growth *growth);
 
-/** From the first snapshot to the last. */
+/** From the first profile to the last. */
 int64_t series_span_ns(const struct series *series);

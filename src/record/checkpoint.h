@@ -1,5 +1,5 @@
 // Profiles of a recording that is still going on. Naming and saving one can take seconds, in which
-// the ring would overflow, so a thread of its own does that, for one snapshot at a time.
+// the ring would overflow, so a thread of its own does that, for one profile at a time.
 #pragma once
 
 #include <pthread.h>

@@ -138,7 +138,7 @@ struct error *feed_tend(struct feed *feed, const struct feed_scene *scene, uint6
     return NULL;
 }
 
-// An agent rests for as long as a snapshot took, so scrapes can have half a core at most.
+// An agent rests for as long as a profile took, so scrapes can have half a core at most.
 static void take_profile(struct feed *feed, struct wire_message *message, int blob,
                          const char *subject)
 {

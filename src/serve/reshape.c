@@ -42,7 +42,7 @@ struct error *reshape_change(const struct profile *before, const struct profile 
     AUTO(merger_free) struct merger merger = {0};
     AUTO(vec_freep) index_list ids = {0};
     if (before->types.count != after->types.count)
-        return error_new(ERR_FORMAT, "the two snapshots measure different things");
+        return error_new(ERR_FORMAT, "the two profiles measure different things");
     TRY(merger_add(&merger, after, 1));
     merger_match(&merger, before, &ids);
     for (size_t type = 0; type < after->types.count; type++) {

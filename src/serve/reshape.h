@@ -6,11 +6,11 @@
 
 #define RESHAPE_REST_FRAME "[other stacks]"
 
-/** Dates it at its end with no duration, which marks a snapshot, and drops the labels that are
+/** Dates it at its end with no duration, which marks a profile, and drops the labels that are
  *  numbers. Their drift would make a scraper take a stack for a new one. */
 void reshape_as_snapshot(struct profile *profile);
 
-/** What happened between two snapshots, without the stacks that did not change. The types in
+/** What happened between two profiles, without the stacks that did not change. The types in
  *  @levels, a bit for each, keep the values of @after instead. */
 MUST_CHECK struct error *reshape_change(const struct profile *before, const struct profile *after,
                                         unsigned levels, struct profile **ret);

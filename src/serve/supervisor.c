@@ -36,7 +36,7 @@ struct supervisor {
     uint64_t restart_ns[ROLE_COUNT];
     struct keeper_figures keeper;
     struct pusher_figures pusher;
-    double unkept; // snapshots that did not reach the keeper
+    double unkept; // profiles that did not reach the keeper
     bool is_keeper_behind;
     bool is_closing; // the target has been let go
     struct error *failure;
@@ -60,7 +60,7 @@ static void pass_profile(void *context, const struct wire_message *profile, int 
     struct supervisor *supervisor = context;
     bool is_behind = !wire_send(supervisor->workers[ROLE_KEEPER].fd, profile, blob);
     if (is_behind && !supervisor->is_keeper_behind)
-        supervisor->config->say("warning: snapshots come faster than they can be stored, so some "
+        supervisor->config->say("warning: profiles come faster than they can be stored, so some "
                                 "are left out; the recording goes on");
     supervisor->is_keeper_behind = is_behind;
     supervisor->unkept += is_behind;
@@ -212,7 +212,7 @@ static void serve(struct supervisor *supervisor)
     }
 }
 
-// The last snapshots are still to be stored and pushed. One more signal gives up on that.
+// The last profiles are still to be stored and pushed. One more signal gives up on that.
 static void close_down(struct supervisor *supervisor)
 {
     struct worker *keeper = &supervisor->workers[ROLE_KEEPER];
@@ -233,7 +233,7 @@ static void close_down(struct supervisor *supervisor)
                                 units_count_of(unsent, "profile").text);
     if (unstored > 0)
         supervisor->config->say("warning: %s could not be stored",
-                                units_count_of(unstored, "snapshot").text);
+                                units_count_of(unstored, "profile").text);
 }
 
 static void supervisor_free(struct supervisor *supervisor)

@@ -9,7 +9,7 @@
 #include "serve/config.h"
 
 struct supervisor_signals {
-    int end_fd, request_fd; // signalfds: to end, and for a snapshot at once
+    int end_fd, request_fd; // signalfds: to end, and for a profile at once
 };
 
 /** Runs until it is told to end, the time is up, or a process that was named by its id exits.

@@ -99,14 +99,14 @@ struct error *blob_read(int blob, byte_list *ret)
 {
     struct stat info;
     if (fstat(blob, &info) != 0)
-        return error_os(errno, "cannot read a snapshot");
+        return error_os(errno, "cannot read a profile");
     if ((uint64_t)info.st_size > LOAD_MAX_BYTES)
-        return error_new(ERR_FORMAT, "a snapshot is larger than %s",
+        return error_new(ERR_FORMAT, "a profile is larger than %s",
                          units_size(LOAD_MAX_BYTES).text);
     ret->count = 0;
     VEC_RESERVE(ret, (size_t)info.st_size + 1);
     if (!file_read_at(blob, 0, ret->items, (size_t)info.st_size))
-        return error_os(errno, "cannot read a snapshot");
+        return error_os(errno, "cannot read a profile");
     ret->count = (size_t)info.st_size;
     return NULL;
 }

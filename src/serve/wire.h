@@ -36,7 +36,7 @@ struct pusher_figures {
     double sent, failures, dropped, queued;
 };
 
-/** A snapshot. Its values count from the start of its run. */
+/** A profile. Its values count from the start of its run. */
 struct snapshot_facts {
     int64_t time_ns, run_ns;
     char version[WIRE_VERSION_BYTES];
@@ -45,7 +45,7 @@ struct snapshot_facts {
 struct page_query {
     int64_t from_ns, to_ns; // since 1970; 0 for no limit
     int64_t last_ns;        // only so long before the newest; 0 for no limit
-    int64_t range_ms[2];    // snapshots that must be among those shown; or 0
+    int64_t range_ms[2];    // profiles that must be among those shown; or 0
     char version[WIRE_VERSION_BYTES], base[WIRE_VERSION_BYTES];
 };
 

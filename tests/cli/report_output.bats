@@ -95,7 +95,7 @@ main;warm;cache 600'
     [[ ! -e graph.svg ]]
 }
 
-@test "CSV and xlsx have a row a snapshot, and xlsx a line chart" {
+@test "CSV and xlsx have a row a profile, and xlsx a line chart" {
     synth series series 300
     report series -o out.csv
     report series -o out.xlsx

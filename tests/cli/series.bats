@@ -69,7 +69,7 @@ ask_for_snapshot() { # PATH
     assert_equal "$(find dir -type f | wc -l)" 5
 }
 
-@test "no event is lost while a snapshot is held up" {
+@test "no event is lost while a profile is held up" {
     start_target leak
     build stall.c stall.so -shared -fPIC
     mkfifo stalled resume
@@ -85,7 +85,7 @@ ask_for_snapshot() { # PATH
     assert_target_healthy
 }
 
-@test "a folder that goes away costs snapshots, but not the recording" {
+@test "a folder that goes away costs profiles, but not the recording" {
     start_target leak
     TMPDIR=$PWD start_exact_recording --every 1h -o dir
     rmdir dir

@@ -33,7 +33,7 @@ fetch_while_churning() { # PROFILE BLOCKS
     redis_is_up
 }
 
-@test "heap, allocs and gperftools' path are snapshots of one recording, with the labels" {
+@test "heap, allocs and gperftools' path are profiles of one recording, with the labels" {
     start_target leak
     start_exact_server --service shop --label version=1.2 --label zone=a
     leaked=$(ask_target leak 100)

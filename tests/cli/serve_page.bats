@@ -19,8 +19,8 @@ browse() { # SCENARIO
         take_snapshot
     done
     browse history
-    assert_match "$(get '/?from=1&to=2')" 'No snapshot is stored for that time'
-    assert_match "$(get '/?base=none')" 'No snapshot is stored of one of those versions'
+    assert_match "$(get '/?from=1&to=2')" 'No profile is stored for that time'
+    assert_match "$(get '/?base=none')" 'No profile is stored of one of those versions'
     assert_match "$(get '/?base=1&version=1')" 'Both sides are the same version'
     assert_match "$(reply_to '/?range=12')" '^400 range must be FROM-TO'
 }

@@ -17,7 +17,7 @@ has_taken() { # COUNT
     (($(grep -c '"status":200' service.out) >= $1))
 }
 
-# Has the target leak 20,000 bytes, and heapsnap take a snapshot.
+# Has the target leak 20,000 bytes, and heapsnap take a profile.
 leak_a_little() {
     ask_target leak 100
     take_snapshot

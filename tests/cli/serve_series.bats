@@ -20,7 +20,7 @@ sums() { # FOLDER
     done
     run -1 "$HEAPSNAP" serve -p "$target" --listen 127.0.0.1:0 --type cpu --dir series
     assert_match "$output" "another heapsnap serve keeps its series in 'series'"
-    assert_match "$("$HEAPSNAP" report series)" 'inuse_space 0 B to 58.6 KiB.* 4 snapshots.*leak_here'
+    assert_match "$("$HEAPSNAP" report series)" 'inuse_space 0 B to 58.6 KiB.* 4 profiles.*leak_here'
     ask_target leak 100
     stop_server
     cp series/heap.000005.pb.gz heap.pb.gz
@@ -92,7 +92,7 @@ sums() { # FOLDER
     sha256sum --quiet -c all
     gzip -t series/*
     run -0 --separate-stderr "$HEAPSNAP" report series
-    assert_match "$output" " $(sums series | wc -l) snapshots"
+    assert_match "$output" " $(sums series | wc -l) profiles"
     assert_equal "$stderr" ""
     assert_target_healthy
 }
@@ -114,7 +114,7 @@ sums() { # FOLDER
     fetch heap
     assert_equal "$(pprof_flat inuse_space leak_here)" "$leaked"
     stop_server
-    has_said '2 snapshots could not be stored'
+    has_said '2 profiles could not be stored'
 
     start_exact_server --dir disk/series
     await_line 'No space left on device'
@@ -122,6 +122,6 @@ sums() { # FOLDER
     answers 200 /
     rm disk/filler
     take_snapshot
-    has_said 'snapshots are being stored again'
-    assert_match "$("$HEAPSNAP" report disk/series)" ' 3 snapshots'
+    has_said 'profiles are being stored again'
+    assert_match "$("$HEAPSNAP" report disk/series)" ' 3 profiles'
 }

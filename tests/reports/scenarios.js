@@ -193,12 +193,12 @@ const SERIES = [
     await tab.press('ArrowRight', 'Shift+ArrowLeft');
     assert.deepEqual(await grown(), ['burst +100 MiB', 'leak +9.8 KiB']);
     await tab.open(`${tab.home}#range=3-5`);
-    await tab.shows('#chart-status', /^There are no snapshots of the range in the address/);
+    await tab.shows('#chart-status', /^There are no profiles of the range in the address/);
   }],
   ['the heading and the chart follow the metric', 'series', async (tab) => {
     await tab.shows('#chart text', /^512 MiB$/);
     await tab.choose('#metric', 'Blocks in use');
-    await tab.shows('#headline', /^Blocks in use went from 10 to 5,243,290 in 20 min \(41 snapshots\).$/);
+    await tab.shows('#headline', /^Blocks in use went from 10 to 5,243,290 in 20 min \(41 profiles\).$/);
     await tab.shows('#chart-title', /^Blocks in use/);
     await tab.shows('#chart text', /^6,000,000$/);
     await tab.shows('#legend li', /^#1 leak ← handle 410 · \+1,200 an hour/);

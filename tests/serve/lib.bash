@@ -31,7 +31,7 @@ launch() { # COMMAND...
     url=http://127.0.0.1:$(sed -nE 's|^heapsnap: serving on .*:([0-9]+)/$|\1|p' serve.err)
 }
 
-# Snapshots come only from take_snapshot, unless a flag says otherwise.
+# Profiles come only from take_snapshot, unless a flag says otherwise.
 launch_server() { # FLAG...
     launch "$HEAPSNAP" serve --listen 127.0.0.1:0 --every 1d "$@"
 }

@@ -12,26 +12,26 @@ const signal = (name) => process.kill(Number(server), name);
 
 /** @type {Record<string, (each: import('../reports/browser.js').Each) => Promise<void>>} */
 const SCENARIOS = {
-  // Version 1 leaked 20,000 bytes, and version 2 has leaked as much between each of 4 snapshots.
+  // Version 1 leaked 20,000 bytes, and version 2 has leaked as much between each of 4 profiles.
   async history(each) {
-    await each('a range, as a change and as it ended, and more snapshots of it', async (tab) => {
+    await each('a range, as a change and as it ended, and more profiles of it', async (tab) => {
       await tab.open(address);
       await tab.shows('#legend li', /^#1 leak_here/);
-      await tab.shows('#summary', /^Memory in use in the last snapshot: 58.6 KiB/);
+      await tab.shows('#summary', /^Memory in use in the last profile: 58.6 KiB/);
       await tab.choose('#live-version', 'Version 2');
-      await tab.shows('#headline', /s \(4 snapshots\)/);
+      await tab.shows('#headline', /s \(4 profiles\)/);
       await tab.focus('#chart');
       await tab.press('ArrowLeft', 'Shift+ArrowRight');
       await tab.shows('#summary', /over the chosen range: \+19.5 KiB/);
       await tab.click('#at-its-end');
       await tab.shows('#flame-status', /^all · 39.1 KiB/);
       await tab.click('#live-zoom');
-      await tab.shows('#headline', /19.5 KiB to 39.1 KiB.*2 snapshots/);
+      await tab.shows('#headline', /19.5 KiB to 39.1 KiB.*2 profiles/);
       await tab.shows('#live-status', /^This is the past/);
       await tab.back();
       await tab.shows('#summary', /at the end of the chosen range: 39.1 KiB/);
     });
-    await each('the address of a range gives the same times among other snapshots', async (tab) => {
+    await each('the address of a range gives the same times among other profiles', async (tab) => {
       const [times, shared] = [await tab.shows('#chart-status', /UTC\. Click/), await tab.address()];
       for (const other of ['', 'last=1ms&']) {
         await tab.open(shared.replace(/&version=[^&#]*/, '').replace('?', `?${other}`));
@@ -90,7 +90,7 @@ const SCENARIOS = {
 
     assert.throws(() => writeFileSync('disk/filler', Buffer.alloc(16 << 20)), /ENOSPC/);
     await each('a full disk gives a warning and the age of the data', async (tab) => {
-      await tab.shows('#live-warning', /^Snapshots are not being stored: .*No space left on device/);
+      await tab.shows('#live-warning', /^Profiles are not being stored: .*No space left on device/);
       await tab.shows('#live-status', /^Not up to date\. The data is ([3-9]|\d\d+) s old/);
       await tab.click('#live-pause >> Pause');
       await tab.shows('#live-status', /^Paused/);

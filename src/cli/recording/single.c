@@ -218,7 +218,7 @@ static int report(struct recording *recording)
                   recording->settings->top, destination->path, destination->report_path);
     if (recording->unsaved_profiles) {
         message("%s could not be saved",
-                units_count_of((double)recording->unsaved_profiles, "snapshot").text);
+                units_count_of((double)recording->unsaved_profiles, "profile").text);
         status = EXIT_FAILED;
     }
 

@@ -60,7 +60,7 @@ struct error *convert_for_route(struct converter *converter, const struct route 
     struct conversion *last = &converter->last[route->shows_allocs][route->is_text];
     struct stat info;
     if (fstat(blob, &info) != 0)
-        return error_os(errno, "cannot read a snapshot");
+        return error_os(errno, "cannot read a profile");
     if (last->source != info.st_ino) {
         int converted = -1;
         TRY(convert(route, -1, blob, &converted));

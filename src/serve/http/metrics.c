@@ -116,9 +116,9 @@ void metrics_write(FILE *out, const struct target *target, const struct keeper_f
               target->feeds[KIND_THREADS].pauses);
     write_one(out, "thread_pause_seconds_total", "The length of those pauses.",
               target->feeds[KIND_THREADS].pause_seconds);
-    write_one(out, "stored_snapshots", "Snapshots in the series.", keeper->snapshots);
+    write_one(out, "stored_snapshots", "Profiles in the series.", keeper->snapshots);
     write_one(out, "stored_bytes", "The size of the series.", keeper->bytes);
-    write_one(out, "store_failures_total", "Snapshots that could not be stored.", keeper->failures);
+    write_one(out, "store_failures_total", "Profiles that could not be stored.", keeper->failures);
     if (!target->config->push.destination)
         return;
     write_one(out, "pushes_total", "Profiles that the service took.", pusher->sent);

@@ -10,7 +10,7 @@
 
 #define MAX_POINTS 120
 #define MIN_POINTS 8
-#define BUDGET_BYTES (8 * MIB) // of snapshots, packed, that one page reads
+#define BUDGET_BYTES (8 * MIB) // of profiles, packed, that one page reads
 #define NICENESS 10
 
 struct input {
@@ -79,7 +79,7 @@ static void choose_series(struct page *page, const shelf *list, const struct pag
     }
     page->request.is_series = true;
     page->why_empty =
-        list->count ? "No snapshot is stored for that time." : "No snapshot has been stored yet.";
+        list->count ? "No profile is stored for that time." : "No profile has been stored yet.";
     if (!wanted.count)
         return;
 
@@ -98,7 +98,7 @@ static void choose_series(struct page *page, const shelf *list, const struct pag
             next_ns += ALIGN_DOWN(facts->time_ns - next_ns, step_ns) + step_ns;
         const char *name = add_input(page, wanted.items[i],
                                      wanted.items[i]->path ? xstrdup(wanted.items[i]->path)
-                                                           : xasprintf("snapshot %zu", i));
+                                                           : xasprintf("profile %zu", i));
         if (name)
             VEC_PUSH(&page->request.paths, name);
     }
@@ -126,7 +126,7 @@ static void choose_versions(struct page *page, const shelf *list, const struct p
         return;
     const char *name = add_last_of(page, list, query->version);
     page->request.base = add_last_of(page, list, query->base);
-    page->why_empty = "No snapshot is stored of one of those versions.";
+    page->why_empty = "No profile is stored of one of those versions.";
     if (name && page->request.base)
         VEC_PUSH(&page->request.paths, name);
 }

@@ -16,7 +16,7 @@ enum route_action {
 struct route {
     enum route_action action;
     unsigned kind;
-    uint64_t seconds; // 0 for a snapshot, else the change over that time
+    uint64_t seconds; // 0 for a profile, else the change over that time
     bool shows_allocs, is_text;
     struct page_query page;
 };

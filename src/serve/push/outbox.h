@@ -1,7 +1,7 @@
-// Turns snapshots into what a service takes, and queues that within bounds.
+// Turns profiles into what a service takes, and queues that within bounds.
 //
 // A service adds up what it is sent, so allocations and CPU time go as the change since the
-// snapshot before. The first of a run only sets that base.
+// profile before. The first of a run only sets that base.
 #pragma once
 
 #include "serve/push/service.h"
@@ -21,7 +21,7 @@ struct outbox {
 
 void outbox_free(struct outbox *outbox);
 
-/** Takes over @snapshot. */
+/** Takes over @profile. */
 MUST_CHECK struct error *outbox_add(struct outbox *outbox, unsigned kind, const char *subject,
                                     struct profile *snapshot);
 

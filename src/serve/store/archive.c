@@ -226,7 +226,7 @@ struct error *archive_add(struct archive *archive, unsigned kind,
     AUTO(vec_freep) byte_list profile = {0};
     TRY(blob_read(blob, &profile));
     if (profile.count <= GZIP_HEADER_BYTES)
-        return error_new(ERR_FORMAT, "a snapshot is empty");
+        return error_new(ERR_FORMAT, "a profile is empty");
     struct stored stored = {.facts = *facts, .bytes = profile.capacity + sizeof(stored)};
     if (archive->config->folder) {
         AUTO(vec_freep) byte_list marked = {0};

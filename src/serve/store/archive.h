@@ -1,6 +1,6 @@
 // The series that `serve` keeps, a shelf for each kind: in a folder, or else in memory.
 //
-// Heap snapshots lie in the folder itself, and each other kind in a folder of its name inside. A
+// Heap profiles lie in the folder itself, and each other kind in a folder of its name inside. A
 // file of ours says so in the comment of its gzip header, with its time, run and version. So there
 // is no index to lose, a start reads no profile, and no other file is ever deleted.
 #pragma once
@@ -26,8 +26,8 @@ void archive_close(struct archive *archive);
 MUST_CHECK struct error *archive_add(struct archive *archive, unsigned kind,
                                      const struct snapshot_facts *facts, int blob);
 
-/** Drops the snapshots whose files someone else has deleted. */
+/** Drops the profiles whose files someone else has deleted. */
 void archive_forget_missing(struct archive *archive);
 
-/** A copy of a snapshot, in a blob. */
+/** A copy of a profile, in a blob. */
 MUST_CHECK struct error *archive_fetch(const struct stored *stored, int *ret_blob);

@@ -11,7 +11,7 @@ struct keeper {
     int fd;
     struct archive archive;
     double failures;
-    struct error *last_failure; // NULL if the last snapshot was stored
+    struct error *last_failure; // NULL if the last profile was stored
     struct worker renderer;     // of the first page
     VEC(struct wire_message) pages;
 };
@@ -35,7 +35,7 @@ static void store(struct keeper *keeper, const struct wire_message *message, int
     if (err && !keeper->last_failure)
         config->say("warning: %s; the recording goes on, and what is stored stays", err->message);
     else if (!err && keeper->last_failure)
-        config->say("snapshots are being stored again");
+        config->say("profiles are being stored again");
     error_free(keeper->last_failure);
     keeper->last_failure = err;
     keeper->failures += err != NULL;
@@ -54,7 +54,7 @@ static void render(void *context, int fd)
     const struct keeper *keeper = context;
     AUTO(closep) int blob = -1;
     if (keeper->last_failure && !*keeper->pages.items->text)
-        wire_set_text(keeper->pages.items, "Snapshots are not being stored: %s",
+        wire_set_text(keeper->pages.items, "Profiles are not being stored: %s",
                       keeper->last_failure->message);
     struct error *err = page_render(&keeper->archive, keeper->pages.items, &blob);
     if (!err)

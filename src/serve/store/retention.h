@@ -1,4 +1,4 @@
-// Which snapshots of a series to give up. Each holds everything since its run began, so dropping
+// Which profiles of a series to give up. Each holds everything since its run began, so dropping
 // one only makes the series coarser: the gaps may grow with their age.
 #pragma once
 
