@@ -12,6 +12,7 @@
 #include "record/capture.h"
 
 #define SURE_DEVIATIONS 3
+#define LEAST_MAJORITY (2.0 / 3)
 #define WATCH_PATIENCE_MS 500
 
 volatile uint64_t *verdicts_switch_of(struct session *session)
@@ -58,7 +59,8 @@ bool verdicts_has_caught(struct verdicts *verdicts)
 struct likeness {
     double blocks, variance;
     uint32_t stack;
-    int64_t lead; // by the Boyer-Moore vote
+    int64_t lead;      // by the Boyer-Moore vote, which only finds a candidate
+    double own_blocks; // of that stack
 };
 
 static void add_likeness(struct likeness *likeness, const struct ledger_block *sample)
@@ -71,12 +73,20 @@ static void add_likeness(struct likeness *likeness, const struct ledger_block *s
 }
 
 static void match_older(struct verdicts *verdicts, const struct leaks *leaks,
-                        const struct likeness *likenesses)
+                        const ledger_blocks *samples, struct likeness *likenesses)
 {
+    VEC_FOREACH (sample, samples) {
+        uint32_t block = heap_find(&leaks->heap, sample->address);
+        if (block == HEAP_NO_BLOCK || leaks->reach.classes[block] != REACH_LOST)
+            continue;
+        struct likeness *likeness = &likenesses[leaks_group_of(leaks, block)];
+        likeness->own_blocks += likeness->stack == sample->stack ? sample->weight : 0;
+    }
     for (size_t i = 0; i < leaks->groups.count; i++) {
         const struct leaks_group *group = &leaks->groups.items[i];
         double older = (double)group->direct.blocks - likenesses[i].blocks;
-        if (!likenesses[i].blocks || older < 0.5 + SURE_DEVIATIONS * sqrt(likenesses[i].variance))
+        if (likenesses[i].own_blocks <= LEAST_MAJORITY * likenesses[i].blocks ||
+            older < 0.5 + SURE_DEVIATIONS * sqrt(likenesses[i].variance))
             continue;
         struct heap_total *total = &verdicts->stacks.items[likenesses[i].stack].older;
         total->blocks += llround(older);
@@ -112,7 +122,7 @@ static void tally(struct verdicts *verdicts, const struct leaks *leaks,
         if (verdict == REACH_LOST && leaks->heap.is_walked)
             add_likeness(&likenesses[leaks_group_of(leaks, block)], sample);
     }
-    match_older(verdicts, leaks, likenesses);
+    match_older(verdicts, leaks, samples, likenesses);
 
     const struct heap_total *totals = leaks->reach.totals;
     verdicts->all_lost =

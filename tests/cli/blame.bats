@@ -94,3 +94,13 @@ is_sampling() {
     run -0 "$HEAPSNAP" why series
     assert_match "$output" "^stories .PID $killed. was killed for lack of memory.*1. Not freed"
 }
+
+@test "older lost blocks are not matched to one of several stacks that lose their like" {
+    start_target stories
+    ask_target wrapped 50
+    start_exact_recording --leaks --top 0
+    ask_target wrapped 10
+    stop_recording
+    assert_equal "$(grep -A1 'likely the same leak' heapsnap.out | awk '/^      / { print $1 }' | xargs)" \
+        'add_report add_group add_user'
+}
