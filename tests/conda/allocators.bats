@@ -6,9 +6,9 @@ load ../daemons
 load ../heaps
 load ../walkers
 
-install_package() { # NAME=VERSION
+install_package() { # NAME=VERSION [FLAG...]
     prefix=${TMPDIR:-/tmp}/heapsnap-conda/${1/=/-}
-    [[ -e $prefix/conda-meta ]] || micromamba create -y -q -p "$prefix" -c conda-forge "$1"
+    [[ -e $prefix/conda-meta ]] || micromamba create -y -q -p "$prefix" -c conda-forge "$@"
 }
 
 check_preloaded() { # ALLOCATOR NAME=VERSION LIBRARY
@@ -45,3 +45,18 @@ check_redis() { # VERSION
 @test "mimalloc 3.4.1" { check_mimalloc 3.4.1; }
 @test "redis 6.2.6, with its own jemalloc 5.1" { check_redis 6.2.6; }
 @test "redis 8.8.0, with its own jemalloc 5.3" { check_redis 8.8.0; }
+
+ruff_is_serving() {
+    grep -qs LspServerReader "/proc/$target"/task/*/comm
+}
+
+# Its jemalloc is stripped, keeps no statistics, and was built for addresses of 57 bits.
+@test "a Rust program with tikv-jemallocator" {
+    install_package ruff=0.16.9 --no-deps
+    mkfifo requests
+    background "$prefix/bin/ruff" server <>requests 2>ruff.log
+    target=$!
+    wait_for ruff_is_serving
+    find_leaks
+    assert_equal "$(leaks_value '[.allocator, .lost.blocks, .in_use.blocks > 20] | join(" ")') $(<heapsnap.err)" "jemalloc 0 true "
+}

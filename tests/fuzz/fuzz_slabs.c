@@ -90,15 +90,22 @@ static void save(const char *name, uint64_t held)
 }
 
 // A slab of 64-byte slots with one cached, a large block for the cache's stacks, and free pages.
-static void make_jemalloc(const char *name, bool is_late)
+static void make_jemalloc(const char *name, bool is_late, bool is_wide)
 {
     uint64_t leaf = TABLES + MIB, extents = TABLES + 4096, stacks = SLABS + 4096,
              shift = is_late ? 20 : 18;
     uint64_t bins = MEMORY_END - 2 * MIN_PAGE_BYTES;
     PUT(TABLES, 4 * MIB, 0, 0, TABLES + 4 * MIB - 64, 64);
-    PUT(VARIABLES, leaf);
-    PUT(leaf + SLABS / 4096 * 8, 4ULL << 48 | extents | 1, 36ULL << 48 | (extents + 128), 0, 0, 0,
-        232ULL << 48 | (extents + 256));
+    PUT(VARIABLES, is_wide ? TABLES + 3 * MIB : leaf);
+    PUT(TABLES + 3 * MIB, leaf);
+    const uint64_t owners[] = {0, 1, 1, 1, 1, 2, 2}, classes[] = {4, 36, 232};
+    for (uint64_t i = 0, page = SLABS / 4096; i < ARRAY_SIZE(owners); i++, page++) {
+        uint64_t extent = extents + owners[i] * 128, class = classes[owners[i]];
+        if (is_wide)
+            PUT(leaf + page * 16, extent, class << 5 | !i);
+        else
+            PUT(leaf + page * 8, class << 48 | extent | !i);
+    }
     PUT(extents, 1 << 12 | 4 << shift | 61ULL << (shift + 8), SLABS, 4096, 0, 0, 0, 0, 0, ~7ULL);
     PUT(extents + 128, 36 << shift, stacks, 16 * KIB);
     PUT(extents + 256, 1 << (is_late ? 17 : 16), SLABS + 20 * KIB, 8 * KIB);
@@ -127,8 +134,8 @@ static void make_tcmalloc(void)
     PUT(central + 2 * 1216ULL + 1152, 1);
     PUT(VARIABLES + 2048, cache, 0, 32, spans + 96, 2);
     PUT(map, TABLES);
-    PUT(TABLES + page * 8, spans, spans + 48);
-    PUT(spans, page, 1, 0, 0, SLABS + 4096, 2 << 16 | 4, page + 1, 9, 0, 0, 0, 1 << 24, 0, 1);
+    PUT(TABLES + page * 8, spans, spans + 48, spans + 48);
+    PUT(spans, page, 1, 0, 0, SLABS + 4096, 2 << 16 | 4, page + 1, 2, 0, 0, 0, 1 << 24, 0, 1);
     for (uint64_t slot = 4; slot < 7; slot++)
         PUT(SLABS + slot * KIB, SLABS + (slot + 1) * KIB);
     save("tcmalloc", SLABS);
@@ -171,8 +178,9 @@ static void make_musl(void)
 
 void fuzz_make_seeds(void)
 {
-    make_jemalloc("jemalloc-5.2", false);
-    make_jemalloc("jemalloc-5.3", true);
+    make_jemalloc("jemalloc-5.2", false, false);
+    make_jemalloc("jemalloc-5.3", true, false);
+    make_jemalloc("jemalloc-wide", true, true);
     make_tcmalloc();
     make_mimalloc_2();
     make_mimalloc_3();

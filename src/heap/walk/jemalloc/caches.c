@@ -10,7 +10,7 @@
 #define LEAST_BINS 30
 #define CACHE_WORDS 320 // in which all the bins lie
 #define TLS_REACH (64 * KIB)
-#define MODULE_WORDS 128                 // of a thread's table of variables that are searched
+#define MAX_MODULES 128
 #define MODULE_REACH (8 * KIB)           // of each module's variables
 #define FIRST_MARK 0x7a7a7a7a7a7a7a7aULL // before the first stack
 #define MAX_STACK_BYTES (64 * KIB)
@@ -74,53 +74,59 @@ static void empty_bin(const struct search *search, uint64_t addr, struct bin bin
     }
 }
 
-static bool empty_cache(const struct search *search, uint64_t addr)
+static void empty_cache(const struct search *search, uint64_t addr)
 {
     struct slabs *slabs = search->slabs;
     const uint64_t *words = reader_at(search->reader, addr, CACHE_WORDS * sizeof(*words));
     struct bin bin = read_first(search, words);
     if (!bin.end)
-        return false;
+        return;
 
     // The stacks are in a block, or else in the base.
     struct range block = slabs_find_used(slabs, bin.start);
     if (block.end)
         slabs_set_aside(slabs, block.start, &slabs->heap->metadata);
     uint64_t end = bin.start;
+    bool is_empty = true;
     for (size_t i = 0; i + BIN_WORDS <= CACHE_WORDS; i++) {
         bin = read_bin(search, words + i, end);
         if (bin.start != end || (block.end && bin.end > block.end))
             continue;
         empty_bin(search, addr + i * 8, bin);
+        is_empty &= bin.top == bin.end;
         end = bin.end;
         i += BIN_WORDS - 1;
     }
-    return true;
+
+    // A thread that has turned its cache off keeps the bins, and the block may be the program's.
+    if (is_empty && !search->has_low_bits)
+        VEC_PUSH(&slabs->heap->doubtful, block);
 }
 
-// A process may have several copies of jemalloc.
-static bool search_range(const struct search *search, uint64_t start, uint64_t end)
+static void search_range(const struct search *search, uint64_t start, uint64_t end)
 {
-    bool found = false;
     for (uint64_t addr = ALIGN_UP(start, 8); addr < end; addr += 8)
-        found |= empty_cache(search, addr);
-    return found;
+        empty_cache(search, addr);
 }
 
 // A library that was loaded late has its variables in a block, which the thread's table leads to.
 static void search_thread(const struct search *search, const struct image_thread *thread)
 {
     struct image *image = search->reader->image;
-    uint64_t pointer = thread->thread_pointer, start = pointer - TLS_REACH, modules[MODULE_WORDS];
+    uint64_t pointer = thread->thread_pointer, start = pointer - TLS_REACH;
     const struct mapping *mapping = maps_find(&image->maps, pointer);
     if (thread->sp < pointer)
         start = MAX(start, thread->sp);
-    if (!mapping || search_range(search, MAX(start, mapping->start), pointer))
+    if (!mapping)
         return;
-    image_read(image, image_word(image, pointer + 8), modules, sizeof(modules));
-    for (size_t i = 0; i < MODULE_WORDS; i++) {
-        if (pointer - modules[i] > TLS_REACH && maps_find(&image->maps, modules[i]))
-            search_range(search, modules[i], modules[i] + MODULE_REACH);
+    search_range(search, MAX(start, mapping->start), pointer);
+
+    // Its entries have two words, and their number comes before them.
+    uint64_t table = image_word(image, pointer + 8), count = image_word(image, table - 16);
+    for (uint64_t i = 1; i <= MIN(count, MAX_MODULES); i++) {
+        uint64_t module = image_word(image, table + i * 16);
+        if (pointer - module > TLS_REACH && maps_find(&image->maps, module))
+            search_range(search, module, module + MODULE_REACH);
     }
 }
 

@@ -1,27 +1,14 @@
-// Goes through the leaves of the tree, which have a word for each page: the address of its extent,
-// and a copy of the extent's size class and kind. The two must agree, and so must a slab's bitmap
-// and its count of free slots. The layout is the one under which they do.
+// An entry of the tree has a copy of its extent's size class and kind. The two must agree, and so
+// must a slab's bitmap and its count of free slots. The layout is the one under which they do.
 #include "heap/walk/jemalloc/jemalloc.h"
-#include "heap/walk/search.h"
 #include "heap/walk/walker.h"
 
-#define BASE_ALIGNMENT (2 * MIB)
-#define PAGE_BYTES 4096ULL
-#define LEAF_PAGES (1ULL << 18)
-#define LEAF_BYTES (LEAF_PAGES * 8)
-#define EXTENT_MASK ((1ULL << 48) - 64) // in a leaf's word
 #define SLAB_BIT (1U << 12)
 #define ARENA_MASK 0xfffU
 #define STATE_ACTIVE 0
 #define MAX_SLOTS 512
-#define MAX_CLASS 200 // beyond any that fits in memory; what is not in use has a higher one
-#define SAMPLED_PAGES 4096
-#define MAX_LEAVES 4096
-#define MAX_STRAY_WORDS 64 // after which a leaf with no extent is none
-
-struct base_head {
-    uint64_t bytes, next, bits, unused_addr, unused_bytes;
-};
+#define MAX_CLASS 200 // beyond any that fits in memory; what has no class has a higher one
+#define SAMPLED_SLABS 4096
 
 struct extent {
     uint64_t bits, addr, size_field, links[5];
@@ -32,35 +19,24 @@ struct extent {
 static const struct layout {
     unsigned state_shift, class_shift;
     uint64_t quantum; // redis asks for 8
-} layouts[] = {{17, 20, 16}, {17, 20, 8}, {16, 18, 16}, {16, 18, 8}};
+    bool is_late;     // 5.3 and later
+} layouts[] = {{17, 20, 16, true}, {17, 20, 8, true}, {16, 18, 16, false}, {16, 18, 8, false}};
 
-struct page {
-    uint64_t addr, entry;
+// What the tree says of an extent.
+struct kind {
+    uint64_t class;
+    bool is_slab;
 };
 
 struct walk {
     struct slabs slabs;
-    VEC(struct page) pages; // the first that each word of a run stands for
-    range_list leaves;
+    bool has_late, has_early, has_refused;
+    bool arenas[ARENA_MASK + 1];
+
+    const struct jemalloc_tree *tree;
     const struct layout *layout;
     uint64_t pad_bytes; // that let a large block start anywhere in its first page
-    bool arenas[ARENA_MASK + 1];
 };
-
-void jemalloc_find_base(struct image *image, range_list *found)
-{
-    VEC_FOREACH (extent, &image->extents) {
-        for (uint64_t addr = ALIGN_UP(extent->start, BASE_ALIGNMENT);
-             addr >= extent->start && addr < extent->end; addr += BASE_ALIGNMENT) {
-            struct base_head head;
-            if (image_read(image, addr, &head, sizeof(head)) && head.bytes &&
-                head.bytes % BASE_ALIGNMENT == 0 && head.next % BASE_ALIGNMENT == 0 &&
-                head.unused_addr - addr <= head.bytes && addr + head.bytes > addr &&
-                head.unused_addr + head.unused_bytes == addr + head.bytes)
-                VEC_PUSH(found, {addr, addr + head.bytes});
-        }
-    }
-}
 
 // The sizes go up by the quantum, and then in four steps to each power of two.
 static uint64_t class_bytes(const struct layout *layout, uint64_t class)
@@ -72,96 +48,55 @@ static uint64_t class_bytes(const struct layout *layout, uint64_t class)
     return (class % 4 + 5) * layout->quantum << (class / 4 - 1);
 }
 
-static struct extent read_extent(struct walk *walk, uint64_t entry)
+static struct kind kind_of(const struct walk *walk, const struct jemalloc_run *run)
+{
+    if (!walk->tree->is_wide)
+        return (struct kind){run->tag >> 48, run->tag & 1};
+    if (walk->layout->is_late)
+        return (struct kind){(uint32_t)run->tag >> 5, run->tag & 1};
+    return (struct kind){(uint32_t)run->tag, run->tag >> 32 & 1};
+}
+
+static struct extent read_extent(struct walk *walk, const struct jemalloc_run *run)
 {
     struct extent extent;
-    memcpy(&extent, reader_at(walk->slabs.reader, entry & EXTENT_MASK, sizeof(extent)),
+    memcpy(&extent, reader_at(walk->slabs.reader, run->extent_addr, sizeof(extent)),
            sizeof(extent));
     return extent;
 }
 
 static struct range pages_of(const struct extent *extent)
 {
-    uint64_t start = ALIGN_DOWN(extent->addr, PAGE_BYTES);
-    return (struct range){start, start + ALIGN_DOWN(extent->size_field, PAGE_BYTES)};
+    uint64_t start = ALIGN_DOWN(extent->addr, JEMALLOC_PAGE_BYTES);
+    return (struct range){start, start + ALIGN_DOWN(extent->size_field, JEMALLOC_PAGE_BYTES)};
 }
 
-// Which GiB a leaf stands for is told by the first extent that starts where the leaf has it.
-static void read_leaf(struct walk *walk, uint64_t leaf)
+static bool is_active(const struct layout *layout, const struct extent *extent)
 {
-    struct heap *heap = walk->slabs.heap;
-    AUTO(freep) struct reader *reader = reader_new(heap->image);
-    AUTO(vec_freep) range_list data = {0};
-    image_find_data(heap->image, (struct range){leaf, leaf + LEAF_BYTES}, &data);
-    size_t first = walk->pages.count;
-    uint64_t origin = UINT64_MAX, last = 0;
-    VEC_FOREACH (part, &data) {
-        for (uint64_t at = ALIGN_UP(part->start, 8); at < part->end; at += 8) {
-            uint64_t entry = reader_word(reader, at), offset = (at - leaf) / 8 * PAGE_BYTES;
-            if (!(entry & EXTENT_MASK) || (entry & EXTENT_MASK) == last)
-                continue;
-            last = entry & EXTENT_MASK;
-            VEC_PUSH(&walk->pages, {offset, entry});
-            if (origin != UINT64_MAX)
-                continue;
-            struct extent extent = read_extent(walk, entry);
-            struct range pages = pages_of(&extent);
-            if (heap_lists(&heap->metadata, last) && pages.start && pages.end > pages.start &&
-                pages.start % (LEAF_PAGES * PAGE_BYTES) == offset &&
-                !heap_lists(&heap->metadata, pages.start))
-                origin = pages.start - offset;
-            else if (walk->pages.count - first > MAX_STRAY_WORDS)
-                break;
-        }
-    }
-    if (origin == UINT64_MAX)
-        walk->pages.count = first;
-    else
-        VEC_PUSH(&walk->leaves, {leaf, leaf + LEAF_BYTES});
-    for (size_t i = first; i < walk->pages.count; i++)
-        walk->pages.items[i].addr += origin;
+    return (extent->bits % (1ULL << layout->class_shift)) >> layout->state_shift == STATE_ACTIVE;
 }
 
-// The root is a variable, and so has the leaves in order of address.
-static void find_leaves(struct walk *walk)
+static uint64_t class_of(const struct layout *layout, const struct extent *extent)
 {
-    struct heap *heap = walk->slabs.heap;
-    AUTO(variables_free) struct variables variables;
-    variables_read(heap->image, &variables);
-    for (uint64_t word; walk->leaves.count < MAX_LEAVES && (word = variables_next(&variables));) {
-        struct range leaf = {word, word + LEAF_BYTES};
-        bool is_new = word % 64 == 0 && heap_lists(&heap->metadata, word) &&
-                      !heap_lists(&heap->metadata, variables.addr) &&
-                      range_list_overlap(&heap->metadata, leaf, 0) == LEAF_BYTES;
-        for (size_t i = 0; is_new && i < walk->leaves.count; i++)
-            is_new = word < walk->leaves.items[i].start || word >= walk->leaves.items[i].end;
-        if (is_new)
-            read_leaf(walk, word);
-    }
-    range_list_join(&walk->leaves);
+    return extent->bits >> layout->class_shift & 0xff;
 }
 
-static uint64_t state_of(const struct layout *layout, const struct extent *extent)
-{
-    return (extent->bits & ((1ULL << layout->class_shift) - 1)) >> layout->state_shift;
-}
-
-// Describes an extent that is in use. The count is 0 unless it checks out.
-static struct slab slab_of(const struct layout *layout, const struct extent *extent, uint64_t entry)
+// Describes an active extent. The count is 0 unless it checks out.
+static struct slab slab_of(const struct layout *layout, const struct extent *extent,
+                           struct kind kind)
 {
     struct range pages = pages_of(extent);
-    uint64_t class = entry >> 48, bytes = pages.end - pages.start;
     struct slab slab = {pages.start, pages.end, extent->addr, .count = 0};
-    if (class > MAX_CLASS || class != (extent->bits >> layout->class_shift & 0xff) ||
-        state_of(layout, extent) != STATE_ACTIVE || !(entry & 1) != !(extent->bits & SLAB_BIT))
+    if (kind.class > MAX_CLASS || kind.class != class_of(layout, extent) ||
+        kind.is_slab != !!(extent->bits & SLAB_BIT))
         return slab;
-    slab.slot_bytes = class_bytes(layout, class);
-    if (!(entry & 1)) {
+    slab.slot_bytes = class_bytes(layout, kind.class);
+    if (!kind.is_slab) {
         slab.count = 1;
         return slab;
     }
 
-    uint64_t count = bytes / slab.slot_bytes, free_count = 0;
+    uint64_t count = (pages.end - pages.start) / slab.slot_bytes, free_count = 0;
     for (size_t i = 0; count <= MAX_SLOTS && i * 64 < count; i++)
         free_count += (uint64_t)__builtin_popcountll(extent->free_bits[i]);
     if (count <= MAX_SLOTS && free_count == (extent->bits >> (layout->class_shift + 8) & 0x3ff))
@@ -170,55 +105,67 @@ static struct slab slab_of(const struct layout *layout, const struct extent *ext
 }
 
 // By default a slab is the fewest pages that its slots fill exactly.
-static bool has_usual_size(const struct slab *slab, uint64_t entry)
+static bool has_usual_size(const struct slab *slab, struct kind kind)
 {
     uint64_t bytes = slab->end - slab->start;
-    uint64_t common = MIN(slab->slot_bytes & -slab->slot_bytes, PAGE_BYTES);
-    if (entry & 1)
-        return bytes == slab->slot_bytes / common * PAGE_BYTES;
-    return bytes > slab->slot_bytes / 5 * 4 && bytes <= slab->slot_bytes + PAGE_BYTES;
+    uint64_t common = MIN(slab->slot_bytes & -slab->slot_bytes, JEMALLOC_PAGE_BYTES);
+    if (kind.is_slab)
+        return bytes == slab->slot_bytes / common * JEMALLOC_PAGE_BYTES;
+    return bytes > slab->slot_bytes / 5 * 4 && bytes <= slab->slot_bytes + JEMALLOC_PAGE_BYTES;
 }
 
-// From 5.3 a free extent's word keeps the class that it had.
-static void choose_layout(struct walk *walk)
+// From 5.3 a free extent's entry keeps the class that it had.
+static int64_t score_layout(struct walk *walk)
 {
-    int64_t scores[ARRAY_SIZE(layouts)] = {0}, best = 0;
-    size_t step = walk->pages.count / SAMPLED_PAGES + 1;
-    for (size_t i = 0; i < walk->pages.count; i++) {
-        uint64_t entry = walk->pages.items[i].entry;
-        if (entry >> 48 > MAX_CLASS || (entry & 1 && i % step))
-            continue;
-        struct extent extent = read_extent(walk, entry);
-        if (extent.addr % PAGE_BYTES)
-            walk->pad_bytes = PAGE_BYTES;
-        for (size_t k = 0; k < ARRAY_SIZE(layouts); k++) {
-            struct slab slab = slab_of(&layouts[k], &extent, entry);
-            if (state_of(&layouts[k], &extent) == STATE_ACTIVE)
-                scores[k] += slab.count && has_usual_size(&slab, entry) ? 1 : -1;
-        }
+    const jemalloc_runs *runs = &walk->tree->runs;
+    int64_t score = 0;
+    for (size_t i = 0; i < runs->count; i += runs->count / SAMPLED_SLABS + 1) {
+        struct kind kind = kind_of(walk, &runs->items[i]);
+        struct extent extent = read_extent(walk, &runs->items[i]);
+        struct slab slab = slab_of(walk->layout, &extent, kind);
+        if (kind.class <= MAX_CLASS && is_active(walk->layout, &extent))
+            score += slab.count && has_usual_size(&slab, kind) ? 1 : -1;
     }
-    for (size_t k = 0; k < ARRAY_SIZE(layouts); k++) {
-        if (scores[k] > best) {
-            best = scores[k];
-            walk->layout = &layouts[k];
-        }
+    return score;
+}
+
+static bool choose_layout(struct walk *walk)
+{
+    const struct layout *best = NULL;
+    int64_t best_score = 0;
+    for (walk->layout = layouts; walk->layout < layouts + ARRAY_SIZE(layouts); walk->layout++) {
+        int64_t score = score_layout(walk);
+        best = score > best_score ? walk->layout : best;
+        best_score = MAX(score, best_score);
     }
+    walk->layout = best;
+    return best;
+}
+
+static uint64_t find_padding(struct walk *walk)
+{
+    VEC_FOREACH (run, &walk->tree->runs) {
+        if (!kind_of(walk, run).is_slab && read_extent(walk, run).addr % JEMALLOC_PAGE_BYTES)
+            return JEMALLOC_PAGE_BYTES;
+    }
+    return 0;
 }
 
 // A slab that is in hand may be between the update of its bitmap and that of its count.
-static bool add_slab(struct walk *walk, const struct extent *extent, uint64_t entry,
+static bool add_slab(struct walk *walk, const struct extent *extent, struct kind kind,
                      bool is_in_hand)
 {
-    struct slab found = slab_of(walk->layout, extent, entry);
+    struct slab found = slab_of(walk->layout, extent, kind);
     uint64_t bytes = found.end - found.start;
-    if (!found.count && is_in_hand && found.slot_bytes && bytes / found.slot_bytes <= MAX_SLOTS) {
-        found.count = (uint32_t)(bytes / found.slot_bytes);
+    if (is_in_hand && found.slot_bytes && (!kind.is_slab || !found.count))
         VEC_PUSH(&walk->slabs.heap->doubtful, {found.start, found.end});
-    }
-    if (!(entry & 1)) // from 5.3.1 it may be smaller than its class
-        found.slot_bytes = MIN(found.slot_bytes, found.end - found.start - walk->pad_bytes);
+    if (is_in_hand && found.slot_bytes && !found.count && bytes / found.slot_bytes <= MAX_SLOTS)
+        found.count = (uint32_t)(bytes / found.slot_bytes);
+    if (!kind.is_slab) // from 5.3.1 it may be smaller than its class
+        found.slot_bytes = MIN(found.slot_bytes, bytes - walk->pad_bytes);
+
     const struct slab *slab = found.count ? slabs_add(&walk->slabs, found) : NULL;
-    if (slab && entry & 1)
+    if (slab && kind.is_slab)
         memcpy(slabs_bits(&walk->slabs, slab), extent->free_bits,
                (slab->count + 63) / 64 * sizeof(uint64_t));
     if (slab)
@@ -226,43 +173,44 @@ static bool add_slab(struct walk *walk, const struct extent *extent, uint64_t en
     return slab;
 }
 
-// One that is being taken, freed, split or merged is active, and has no class.
-static bool is_changing(const struct walk *walk, const struct extent *extent, uint64_t entry)
-{
-    return entry >> 48 > MAX_CLASS ||
-           (extent->bits >> walk->layout->class_shift & 0xff) > MAX_CLASS;
-}
-
-static void add_extent(struct walk *walk, const struct page *page)
+// One that is being taken, freed, split or merged is active, and has no class. If it makes no sense
+// just then, it is left to be searched as a root.
+static void add_extent(struct walk *walk, const struct jemalloc_run *run)
 {
     struct slabs *slabs = &walk->slabs;
-    struct extent extent = read_extent(walk, page->entry);
+    struct extent extent = read_extent(walk, run);
     struct range pages = pages_of(&extent);
-    if (page->addr > pages.start && page->addr < pages.end)
-        return; // it starts in the leaf before
-
-    uint64_t addr = page->entry & EXTENT_MASK;
-    bool is_in_hand = slabs_is_in_hand(slabs, (struct range){addr, addr + sizeof(extent)});
-    bool is_placed = pages.start == page->addr && pages.end > pages.start &&
-                     !range_list_overlap(&slabs->heap->metadata, pages, 0);
-    if (is_placed && state_of(walk->layout, &extent) != STATE_ACTIVE) {
+    struct kind kind = kind_of(walk, run);
+    bool is_in_hand = slabs_is_in_hand(
+        slabs, (struct range){run->extent_addr, run->extent_addr + sizeof(extent)});
+    bool is_placed = pages.start == run->addr && pages.end == run->last_addr + JEMALLOC_PAGE_BYTES;
+    bool has_class = kind.class <= MAX_CLASS && class_of(walk->layout, &extent) <= MAX_CLASS;
+    if (is_placed && !is_active(walk->layout, &extent)) {
         slabs_add_free_pages(slabs, pages);
-    } else if (is_placed && add_slab(walk, &extent, page->entry, is_in_hand)) {
-        if (is_in_hand && !(page->entry & 1))
-            VEC_PUSH(&slabs->heap->doubtful, pages);
-    } else if (is_placed && slabs->in_hand.count && is_changing(walk, &extent, page->entry)) {
+    } else if (is_placed && !has_class && slabs->in_hand.count) {
         VEC_PUSH(&slabs->heap->doubtful, pages);
         slabs_add_free_pages(slabs, pages);
-    } else if (!is_in_hand) {
-        slabs_report(slabs, "jemalloc's extent", page->addr);
+    } else if (!(is_placed && add_slab(walk, &extent, kind, is_in_hand)) && !is_in_hand) {
+        slabs_report(slabs, "jemalloc's extent", run->addr);
     }
+}
+
+static void add_tree(struct walk *walk, const struct jemalloc_tree *tree)
+{
+    walk->tree = tree;
+    if (!choose_layout(walk)) {
+        walk->has_refused = true;
+        return;
+    }
+    walk->pad_bytes = find_padding(walk);
+    VEC_FOREACH (run, &tree->runs)
+        add_extent(walk, run);
+    *(walk->layout->is_late ? &walk->has_late : &walk->has_early) = true;
 }
 
 static void walk_free(struct walk *walk)
 {
     slabs_free(&walk->slabs);
-    free(walk->pages.items);
-    free(walk->leaves.items);
 }
 
 static struct error *walk_jemalloc(struct heap *heap)
@@ -271,22 +219,28 @@ static struct error *walk_jemalloc(struct heap *heap)
     if (!heap->metadata.count)
         return NULL;
     AUTO(walk_free) struct walk walk = {.layout = NULL};
+    AUTO(jemalloc_trees_free) struct jemalloc_trees trees = {0};
     slabs_init(&walk.slabs, heap, &heap->metadata);
-    find_leaves(&walk);
-    choose_layout(&walk);
-    if (!walk.layout)
+    jemalloc_read_trees(heap, &trees);
+    VEC_FOREACH (tree, &trees.list)
+        add_tree(&walk, tree);
+    if (!walk.slabs.list.count)
         return NULL;
-
-    VEC_FOREACH (page, &walk.pages)
-        add_extent(&walk, page);
+    if (walk.has_refused || trees.is_damaged)
+        heap_leave_out(heap,
+                       xstrdup("part of jemalloc's tree is damaged, or is of a second jemalloc "
+                               "with an unknown layout; its blocks are left out"));
     for (size_t i = 0; i < ARRAY_SIZE(walk.arenas); i++)
         heap->arena_count += walk.arenas[i];
     slabs_index(&walk.slabs);
 
     AUTO(vec_freep) range_list tables = {0};
     VEC_FOREACH (range, &heap->metadata)
-        range_list_add_except(&tables, *range, &walk.leaves);
-    jemalloc_empty_caches(&walk.slabs, &tables, walk.layout->class_shift == layouts[0].class_shift);
+        range_list_add_except(&tables, *range, &trees.tables);
+    if (walk.has_late)
+        jemalloc_empty_caches(&walk.slabs, &tables, true);
+    if (walk.has_early)
+        jemalloc_empty_caches(&walk.slabs, &tables, false);
     slabs_finish(&walk.slabs);
     return NULL;
 }

@@ -16,7 +16,7 @@ struct walk {
     struct slabs slabs;
     struct tcmalloc tcmalloc;
     struct reader *records;
-    uint64_t span_count;
+    uint64_t map, span_count;
 };
 
 // After the sizes, of which there is room for 96 or for 128, come the pages of each class's spans.
@@ -143,7 +143,15 @@ static bool add_slab(struct walk *walk, const struct tcmalloc_span *span, struct
     return false;
 }
 
-// The words for a span's other pages may be out of date.
+static bool is_mapped_to(const struct walk *walk, uint64_t page, uint64_t span_addr)
+{
+    struct image *image = walk->records->image;
+    unsigned bits = leaf_bits(&walk->tcmalloc);
+    uint64_t leaf = image_word(image, walk->map + (page >> bits) * 8);
+    return image_word(image, leaf + page % (1ULL << bits) * 8) == span_addr;
+}
+
+// The words for the pages between a span's first and last may be out of date.
 static void add_span(struct walk *walk, uint64_t page, uint64_t addr)
 {
     struct slabs *slabs = &walk->slabs;
@@ -155,7 +163,10 @@ static void add_span(struct walk *walk, uint64_t page, uint64_t addr)
     range_list_add(&slabs->heap->metadata, addr, addr + SPAN_BYTES);
     struct range pages = {page << shift, (page + span.page_count) << shift};
     bool is_in_hand = slabs_is_in_hand(slabs, (struct range){addr, addr + SPAN_BYTES});
-    bool is_sound = span.page_count && span.page_count < 1ULL << (ADDRESS_BITS - shift);
+    bool is_sound = span.page_count && span.page_count < 1ULL << (ADDRESS_BITS - shift) &&
+                    (span.class || is_mapped_to(walk, page + span.page_count - 1, addr));
+    if (!is_sound && is_in_hand)
+        return; // it is being split or merged, and is left to be searched as a root
     if (is_sound && span.flags & 3)
         slabs_add_free_pages(slabs, pages);
     else if (!is_sound || !add_slab(walk, &span, pages))
@@ -183,13 +194,13 @@ static void read_leaf(struct walk *walk, struct reader *reader, uint64_t leaf, u
     }
 }
 
-static void read_map(struct walk *walk, uint64_t map)
+static void read_map(struct walk *walk)
 {
     AUTO(freep) struct reader *reader = reader_new(walk->records->image);
     AUTO(intmap_clear) struct intmap seen = INTMAP_OF(char);
     struct variables *variables = &walk->tcmalloc.variables;
     unsigned bits = leaf_bits(&walk->tcmalloc);
-    uint64_t bytes = 8ULL << (ADDRESS_BITS - walk->tcmalloc.page_shift - bits);
+    uint64_t map = walk->map, bytes = 8ULL << (ADDRESS_BITS - walk->tcmalloc.page_shift - bits);
     VEC_PUSH(&walk->slabs.heap->metadata, {map, map + bytes});
     variables_rewind(variables);
     for (uint64_t leaf; (leaf = variables_next(variables));) {
@@ -257,13 +268,14 @@ static struct error *walk_tcmalloc(struct heap *heap)
     if (!find_sizes(heap->image, &walk.tcmalloc) ||
         !find_central_lists(heap->image, &walk.tcmalloc))
         return NULL;
-    uint64_t map = find_map(&walk), central = walk.tcmalloc.central_addr;
+    walk.map = find_map(&walk);
+    uint64_t central = walk.tcmalloc.central_addr;
     VEC_PUSH(&heap->metadata,
              {central, central + walk.tcmalloc.class_count * TCMALLOC_CENTRAL_BYTES});
-    if (!map)
+    if (!walk.map)
         return NULL;
     slabs_init(&walk.slabs, heap, NULL);
-    read_map(&walk, map);
+    read_map(&walk);
     add_dead_spans(&walk);
     slabs_index(&walk.slabs);
     tcmalloc_empty_caches(&walk.slabs, &walk.tcmalloc);
