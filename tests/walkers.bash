@@ -119,12 +119,15 @@ redis_has_settled() {
     ((($(redis_figure allocator_allocated) - before) ** 2 < 100000 ** 2))
 }
 
-check_thinned_redis() {
+# With an argument, what jemalloc says is in its caches is taken off its figure.
+check_thinned_redis() { # [without-caches]
     redis eval "for i = 1, 1000000 do redis.call('set', 'key:' .. i, string.rep('x', 100 + i % 3 * 100)) end
                 for i = 1, 1000000 do if i % 4 > 0 then redis.call('del', 'key:' .. i) end end" 0
     wait_for redis_has_settled
     take_census
-    assert_within_percent "$(census_value .in_use.bytes)" "$(redis_figure allocator_allocated)" 2
+    local cached=0
+    [[ -z ${1:-} ]] || cached=$(redis memory malloc-stats | awk '$1 == "tcache_bytes:" || $1 == "tcache:" { print $2; exit }')
+    assert_within_percent "$(census_value .in_use.bytes)" $(($(redis_figure allocator_allocated) - cached)) 2
     assert_within_percent "$(census_value .kept.between_blocks)" "$(redis_figure allocator_frag_bytes)" 5
     assert_match "$(census_value .verdict)" 'jemalloc has not returned. No setting .* 25[.0-9]* % full'
     find_leaks

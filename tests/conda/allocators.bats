@@ -35,7 +35,7 @@ check_redis() { # VERSION
     background "$prefix/bin/redis-server" --port 0 --unixsocket redis.sock --save '' >redis.log
     target=$!
     wait_for redis_is_up
-    check_thinned_redis
+    check_thinned_redis without-caches
 }
 
 @test "jemalloc 5.2.1" { check_preloaded jemalloc libjemalloc=5.2.1 libjemalloc.so.2; }

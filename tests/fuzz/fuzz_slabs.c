@@ -40,7 +40,7 @@ static struct image *make_image(const struct word *words, size_t count)
     REQUIRE(ftruncate(fd, MEMORY_END) == 0);
     for (size_t i = 1; i < count; i++)
         REQUIRE(file_write_at(fd, ALIGN_DOWN(words[i].addr % MEMORY_END, 8), &words[i].value, 8));
-    const struct range ranges[] = {{VARIABLES, VARIABLES + 4 * MIB}, {TABLES, MEMORY_END}};
+    const struct range ranges[] = {{VARIABLES, VARIABLES + 32 * KIB}, {TABLES, MEMORY_END}};
     for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
         VEC_PUSH(&image->maps.list, {ranges[i].start, ranges[i].end, .inode = !i, .readable = true,
                                      .writable = true, .path = i ? "" : "/lib/library.so",
@@ -84,7 +84,7 @@ static void put_words(uint64_t addr, const uint64_t *values, size_t count)
 
 static void save(const char *name, uint64_t held)
 {
-    PUT(VARIABLES + 3 * MIB, held);
+    PUT(VARIABLES + 1024, held);
     fuzz_seed(name, seed.items, seed.count * sizeof(*seed.items));
     seed.count = 0;
 }
@@ -96,7 +96,7 @@ static void make_jemalloc(const char *name, bool is_late, bool is_wide)
              shift = is_late ? 20 : 18;
     uint64_t bins = MEMORY_END - 2 * MIN_PAGE_BYTES;
     PUT(TABLES, 4 * MIB, 0, 0, TABLES + 4 * MIB - 64, 64);
-    PUT(VARIABLES, is_wide ? TABLES + 3 * MIB : leaf);
+    PUT(VARIABLES + 4096, is_wide ? TABLES + 3 * MIB : leaf);
     PUT(TABLES + 3 * MIB, leaf);
     const uint64_t owners[] = {0, 1, 1, 1, 1, 2, 2}, classes[] = {4, 36, 232};
     for (uint64_t i = 0, page = SLABS / 4096; i < ARRAY_SIZE(owners); i++, page++) {
@@ -120,7 +120,7 @@ static void make_jemalloc(const char *name, bool is_late, bool is_wide)
 // Three classes. A slab has a slot on each kind of list.
 static void make_tcmalloc(void)
 {
-    uint64_t central = VARIABLES + 4096, map = VARIABLES + MIB, spans = TABLES + 2 * MIB;
+    uint64_t central = VARIABLES + 4096, map = VARIABLES + 16 * KIB, spans = TABLES + 2 * MIB;
     uint64_t cache = spans + 4096, page = SLABS / 8192;
     PUT(VARIABLES + 64, 8ULL << 32, 256 * KIB << 32 | 1024);
     PUT(VARIABLES + 64 + 512, 0, 1, 1, 32);
