@@ -12,6 +12,7 @@
 #include "heap/dominators.h"
 
 #define LEAST_FORK_SHARE 8 // of the blocks of a tree, which lead to two or more
+#define MIN_SHIFTED 4096   // blocks that are done, which make room in a queue
 #define MAX_SHARERS 3      // the third stands for all the others
 
 /** How the search came to a block. The strengths count from GRAPH_FIRM. */
@@ -38,7 +39,7 @@ struct search {
     uint32_t *chains; // by block, in `sharers`
     VEC(struct sharer) sharers;
     struct intmap next_sharers;
-    index_list stack;
+    index_list queue;
     struct {
         uint32_t parent, step, node;
     } last; // child that was asked for
@@ -82,7 +83,8 @@ static unsigned weakness_of(const struct search *search, struct graph_edge edge)
 
 static uint32_t shape_of(const struct graph *graph, uint32_t block)
 {
-    return holders_shape(graph->kinds->of_blocks[block].id, heap_block_bytes(graph->heap, block));
+    uint32_t kind = graph->kinds->of_blocks[block].id;
+    return holders_shape(kind, kind ? 0 : heap_block_bytes(graph->heap, block));
 }
 
 // The node that @edge would give its target. The next block of a list or a tree stays with the
@@ -106,6 +108,37 @@ static uint32_t node_along(struct search *search, const struct source *source,
     return search->last.node;
 }
 
+GRAPH_FETCHES void fetch_targets(const struct search *search, struct graph_edges edges)
+{
+    const struct graph *graph = search->graph;
+    for (const struct graph_edge *edge = edges.first; edge != edges.end; edge++) {
+        __builtin_prefetch(&search->nodes[edge->target]);
+        __builtin_prefetch(&search->ranks[edge->target]);
+        __builtin_prefetch(&graph->kinds->of_blocks[edge->target]);
+        if (search->chains)
+            __builtin_prefetch(&search->chains[edge->target]);
+        if (search->masks)
+            __builtin_prefetch(&search->masks[edge->target]);
+        else
+            __builtin_prefetch(&graph->heap->blocks.items[edge->target]);
+    }
+}
+
+static struct source take_next(const struct search *search, size_t *head)
+{
+    const uint32_t *next = &search->queue.items[(*head)++];
+    fetch_targets(search, graph_look_ahead(search->graph, next, search->queue.count - *head));
+    return from_block(search, *next);
+}
+
+// For a pass over all blocks.
+static struct source take_in_order(const struct search *search, uint32_t block)
+{
+    if (block + GRAPH_AHEAD < search->count)
+        fetch_targets(search, graph_edges_of(search->graph, block + GRAPH_AHEAD));
+    return from_block(search, block);
+}
+
 // Step 1.
 
 static void claim(struct search *search, struct source source, unsigned weakness, unsigned level)
@@ -119,7 +152,7 @@ static void claim(struct search *search, struct source source, unsigned weakness
         struct holder *node = &search->paths.nodes.items[id];
         bool is_linked = node->parent != source.node;
         search->ranks[edge->target] = (struct rank){weakness & 7, level & 7, is_linked, 0};
-        search->stack.items[search->stack.count++] = edge->target;
+        search->queue.items[search->queue.count++] = edge->target;
         linked += is_linked;
         if (!is_linked)
             node->offset = node->own.blocks ? -1 : (int64_t)offset;
@@ -131,7 +164,7 @@ static void claim(struct search *search, struct source source, unsigned weakness
 // Weaker pointers are tried only when the stronger ones lead nowhere new.
 static void find_paths(struct search *search)
 {
-    index_list *queue = &search->stack;
+    index_list *queue = &search->queue;
     *queue = (index_list){xcalloc(search->count + 1, sizeof(uint32_t)), 0, search->count + 1};
     size_t heads[GRAPH_DEAD - GRAPH_FIRM] = {0};
     for (unsigned level = 0; level < ARRAY_SIZE(heads) && queue->count < search->count; level++) {
@@ -140,7 +173,7 @@ static void find_paths(struct search *search)
         for (unsigned weakness = level; weakness <= level;) {
             size_t end = queue->count;
             while (heads[weakness] < (weakness ? end : queue->count))
-                claim(search, from_block(search, queue->items[heads[weakness]++]), weakness, level);
+                claim(search, take_next(search, &heads[weakness]), weakness, level);
             for (weakness = 0; weakness <= level && heads[weakness] == queue->count;)
                 weakness++;
         }
@@ -205,18 +238,23 @@ static void pass_mask(struct search *search, struct source source)
         *mask &= mask_along(search, &source, *edge);
         if (*mask != old && !search->ranks[edge->target].is_waiting) {
             search->ranks[edge->target].is_waiting = true;
-            VEC_PUSH(&search->stack, edge->target);
+            VEC_PUSH(&search->queue, edge->target);
         }
     }
 }
 
 static void settle(struct search *search)
 {
-    while (search->stack.count) {
-        uint32_t block = search->stack.items[--search->stack.count];
-        search->ranks[block].is_waiting = false;
-        pass_mask(search, from_block(search, block));
+    index_list *queue = &search->queue;
+    for (size_t head = 0; head < queue->count;) {
+        search->ranks[queue->items[head]].is_waiting = false;
+        pass_mask(search, take_next(search, &head));
+        if (head > queue->count / 2 && head >= MIN_SHIFTED) {
+            memmove(queue->items, queue->items + head, (queue->count -= head) * sizeof(uint32_t));
+            head = 0;
+        }
     }
+    queue->count = 0;
 }
 
 // Returns a bit for each depth at which some block's path has a gap that starts there.
@@ -230,8 +268,9 @@ static unsigned find_masks(struct search *search)
     VEC_FOREACH (root, &search->graph->roots)
         pass_mask(search, from_root(search, root));
     for (uint32_t block = 0; block < search->count; block++) {
+        search->ranks[block].is_waiting = false;
         if (search->nodes[block])
-            VEC_PUSH(&search->stack, block);
+            pass_mask(search, take_in_order(search, block));
         settle(search);
     }
 
@@ -270,7 +309,8 @@ static void add_seeds(struct search *search, struct source source, uint32_t dept
     if (!is_above && !(source.mask >> (depth - 1) & 1))
         return;
     for (const struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
-        if (!counts(search, &source, *edge) || !has_gap_at(search, edge->target, depth))
+        if (edge->strength == GRAPH_DEAD || !has_gap_at(search, edge->target, depth) ||
+            !counts(search, &source, *edge))
             continue;
         uint32_t node =
             is_above ? node_along(search, &source, *edge) : ancestor_at(search, source.node, depth);
@@ -303,7 +343,7 @@ static void add_sharer(struct search *search, uint32_t block, uint32_t node, uin
         VEC_PUSH(&search->sharers, {chain, node, (uint16_t)depth, ordinal});
     }
     search->chains[block] = *next;
-    VEC_PUSH(&search->stack, block);
+    VEC_PUSH(&search->queue, block);
 }
 
 // The largest go first, so that all the blocks of a cycle get the same sharers.
@@ -314,18 +354,19 @@ static void find_sharers(struct search *search, uint32_t depth)
         add_seeds(search, from_root(search, root), depth, &seeds);
     for (uint32_t block = 0; block < search->count; block++) {
         if (search->nodes[block])
-            add_seeds(search, from_block(search, block), depth, &seeds);
+            add_seeds(search, take_in_order(search, block), depth, &seeds);
     }
     VEC_SORT_WITH(&seeds, compare_seeds, search);
     VEC_FOREACH (seed, &seeds) {
         add_sharer(search, seed->block, seed->node, depth);
-        while (search->stack.count) {
-            struct source source = from_block(search, search->stack.items[--search->stack.count]);
+        for (size_t head = 0; head < search->queue.count;) {
+            struct source source = take_next(search, &head);
             for (struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
                 if (counts(search, &source, *edge))
                     add_sharer(search, edge->target, seed->node, depth);
             }
         }
+        search->queue.count = 0;
     }
 }
 
@@ -426,5 +467,5 @@ void dominators_find(const struct graph *graph, struct holders *ret)
     free(search.chains);
     free(search.sharers.items);
     intmap_clear(&search.next_sharers);
-    free(search.stack.items);
+    free(search.queue.items);
 }

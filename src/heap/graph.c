@@ -336,7 +336,12 @@ void graph_add_links(struct graph *graph, graph_links *links)
 
 uint16_t graph_add_member(struct graph *graph, struct graph_member member)
 {
-    VEC_PUSH(&graph->members, member);
-    size_t id = graph->members.count - 1 + GRAPH_FIRST_MEMBER;
-    return id <= UINT16_MAX ? (uint16_t)id : GRAPH_NO_MEMBER;
+    size_t id = graph->members.count + GRAPH_FIRST_MEMBER;
+    if (id <= UINT16_MAX) {
+        VEC_PUSH(&graph->members, member);
+        return (uint16_t)id;
+    }
+    free(member.name);
+    free(member.element);
+    return GRAPH_NO_MEMBER;
 }

@@ -10,6 +10,9 @@
 #include "image/reader.h"
 
 #define GRAPH_BATCH_BLOCKS 16384
+#define GRAPH_AHEAD ((size_t)6)
+// gcc drops the calls of a function that does nothing but prefetch.
+#define GRAPH_FETCHES static inline __attribute__((always_inline))
 #define GRAPH_FAR UINT16_MAX
 
 /** A pointer makes its source a holder only if no stronger one leads to the block. */
@@ -126,6 +129,21 @@ static inline struct graph_edges graph_edges_of(const struct graph *graph, uint3
     struct graph_edge *edges = graph->batches[block / GRAPH_BATCH_BLOCKS].items;
     return (struct graph_edges){edges + (block % GRAPH_BATCH_BLOCKS ? graph->ends[block - 1] : 0),
                                 edges + graph->ends[block]};
+}
+
+/** A search waits for memory at every step, unless that is fetched ahead. Given the @count blocks
+ *  that are next in its queue, this fetches some of their edges, and returns some that have come.
+ */
+GRAPH_FETCHES struct graph_edges graph_look_ahead(const struct graph *graph, const uint32_t *queue,
+                                                  size_t count)
+{
+    if (count <= 3 * GRAPH_AHEAD)
+        return (struct graph_edges){0};
+    __builtin_prefetch(&graph->ends[queue[3 * GRAPH_AHEAD]]);
+    __builtin_prefetch(graph_edges_of(graph, queue[2 * GRAPH_AHEAD]).first);
+    struct graph_edges edges = graph_edges_of(graph, queue[GRAPH_AHEAD]);
+    edges.end = edges.first + MIN(edges.end - edges.first, 4);
+    return edges;
 }
 
 static inline struct graph_edges graph_root_edges(const struct graph *graph,

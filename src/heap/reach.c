@@ -47,8 +47,13 @@ static void follow(struct search *search, struct graph_edges edges, enum reach_c
 
 static void drain(struct search *search, enum reach_class class)
 {
-    while (search->head < search->tail)
+    while (search->head < search->tail) {
+        struct graph_edges ahead = graph_look_ahead(search->graph, search->queue + search->head,
+                                                    search->tail - search->head);
+        for (const struct graph_edge *edge = ahead.first; edge != ahead.end; edge++)
+            __builtin_prefetch(&search->reach->classes[edge->target]);
         follow(search, graph_edges_of(search->graph, search->queue[search->head++]), class);
+    }
 }
 
 static void mark_from_roots(struct search *search, size_t first_root)

@@ -138,6 +138,23 @@ static bool follow_vector(const struct walk *walk)
     return true;
 }
 
+// One list runs through all of a hash table's nodes, but it is quicker to enter it at every bucket.
+// The number of those follows the pointer to them.
+static void follow_buckets(struct walk *walk, uint64_t node_bytes, index_list *nodes)
+{
+    uint64_t buckets = word_at(walk, walk->parts->more[0] + WORD);
+    walk->first = walk->container->table->target;
+    take_part(walk, walk->container->table);
+    GRAPH_FOREACH (edge, offset, graph_edges_of(walk->graph, walk->first)) {
+        if (offset / WORD < buckets && can_take(walk, edge, node_bytes)) {
+            take_part(walk, edge);
+            VEC_PUSH(nodes, edge->target);
+        } else {
+            pass_over(walk, edge);
+        }
+    }
+}
+
 static bool follow_nodes(struct walk *walk)
 {
     const struct field_parts *parts = walk->parts;
@@ -149,29 +166,32 @@ static bool follow_nodes(struct walk *walk)
     uint64_t least_bytes = start + walk->element->bytes - WORD / 2;
     if (head && !can_take(walk, head, least_bytes))
         return false;
-    if (can_take(walk, table, 0)) {
-        walk->first = table->target;
-        take_part(walk, table);
-        GRAPH_FOREACH (edge, offset, graph_edges_of(walk->graph, table->target))
-            pass_over(walk, edge);
-    } else if (!head) {
+    bool has_table = can_take(walk, table, 0);
+    if (!head && !has_table)
         return false;
-    }
 
-    AUTO(vec_freep) index_list left = {0};
+    AUTO(vec_freep) index_list nodes = {0};
     if (head) {
         take_part(walk, head);
-        VEC_PUSH(&left, head->target);
+        VEC_PUSH(&nodes, head->target);
     }
-    for (; left.count; elements++) {
-        uint32_t node = left.items[--left.count];
+    if (has_table)
+        follow_buckets(walk, least_bytes, &nodes);
+    for (; elements < nodes.count; elements++) {
+        uint32_t node = nodes.items[elements];
+        struct graph_edges ahead =
+            graph_look_ahead(walk->graph, &nodes.items[elements], nodes.count - elements);
+        for (const struct graph_edge *edge = ahead.first; edge != ahead.end; edge++) {
+            __builtin_prefetch(kind_of(walk, edge->target));
+            __builtin_prefetch(&walk->graph->heap->blocks.items[edge->target]);
+        }
         GRAPH_FOREACH (edge, offset, graph_edges_of(walk->graph, node)) {
             if (offset >= start)
                 break;
             if ((offset == parts->links[0] || offset == parts->links[1]) &&
                 can_take(walk, edge, least_bytes)) {
                 take_part(walk, edge);
-                VEC_PUSH(&left, edge->target);
+                VEC_PUSH(&nodes, edge->target);
             } else {
                 pass_over(walk, edge);
             }

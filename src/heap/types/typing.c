@@ -24,7 +24,8 @@ struct typing {
     struct declared *variables;
     VEC(struct dynamic) dynamics; // by kind
     claim_list unread, guesses;
-    struct intern host_keys;
+    struct intern host_keys, part_keys;
+    VEC(bool) are_parts;
     VEC(struct type *) hosts;
     struct type *string;
 
@@ -128,6 +129,21 @@ static struct graph_edge *edge_at(const struct typing *typing, uint64_t offset)
     return next_edge(typing, &index, offset + 1);
 }
 
+// A pointer to a base class or a member holds the whole object, if its vtable's class has one
+// there.
+static bool is_to_part(struct typing *typing, struct graph_edge edge, const struct type *part)
+{
+    const struct dynamic *dynamic = dynamic_of(typing, edge.target);
+    if (!dynamic || !part || edge.into < dynamic->offset || edge.into == GRAPH_FAR)
+        return false;
+    uint64_t key[] = {(uintptr_t)dynamic, (uintptr_t)part, edge.into};
+    uint32_t id = intern_add(&typing->part_keys, key, sizeof(key));
+    if (id == typing->are_parts.count)
+        VEC_PUSH(&typing->are_parts, layout_has_part(typing->claims.types, dynamic->type, part,
+                                                     edge.into - dynamic->offset));
+    return typing->are_parts.items[id];
+}
+
 static void follow_pointer(struct typing *typing, struct graph_edge *edge,
                            const struct field *field)
 {
@@ -137,6 +153,8 @@ static void follow_pointer(struct typing *typing, struct graph_edge *edge,
         strength = GRAPH_LOOSE;
     else if (field->hold == FIELD_OWNS && !field->may_be_unset)
         strength = GRAPH_OWNING;
+    if (edge->is_interior && is_to_part(typing, *edge, field->type))
+        edge->is_interior = false;
     if (field->hold != FIELD_BORROWS)
         claim_target(typing, *edge, field);
     claims_set(&typing->claims, edge, strength,
@@ -345,12 +363,33 @@ static int compare_claims(const void *a, const void *b)
     return COMPARE(((const struct claim *)a)->block, ((const struct claim *)b)->block);
 }
 
+// As graph_look_ahead(), for the claims, which are taken from the end.
+GRAPH_FETCHES void look_ahead(const struct typing *typing)
+{
+    const struct graph *graph = typing->graph;
+    const claim_list *ready = &typing->claims.ready;
+    if (ready->count <= 3 * GRAPH_AHEAD)
+        return;
+    uint32_t last = ready->items[ready->count - 3 * GRAPH_AHEAD].block;
+    __builtin_prefetch(&graph->ends[last]);
+    __builtin_prefetch(&graph->heap->blocks.items[last]);
+    __builtin_prefetch(
+        graph_edges_of(graph, ready->items[ready->count - 2 * GRAPH_AHEAD].block).first);
+    struct graph_edges edges =
+        graph_edges_of(graph, ready->items[ready->count - GRAPH_AHEAD].block);
+    __builtin_prefetch(kind_of(typing, edges.end[-1].target));
+    __builtin_prefetch(&graph->heap->blocks.items[edges.end[-1].target]);
+    __builtin_prefetch(&graph->ends[edges.end[-1].target]);
+}
+
 static void follow_claims(struct typing *typing)
 {
     claim_list *ready = &typing->claims.ready;
     while (ready->count || typing->unread.count) {
-        while (ready->count)
+        while (ready->count) {
+            look_ahead(typing);
             visit_claim(typing, ready->items[--ready->count], false);
+        }
         AUTO(vec_freep) claim_list batch = TAKE_LEAVING(typing->unread, (claim_list){0});
         VEC_SORT(&batch, compare_claims);
         VEC_FOREACH (claim, &batch)
@@ -434,6 +473,8 @@ static void typing_free(struct typing *typing)
     claims_free(&typing->claims);
     free(typing->dynamics.items);
     intern_free(&typing->host_keys);
+    intern_free(&typing->part_keys);
+    free(typing->are_parts.items);
     free(typing->hosts.items);
     free(typing->offsets.items);
 }

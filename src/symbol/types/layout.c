@@ -311,6 +311,12 @@ static bool has_at(struct types *types, Dwarf_Die *host, const struct type *link
     return false;
 }
 
+bool layout_has_part(struct types *types, struct type *host, const struct type *part,
+                     uint64_t offset)
+{
+    return has_at(types, &host->die, part, offset, 0);
+}
+
 struct type *layout_find_host(struct types *types, struct type *link, uint64_t offset,
                               struct range bytes)
 {
