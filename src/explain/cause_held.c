@@ -12,6 +12,8 @@
 
 struct node {
     int64_t growth, own_growth;
+    int64_t shared_bytes;       // by its children
+    bool is_in_list;            // it, or a step above it, has many blocks
     uint32_t head;              // the step at which its finding starts
     uint32_t bulk;              // of a head: the step in its finding that has the most
     int64_t bytes, head_growth; // of a head, less the heads below it
@@ -35,17 +37,38 @@ static void measure(const struct evidence *evidence, struct node *nodes)
     }
 }
 
+// Whether there is one of @step in each element of some other container.
+static bool is_in_many(const struct held_step *steps, uint32_t step)
+{
+    for (uint32_t i = steps[step].parent; i; i = steps[i].parent) {
+        if (steps[i].is_container && steps[i].elements > MAX_FEW_ELEMENTS)
+            return true;
+    }
+    return false;
+}
+
+// The containers of one object are causes of their own, unless much is shared between them.
+static bool is_own_cause(const struct held_step *steps, const struct node *nodes, uint32_t step)
+{
+    uint32_t parent = steps[step].parent;
+    return steps[step].is_container && !steps[parent].is_container && !is_in_many(steps, step) &&
+           nodes[parent].shared_bytes < steps[step].retained_bytes / 4 && !nodes[parent].is_in_list;
+}
+
 // Each root is a finding. So is a small part of one that has nearly all of its growth.
 static void divide(const struct look *look, struct node *nodes)
 {
     const struct held_step *holders = look->holders.items;
+    VEC_FOREACH (holder, &look->holders)
+        nodes[holder->parent].shared_bytes += holder->is_shared ? holder->retained_bytes : 0;
     for (uint32_t i = 1; i < look->holders.count; i++) {
         uint32_t parent = holders[i].parent, above = nodes[parent].head;
         bool is_apart =
             !parent || (holders[parent].own_blocks <= MAX_LONE_BLOCKS && nodes[above].growth > 0 &&
                         (double)nodes[i].growth >= LEAST_SHARE * (double)nodes[above].growth &&
                         holders[i].retained_bytes < holders[above].retained_bytes / 2);
-        nodes[i].head = is_apart ? i : above;
+        nodes[i].head = is_apart || is_own_cause(holders, nodes, i) ? i : above;
+        nodes[i].is_in_list = nodes[parent].is_in_list || holders[i].own_blocks > MAX_LONE_BLOCKS;
         struct node *head = &nodes[nodes[i].head];
         head->bytes += holders[i].own_bytes;
         head->head_growth += nodes[i].own_growth;
@@ -94,16 +117,6 @@ static double rate_of(const struct findings *findings, const struct node *head, 
     if (findings_saw_growth(findings, stack) && (double)growth >= head->new_bytes / 2)
         return findings_per_second(findings, growth);
     return findings_rate(findings, 0, growth);
-}
-
-// Whether there is one of @step in each element of some other container.
-static bool is_in_many(const struct held_step *steps, uint32_t step)
-{
-    for (uint32_t i = steps[step].parent; i; i = steps[i].parent) {
-        if (steps[i].is_container && steps[i].elements > MAX_FEW_ELEMENTS)
-            return true;
-    }
-    return false;
 }
 
 // The step to name is the deepest container that has most of the finding, since that is what the
@@ -164,8 +177,8 @@ static void report(struct findings *findings, const struct node *nodes, uint32_t
                      .holder = xstrdup(
                          steps[steps[subject].is_member ? subject : steps[subject].parent].name),
                      .advice = advise(evidence, head, rate, stack),
-                     .evidence = xasprintf("No other pointer that is as good leads to them. Of "
-                                           "them, %s were allocated while it was watched.",
+                     .evidence = xasprintf("Any other pointer to them is borrowed, or looks stale. "
+                                           "Of them, %s were allocated while it was watched.",
                                            units_size(head->new_bytes).text),
                      .site = findings_site(evidence->heap.profile, stack),
                  });

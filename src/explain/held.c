@@ -29,6 +29,8 @@ static void name_holders(const struct leaks *leaks, held_steps *steps)
         holders[i].elements = leaks->holders.nodes.items[i].elements;
         holders[i].key = keys[i];
         holders[i].is_member = holders_is_named(leaks->holders.nodes.items[i].step);
+        holders[i].is_shared =
+            holders_sort_of(leaks->holders.nodes.items[i].step) == HOLDERS_SHARED;
         holders[i].is_container = holders_element(&leaks->holders, i) != NULL;
     }
 }

@@ -225,4 +225,8 @@ open("damaged", "wb").write(data)' "$seed"
     "$HEAPSNAP" why -p "$target" --duration 0 -o why.json
     assert_match "$(jq -r '.findings[0] | "\(.kind); \(.holder); \(.what)"' why.json)" \
         '^held; g_server -> Server::routes_ \(map<long, unique_ptr<Route>>\); 101,002 unique_ptr<Route>'
+
+    # The server's other containers are not counted with it. Each block has a header of 8 bytes.
+    find_leaks
+    assert_equal "$(jq '.findings[0].bytes' why.json)" "$(holder Server::routes_ '.bytes + 8 * .blocks')"
 }
