@@ -2,7 +2,8 @@
 
 #include "base/units.h"
 
-#define LEAST_SHARE 10 // from this fraction of the whole, a kind is mentioned
+#define LEAST_CLASS_SHARE 20 // a class is named if it has more than this fraction of the free slots
+#define LEAST_SHARE 10       // from this fraction of the whole, a kind is mentioned
 
 static const struct remedy {
     const char *allocator;
@@ -100,8 +101,9 @@ static char *advise_on_slabs(const struct spare *spare)
                          spare->arena_count > 2
                              ? "the tops of arenas, which MALLOC_ARENA_MAX limits"
                              : "the top of an arena");
-    if (!worst->slabs)
-        return xstrdup("");
+    if (free_bytes(worst) <= spare->bytes[SPARE_BETWEEN] / LEAST_CLASS_SHARE)
+        return xasprintf(" No setting returns the %s in partly used slabs.",
+                         units_size((double)spare->bytes[SPARE_BETWEEN]).text);
     return xasprintf(
         " No setting returns the %s in partly used slabs. Those for blocks of %s are %s full: new "
         "blocks of that size will fill them, and only moving the old ones frees them, as a restart "

@@ -38,8 +38,10 @@ void disguised_seek(struct disguised *search, uint32_t block)
 
 // Rust's tables are held by their control bytes, which follow the entries: one for each, a power
 // of two of them, and then a copy of the first few.
-static bool is_swiss_table(struct image *image, struct range block, uint64_t pointer)
+static bool is_swiss_table(const struct heap *heap, struct range block, uint64_t pointer)
 {
+    struct image *image = heap->image;
+    uint64_t slack = heap_class_slack(heap, heap_find(heap, pointer)) + 24;
     uint64_t tail = block.end - pointer, count = 4;
     if (pointer % GROUP_BYTES || tail < count + GROUP_BYTES)
         return false;
@@ -48,7 +50,7 @@ static bool is_swiss_table(struct image *image, struct range block, uint64_t poi
     for (; count >= 4; count /= 2) {
         uint8_t first[GROUP_BYTES], copy[GROUP_BYTES];
         size_t bytes = MIN(count, GROUP_BYTES), sound = 0, kinds = 0;
-        if (tail - count - GROUP_BYTES > (tail < MIN_PAGE_BYTES / 8 ? 24 : MIN_PAGE_BYTES + 24))
+        if (tail - count - GROUP_BYTES > slack + (tail < MIN_PAGE_BYTES / 8 ? 0 : MIN_PAGE_BYTES))
             return false;
         image_read(image, pointer, first, bytes);
         image_read(image, pointer + MAX(count, GROUP_BYTES), copy, bytes);
@@ -87,7 +89,7 @@ static bool is_borne_out(const struct heap *heap, struct range block, uint64_t a
     return is_same_place(heap, block, pointer, words[WORDS_BEFORE]) ||
            (pointer % 16 == 0 && pointer - block.start <= MIN_PAGE_BYTES &&
             words[WORDS_BEFORE - 1] == block.start) ||
-           is_swiss_table(heap->image, block, pointer);
+           is_swiss_table(heap, block, pointer);
 }
 
 // Numbers and text pass for low addresses too easily to be given the benefit of a tag.

@@ -40,7 +40,7 @@ struct heap {
     range_list cached;              // free blocks that are set aside for threads
     range_list lesser_free;         // what the other allocators own, less their blocks
     VEC(struct heap_class) classes; // by size
-    uint64_t header_bytes;          // before each block, which go with it
+    uint64_t header_bytes; // that go with each block; for musl, on average the rest of its slot
     struct heap_total in_use, free;
     size_t arena_count;
     bool is_partial;       // some of it could not be walked, or is another allocator's
@@ -79,6 +79,13 @@ static inline bool heap_lists(const range_list *list, uint64_t addr)
 static inline uint64_t heap_block_bytes(const struct heap *heap, uint32_t block)
 {
     return heap->blocks.items[block].end - heap->blocks.items[block].start;
+}
+
+/** By how much more than glibc the allocator may have rounded a block up, to reach a size class. */
+static inline uint64_t heap_class_slack(const struct heap *heap, uint32_t block)
+{
+    bool is_exact = !heap->is_walked || heap_lists(&heap->chunks, heap->blocks.items[block].start);
+    return is_exact ? 0 : heap_block_bytes(heap, block) / 5;
 }
 
 static inline void heap_total_add(struct heap_total *total, uint64_t bytes)

@@ -84,9 +84,9 @@ static uint32_t class_of(struct kinds *kinds, uint64_t word)
 // new[] puts a count first, the old std::string a length and a capacity, and many wrappers of
 // malloc a size, with or without their header and with flags in its low bits. The size that was
 // asked for is known only to within malloc's rounding.
-static unsigned find_headers(const uint64_t *words, uint64_t bytes)
+static unsigned find_headers(const uint64_t *words, uint64_t bytes, uint64_t class_slack)
 {
-    uint64_t slack = bytes >= MAPPED_BYTES ? MIN_PAGE_BYTES + ROUNDING_BYTES : ROUNDING_BYTES;
+    uint64_t slack = ROUNDING_BYTES + MAX(bytes >= MAPPED_BYTES ? MIN_PAGE_BYTES : 0, class_slack);
     unsigned headers =
         bytes > 8 && words[0] && words[0] <= bytes - 8 && (bytes - 8) % words[0] < slack;
     for (size_t i = 0; i < 4 && (i + 1) * 8 < bytes; i++) {
@@ -117,7 +117,8 @@ void kinds_find(const struct heap *heap, struct kinds *ret)
         uint64_t words[KINDS_HEAD_BYTES / 8], bytes = heap_block_bytes(heap, block);
         memcpy(words, reader_at(reader, heap->blocks.items[block].start, sizeof(words)),
                sizeof(words));
-        struct kind kind = {.id = class_of(ret, words[0]), .headers = find_headers(words, bytes)};
+        struct kind kind = {.id = class_of(ret, words[0]),
+                            .headers = find_headers(words, bytes, heap_class_slack(heap, block))};
         for (unsigned left = kind.headers; left && !kind.id; left &= left - 1) {
             kind.id = class_of(ret, words[1 + __builtin_ctz(left)]);
             kind.has_late_vtable = kind.id != KIND_UNKNOWN;

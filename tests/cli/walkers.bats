@@ -67,6 +67,16 @@ NOT_REACHABLE='[.lost.blocks + .indirectly_lost.blocks, .possibly_lost.blocks] |
     done
 }
 
+@test "a pointer past a header holds its block, however the allocator has rounded that up" {
+    for name in glibc jemalloc tcmalloc mimalloc musl; do
+        use_allocator $name
+        start_target "$(built shuffler)"
+        ask_target inside
+        find_leaks
+        assert_equal "$name $(leaks_value "$NOT_REACHABLE")" "$name 0 0"
+    done
+}
+
 @test "C++ objects are in the same classes under each allocator" {
     for name in glibc jemalloc tcmalloc mimalloc; do
         use_allocator $name
@@ -75,6 +85,13 @@ NOT_REACHABLE='[.lost.blocks + .indirectly_lost.blocks, .possibly_lost.blocks] |
         found=$(leaks_value '[.lost, .indirectly_lost, .possibly_lost] | map(.blocks)')
         assert_equal "$name $found" "$name ${expected:=$found}"
     done
+}
+
+@test "what musl adds to each block is not called free" {
+    use_allocator musl
+    GROWER=$(built grower) start_grower lose-text 30 0
+    take_census
+    (($(census_value .kept.between_blocks) < $(census_value .in_use.bytes) / 10))
 }
 
 @test "a static, stripped program on musl" {

@@ -9,6 +9,11 @@
 #include "target.h"
 
 #define BLOCK 200
+#ifdef __GLIBC__
+#define CHUNK (BLOCK + 8)
+#else
+#define CHUNK (BLOCK + 44) // musl's slot, and its share of the tables
+#endif
 #define PAGE 4096
 #define PIECE (64 * PAGE)
 #define CACHED 50000
@@ -35,7 +40,7 @@ static NOINLINE void healthy(void)
 static NOINLINE size_t lose(void)
 {
     keep(checked_malloc(BLOCK));
-    return BLOCK + 8;
+    return CHUNK;
 }
 
 static NOINLINE size_t lose_text(void)
@@ -51,7 +56,7 @@ static NOINLINE size_t hold(void)
     struct entry *entry = checked_malloc(sizeof(*entry));
     entry->next = backlog;
     backlog = keep(entry);
-    return BLOCK + 8;
+    return CHUNK;
 }
 
 static NOINLINE size_t turn_over(void)
@@ -84,7 +89,7 @@ static NOINLINE size_t pass_through(void)
         ends[0] = first->next;
         free(first);
     }
-    return BLOCK + 8;
+    return CHUNK;
 }
 
 static NOINLINE size_t hold_from_both_ends(void)
@@ -94,7 +99,7 @@ static NOINLINE size_t hold_from_both_ends(void)
     entry->previous = last;
     *(last ? &last->next : &backlog) = entry;
     last = keep(entry);
-    return BLOCK + 8;
+    return CHUNK;
 }
 
 // The blocks are freed once all have been made, but for one in a hundred.

@@ -158,6 +158,22 @@ static void *fill_cache(void *unused)
     return unused;
 }
 
+// Held past a header with the size, as MariaDB's are, or by the control bytes of a Rust table.
+static void hold_by_the_inside(void)
+{
+    for (size_t i = 0; i < 100; i++) {
+        size_t bytes = 1000 + i * 328, entry_bytes = 16 * (i + 1);
+        size_t *header = calloc(1, 24 + bytes);
+        header[1] = bytes;
+        table[2 * i] = keep(header + 3);
+        char *control =
+            memset((char *)calloc(1, 32 * entry_bytes + 48) + 32 * entry_bytes, 0xff, 48);
+        table[2 * i + 1] = keep(control);
+    }
+    reply("done");
+    pause();
+}
+
 // As a use after free does. It must not allocate afterwards.
 static void overwrite_freed(void)
 {
@@ -252,6 +268,8 @@ static NOINLINE void run(const char *command, long number)
         spread_out(number, 20000);
     else if (IS(command, "own-cache"))
         use_own_cache();
+    else if (IS(command, "inside"))
+        hold_by_the_inside();
     else if (IS(command, "overwrite"))
         overwrite_freed();
     else if (IS(command, "scribble"))

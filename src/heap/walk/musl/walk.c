@@ -14,6 +14,7 @@
 #define SECRET_DISTANCE 56 // from the secret to the first area; 8 more where the page size varies
 #define UNIT_BYTES 16ULL
 #define HEADER_BYTES 4
+#define SMALL_BYTES (8 * KIB)
 #define MAX_DEPTH 8
 
 // The top three bits of a header's second byte. Less is the number of bytes left over.
@@ -45,6 +46,7 @@ struct group {
 struct walk {
     struct slabs slabs; // of which it needs no list, since groups nest
     VEC(struct group) groups;
+    struct heap_total slack; // of the slots of small blocks
 };
 
 static uint64_t class_bytes(uint64_t class)
@@ -163,7 +165,9 @@ static void walk_slot(struct walk *walk, const struct group *group, uint32_t ind
     if (is_sound && mark == HOLDS_GROUP) {
         walk_inner_group(walk, (struct range){start, slot.end}, depth);
     } else if (is_sound && mark < HOLDS_GROUP && left <= slot.end - start) {
-        VEC_PUSH(&heap->blocks, {start, MAX(slot.end - left, start + 1)});
+        struct range block = VEC_PUSH(&heap->blocks, {start, MAX(slot.end - left, start + 1)});
+        if (group->stride <= SMALL_BYTES)
+            heap_total_add(&walk->slack, group->stride - (block.end - block.start));
     } else {
         VEC_PUSH(&heap->blocks, slot);
         VEC_PUSH(&heap->aligned, slot);
@@ -224,7 +228,7 @@ static struct error *walk_musl(struct heap *heap)
         if (!is_in_hand(&walk, group))
             slabs_report(&walk.slabs, "musl's group", group->start);
     }
-    heap->header_bytes = HEADER_BYTES;
+    heap->header_bytes = (uint64_t)(walk.slack.bytes / MAX(walk.slack.blocks, 1));
     slabs_finish(&walk.slabs);
     return NULL;
 }

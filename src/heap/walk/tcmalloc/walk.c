@@ -10,6 +10,7 @@
 #define SPAN_BYTES sizeof(struct tcmalloc_span)
 #define SPAN_PIECE_BYTES (128 * KIB) // from which spans are carved
 #define MAX_DEAD_SPANS (1U << 24)
+#define EARLY_SLOTS 64
 #define MAX_MAP_TRIES 8
 
 struct walk {
@@ -237,20 +238,28 @@ static void add_dead_spans(struct walk *walk)
     }
 }
 
-// Some versions lose one of their first objects, which is no leak of the program's.
-static void excuse_own_leak(struct slabs *slabs)
+static bool is_extension_table(const struct statics *statics, uint64_t table)
 {
     static const char class_name[] = "15MallocExtension";
-    struct image *image = slabs->heap->image;
-    AUTO(statics_free) struct statics statics = {.image = image};
+    char name[sizeof(class_name)];
+    uint64_t type = image_word(statics->image, table - 8);
+    return statics_read(statics, image_word(statics->image, type + 8), name, sizeof(name)) &&
+           memcmp(name, class_name, sizeof(name)) == 0;
+}
+
+// Some versions lose one of their first objects, which is no leak of the program's.
+static void excuse_own_leak(struct walk *walk)
+{
+    struct slabs *slabs = &walk->slabs;
+    AUTO(statics_free) struct statics statics = {.image = slabs->heap->image};
+    uint64_t last = 0;
     VEC_FOREACH (slab, &slabs->list) {
-        uint64_t table = slab->slot_bytes == 8 ? image_word(image, slab->first) : 0;
-        char name[sizeof(class_name)];
-        if (table && statics_module(&statics, table) &&
-            statics_read(&statics, image_word(image, image_word(image, table - 8) + 8), name,
-                         sizeof(name)) &&
-            memcmp(name, class_name, sizeof(name)) == 0)
-            slabs_set_aside(slabs, slab->first, &slabs->heap->metadata);
+        for (uint64_t i = 0; slab->slot_bytes == 8 && i < EARLY_SLOTS; i++) {
+            uint64_t addr = slab->first + i * 8, table = reader_word(slabs->reader, addr);
+            if (tcmalloc_is_near(&walk->tcmalloc, table) && table != TAKE_LEAVING(last, table) &&
+                is_extension_table(&statics, table))
+                slabs_set_aside(slabs, addr, &slabs->heap->metadata);
+        }
     }
 }
 
@@ -279,7 +288,7 @@ static struct error *walk_tcmalloc(struct heap *heap)
     add_dead_spans(&walk);
     slabs_index(&walk.slabs);
     tcmalloc_empty_caches(&walk.slabs, &walk.tcmalloc);
-    excuse_own_leak(&walk.slabs);
+    excuse_own_leak(&walk);
     slabs_finish(&walk.slabs);
     return NULL;
 }
