@@ -52,6 +52,15 @@ struct Child {
     std::vector<std::shared_ptr<Parent>> parents_;
 };
 
+// The base has no vtable, and so lies behind that of the class.
+struct Hook {
+    Hook *next = nullptr;
+};
+
+struct Hooked : Hook {
+    virtual ~Hooked() = default;
+};
+
 struct Stats {
     long hits = 0;
     std::vector<long> latencies;
@@ -85,6 +94,7 @@ class Server
 };
 
 Server *g_server;
+Hook *g_hook;
 Route *g_last_route; // which routes_ owns
 std::list<std::string>::iterator g_cursor;
 std::map<int, Hop> g_plain;
@@ -129,6 +139,7 @@ static NOINLINE void fill(Server &server)
     server.stats_.latencies.resize(419);
     t_scratch.resize(520);
     singleton().resize(621);
+    g_hook = new Hooked;
     g_last_route = server.routes_[500].get();
     g_cursor = std::next(server.log_.begin(), 200);
 }
