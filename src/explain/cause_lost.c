@@ -99,15 +99,22 @@ static double rate_of(const struct findings *findings, const struct leak *leak,
     return findings_per_second(findings, MIN(own, growth));
 }
 
-static char *advise(const struct evidence *evidence, const struct leak *leak, double rate)
+static char *advise(const struct evidence *evidence, const struct leak *leak, double rate,
+                    int64_t named_growth)
 {
+    if (leak->largest->ring)
+        return xasprintf("Each leads round to itself, by %s. If those pointers count references, "
+                         "make one of them weak.",
+                         leak->largest->ring);
     if (leak->stack != LOOK_NOWHERE)
-        return xstrdup("Find the path on which what is allocated there is not freed.");
+        return xstrdup(FINDINGS_FREE_ADVICE);
     if (!evidence->subject || !evidence->watched_ns)
         return xstrdup("Let `heapsnap why` watch the running process, to get the line of code.");
-    if (rate > 0)
-        return xstrdup("None of the newly lost blocks was sampled. Watch for ten times as long.");
-    return xstrdup("No more was lost meanwhile. Watch under the load that makes it grow.");
+    if (rate > 0 || (named_growth > 0 && evidence->before.is_taken))
+        return xstrdup(
+            "More were lost meanwhile, but none was sampled. Watch for ten times as long.");
+    return xstrdup(
+        "No more like these were lost meanwhile. Watch under the load that makes it grow.");
 }
 
 static void report(struct findings *findings, const struct leak *leak, int64_t named_growth)
@@ -120,12 +127,17 @@ static void report(struct findings *findings, const struct leak *leak, int64_t n
                                            text_starts_with(leak->largest->name, "text \"")
                                        ? "one pattern of text, which is withheld"
                                        : leak->largest->name);
+    int64_t indirect = leak->largest->indirect_blocks;
+    AUTO(freep)
+    char *held = indirect ? xasprintf(", which hold %s more", units_count((double)indirect).text)
+                          : xstrdup("");
     struct finding finding = {
         .kind = FINDING_LOST,
         .bytes = leak->bytes,
         .growth_bytes_per_s = rate,
-        .what = xasprintf("%s%s", most, leak->largest->blocks < leak->blocks ? ", and others" : ""),
-        .advice = advise(evidence, leak, rate),
+        .what = xasprintf("%s%s%s", most, held,
+                          leak->largest->blocks < leak->blocks ? ", and others" : ""),
+        .advice = advise(evidence, leak, rate, named_growth),
         .evidence = xasprintf(
             "A search of all its memory found no pointer to them%s. %s recorded as they were lost.",
             evidence->now.is_approximate ? ", twice" : "",
@@ -156,7 +168,7 @@ static void report_recorded(struct findings *findings)
                 .growth_bytes_per_s = bytes / clock_seconds(evidence->watched_ns),
                 .what = xasprintf("about %s, counting only those lost while it was watched",
                                   units_count_of(blocks, "block").text),
-                .advice = xstrdup("Find the path on which what is allocated there is not freed."),
+                .advice = xstrdup(FINDINGS_FREE_ADVICE),
                 .evidence = xstrdup("A search of all its memory found no pointer to these recorded "
                                     "blocks. Older ones are among what is unexplained."),
                 .site = findings_site(evidence->heap.profile, stack),

@@ -141,7 +141,7 @@ static void report_pile(struct findings *findings, const char *name, const struc
                         : xasprintf("%s of %s", units_count_of((double)pile->count, "mapping").text,
                                     name),
             .advice = xstrdup(
-                site.profile ? "Find the path on which what is mapped there is not unmapped."
+                site.profile ? "Check that all of what is mapped there is unmapped again."
                              : "`heapsnap --type faults` shows the code that touches more of it."),
             .evidence = xstrdup("These are the resident pages of those mappings."),
             .site = site,

@@ -20,9 +20,10 @@ void cause_descriptors(struct findings *findings)
                 .what = xasprintf("%s, each of a %s",
                                   units_count_of((double)pile->count, "descriptor").text,
                                   piles_name(piles, pile)),
-                .advice = xasprintf("Find the code that should close or drain them; they are "
-                                    "listed in /proc/%d/fd.",
-                                    evidence->pid),
+                .advice =
+                    xasprintf("Find the code that should close or drain them; they are "
+                              "listed in /proc/%d/fd. heapsnap does not see where they are opened.",
+                              evidence->pid),
                 .evidence = xstrdup(
                     "These are the sizes that the kernel gives, less what the process has mapped."),
             });

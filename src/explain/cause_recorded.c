@@ -26,7 +26,7 @@ static void report(struct findings *findings, const struct profile *profile,
             .what = xasprintf("about %s, allocated during the recording",
                               units_count_of((double)line->blocks, "block").text),
             .advice =
-                xstrdup(is_lost ? "Find the path on which what is allocated there is not freed."
+                xstrdup(is_lost ? FINDINGS_FREE_ADVICE
                                 : "Find what should free them. On the running process, `heapsnap "
                                   "why -p` tells whether they are lost, or who holds them."),
             .evidence = xstrdup("These are the figures of a profile, which does not show whether "

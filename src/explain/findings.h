@@ -61,6 +61,9 @@ const char *findings_kind_name(enum finding_kind kind);
 
 // For the causes, of which each file holds one kind or two.
 
+#define FINDINGS_FREE_ADVICE \
+    "Some code drops what is allocated there without freeing it. Find that code."
+
 typedef void findings_cause(struct findings *findings);
 findings_cause cause_lost, cause_held, cause_fragmentation, cause_stacks, cause_mappings,
     cause_descriptors, cause_kernel, cause_recorded, cause_unshared;

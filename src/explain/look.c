@@ -10,8 +10,10 @@
 static void add_blocks(const struct leaks *leaks, struct look *look)
 {
     VEC_FOREACH (group, &leaks->groups)
-        VEC_PUSH(&look->losses, {leaks_group_name(leaks, group),
-                                 group->kind >= KIND_FIRST_CLASS || group->has_pattern, 0, 0});
+        VEC_PUSH(&look->losses,
+                 {leaks_group_name(leaks, group),
+                  group->kind >= KIND_FIRST_CLASS || group->has_pattern,
+                  group->ring ? xstrdup(group->ring) : NULL, 0, 0, group->indirect.blocks});
     for (uint32_t block = 0; block < leaks->heap.blocks.count; block++) {
         if (leaks->reach.classes[block] > REACH_INDIRECTLY_LOST)
             continue;
@@ -147,8 +149,10 @@ struct error *look_take(const struct look_request *request, string_list *warning
 
 void look_free(struct look *look)
 {
-    VEC_FOREACH (loss, &look->losses)
+    VEC_FOREACH (loss, &look->losses) {
         free(loss->name);
+        free(loss->ring);
+    }
     free(look->losses.items);
     held_free(&look->holders);
     free(look->samples.items);

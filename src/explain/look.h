@@ -14,7 +14,9 @@
 struct look_loss {
     char *name;
     bool is_distinct; // it has a class or a text, and not just a size
+    char *ring;       // the members by which each leads round to itself; may be NULL
     int64_t blocks, bytes;
+    int64_t indirect_blocks;
 };
 
 /** A recorded block, and where the snapshot has it. */

@@ -5,12 +5,15 @@
 #include "heap/disguised.h"
 #include "image/live.h"
 
+#define MAX_CYCLE_BLOCKS 64 // with what it holds, for its leader to be chosen
+
 // While the search goes on, a block may also be one of these.
 enum {
     UNSEEN = REACH_CLASSES,
     GLIMPSED, // through a pointer to its inside
     CANDIDATE,
-    CLAIMED, // by a candidate
+    CLAIMED,  // by a candidate
+    IN_CYCLE, // with the lost block that leads to it
 };
 
 struct search {
@@ -223,6 +226,50 @@ static void claim(struct search *search, uint32_t leader, uint8_t least, uint8_t
     }
 }
 
+static bool leads_into_cycle(const struct search *search, uint32_t block)
+{
+    struct graph_edges edges = graph_edges_of(search->graph, block);
+    for (const struct graph_edge *edge = edges.first; edge < edges.end; edge++) {
+        if (edge->strength != GRAPH_DEAD && search->reach->classes[edge->target] == IN_CYCLE)
+            return true;
+    }
+    return false;
+}
+
+static bool says_more(const struct graph *graph, uint32_t block, uint32_t other)
+{
+    struct graph_edges own = graph_edges_of(graph, block), others = graph_edges_of(graph, other);
+    int order = COMPARE(own.end - own.first, others.end - others.first);
+    return (order
+                ?: COMPARE(heap_block_bytes(graph->heap, block),
+                           heap_block_bytes(graph->heap, other))) > 0;
+}
+
+// Any block of a cycle can stand for it, but cycles of one shape must come out as one group. So it
+// is the one with the most pointers, and not the lowest. The queue has what claim() has just found.
+static void choose_leader(struct search *search)
+{
+    struct reach *reach = search->reach;
+    const uint32_t *claimed = search->queue;
+    uint32_t leader = claimed[0];
+    if (search->tail < 2 || search->tail > MAX_CYCLE_BLOCKS)
+        return;
+    reach->classes[leader] = IN_CYCLE;
+    for (bool has_grown = true; TAKE_LEAVING(has_grown, false);) {
+        for (size_t i = 1; i < search->tail; i++) {
+            if (reach->classes[claimed[i]] == IN_CYCLE || !leads_into_cycle(search, claimed[i]))
+                continue;
+            reach->classes[claimed[i]] = IN_CYCLE;
+            leader = says_more(search->graph, claimed[i], leader) ? claimed[i] : leader;
+            has_grown = true;
+        }
+    }
+    for (size_t i = 0; i < search->tail; i++) {
+        reach->classes[claimed[i]] = claimed[i] == leader ? REACH_LOST : REACH_INDIRECTLY_LOST;
+        reach->leaders[claimed[i]] = leader;
+    }
+}
+
 // No candidate of the first pass can be reached from an earlier one. So those that no later one
 // reaches either are the roots of what is lost, one for each cycle.
 static void mark_lost(struct search *search)
@@ -238,6 +285,7 @@ static void mark_lost(struct search *search)
         if (classes[block] == CANDIDATE) {
             classes[block] = REACH_LOST;
             claim(search, block, CANDIDATE, CLAIMED, REACH_INDIRECTLY_LOST);
+            choose_leader(search);
         }
     }
 }

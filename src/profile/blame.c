@@ -44,22 +44,35 @@ static bool is_named_as_wrapper(const char *name)
     return has_any(bare, ends, text_ends_with);
 }
 
+static bool is_same(const char *text, const char *word)
+{
+    return strcmp(text, word) == 0;
+}
+
 static bool is_library(const char *name, const char *file, const char *module)
 {
     static const char *const modules[] = {"libc.so",     "libc-2.",     "libstdc++",   "libc++",
                                           "libgcc_s",    "ld-linux",    "ld-musl",     "libpthread",
                                           "libjemalloc", "libtcmalloc", "libmimalloc", "libglib-2",
                                           NULL};
+    // These are libc's, which a static program has inside it.
+    static const char *const own_names[] = {
+        "mmap",           "mmap64",         "mremap",      "brk",         "sbrk",
+        "pthread_create", "allocate_stack", "thrd_create", "getaddrinfo", "gaih_inet",
+        "fopen",          "fdopen",         "opendir",     "asprintf",    "vasprintf",
+        "getline",        "getdelim",       "realpath",    NULL};
     static const char *const folders[] = {"/usr/include/", "/rustc/", "/usr/src/rustc", NULL};
     static const char *const starts[] = {
-        "std::",         "__gnu_cxx::", "operator new", "alloc::",    "<alloc::", "core::",
-        "<core::",       "hashbrown::", "__rust_",      "__rdl_",     "runtime.", "bytes.",
-        "strings.",      "fmt.",        "ztry",         "zmalloc",    "sdsnew",   "_sdsnew",
-        "MemoryContext", "AllocSet",    "ngx_palloc",   "alloc_root", "[",        NULL};
+        "__libc_", "__GI_",         "__mmap",      "__pthread_",   "__fopen",    "__vasprintf",
+        "_IO_",    "std::",         "__gnu_cxx::", "operator new", "alloc::",    "<alloc::",
+        "core::",  "<core::",       "hashbrown::", "__rust_",      "__rdl_",     "runtime.",
+        "bytes.",  "strings.",      "fmt.",        "ztry",         "zmalloc",    "sdsnew",
+        "_sdsnew", "MemoryContext", "AllocSet",    "ngx_palloc",   "alloc_root", "[",
+        NULL};
     AUTO(freep) char *bare = xstrndup(name, strcspn(name, "("));
     return has_any(file_base_name(module), modules, text_starts_with) ||
            has_any(file, folders, text_starts_with) || has_any(bare, starts, text_starts_with) ||
-           is_named_as_wrapper(name);
+           has_any(bare, own_names, is_same) || is_named_as_wrapper(name);
 }
 
 static bool acts_as_wrapper(const struct profile *profile, profile_string name)

@@ -1,4 +1,5 @@
 #include "profile/filter.h"
+#include "profile/stack.h"
 
 #include <ctype.h>
 
@@ -104,15 +105,6 @@ void filter_samples(struct profile *profile, const regex_t *focus, const regex_t
     profile->samples.count = kept;
 }
 
-static char *without_arguments(const char *name)
-{
-    const char *at = name;
-    while ((at = strchrnul(at, '(')) &&
-           (strncmp(at, "(anonymous ", 11) == 0 || strncmp(at, "()(", 3) == 0))
-        at++;
-    return xstrndup(name, (size_t)(at - name));
-}
-
 enum cut {
     CUT_NOTHING,
     CUT_CALLEES, // the match was inlined here
@@ -139,7 +131,7 @@ void filter_inner_frames(struct profile *profile, const regex_t *drop, const reg
     AUTO(freep) bool *dropped = xcalloc(intern_count(&profile->functions) + 1, sizeof(bool));
     for (uint32_t i = 0; i < intern_count(&profile->functions); i++) {
         AUTO(freep)
-        char *name = without_arguments(profile_text(profile, profile_function(profile, i)->name));
+        char *name = stack_bare_name(profile_text(profile, profile_function(profile, i)->name));
         dropped[i] = matches(drop, name) && !matches(keep, name);
     }
     AUTO(freep) enum cut *cuts = xcalloc(profile->locations.count + 1, sizeof(*cuts));

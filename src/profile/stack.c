@@ -102,3 +102,12 @@ bool stack_is_lost(const struct profile *profile, const struct profile_sample *s
     }
     return false;
 }
+
+char *stack_bare_name(const char *name)
+{
+    const char *at = name;
+    while ((at = strchrnul(at, '(')) &&
+           (strncmp(at, "(anonymous ", 11) == 0 || strncmp(at, "()(", 3) == 0))
+        at++;
+    return xstrndup(name, (size_t)(at - name));
+}

@@ -32,6 +32,9 @@ char *stack_join_names(const struct profile *profile, const struct stack_frame *
 char *stack_title(const struct profile *profile, const struct profile_sample *sample,
                   size_t max_frames);
 
+/** A function's @name up to its parameters. */
+char *stack_bare_name(const char *name);
+
 /** `key=value`. */
 char *stack_label(const struct profile *profile, const struct profile_label *label);
 

@@ -189,3 +189,28 @@ is_watched() {
     "$HEAPSNAP" census -p "$target" -o why.json
     assert_match "$(why_value '.outside[0] | [.name, .count, .bytes]')" "behind descriptors: memfd.*,160,$((40 << 20))"
 }
+
+start_reported() { # SOURCE [FLAG...]
+    build "../incidents/reported/$1" daemon "${@:2}"
+    rm -f said
+    background ./daemon >said
+    target=$!
+    wait_for test -s said
+}
+
+@test "lost cycles of one shape are one finding, and a static program's libc is not blamed" {
+    start_reported self_owned.cc -static
+    ask_why
+    assert_equal "$(score lost 101 open_session)" right
+    assert_equal "$(why_value '[.findings[] | select(.kind == "lost")] | length')" 1
+    kill "$target"
+    start_reported short_unmap.c -static -g0
+    ask_why -p "$target" --duration 4
+    assert_match "$(why_value '.findings[0] | [.kind, .site.function]')" 'mappings.*(read_body|null)'
+}
+
+@test "a cache that turns over in the unnamed variables of a stripped program adds no growth" {
+    start_reported unparsed.c -s
+    ask_why -p "$target" --duration 4
+    (($(why_value '.processes[0].growth_bytes_per_s | round') < 20000))
+}

@@ -3,10 +3,10 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/frames.h"
 #include "cli/terminal.h"
 
 #define INDENT 12
+#define MAX_NAME_BYTES 140
 #define MAX_SHOWN_FINDINGS 5
 
 static double share_of(const struct findings *findings, int64_t bytes)
@@ -30,6 +30,15 @@ static size_t expand_site(struct finding_site site, stack_frames *frames)
     return site.profile ? blame_expand(site.profile, site.sample, frames) : 0;
 }
 
+// Go's names have brackets too, and a lambda's has its function's parameters in the middle.
+static char *name_of(const struct profile *profile, const struct stack_frame *frame)
+{
+    const char *name = profile_text(profile, frame->name);
+    bool ends_in_parameters = text_ends_with(name, ")") || text_ends_with(name, ") const");
+    return ends_in_parameters && *name != '<' && !strchr(name, '{') ? stack_bare_name(name)
+                                                                    : xstrdup(name);
+}
+
 static void print_site(FILE *out, struct finding_site site)
 {
     AUTO(vec_freep) stack_frames frames = {0};
@@ -40,7 +49,10 @@ static void print_site(FILE *out, struct finding_site site)
     FILE *line = open_memstream(&text, &bytes);
     for (size_t i = own; i < MIN(frames.count, own + 2); i++) {
         fputs(i > own ? ", called by " : site.is_inferred ? "probably " : "", line);
-        frames_print_one(line, site.profile, &frames.items[i], false);
+        AUTO(freep) char *name = name_of(site.profile, &frames.items[i]);
+        AUTO(freep) char *place = stack_place(site.profile, &frames.items[i]);
+        fprintf(line, "%.*s%s%s%s", text_fit(name, MAX_NAME_BYTES), name, *place ? " (" : "", place,
+                *place ? ")" : "");
     }
     fclose(line);
     print_line(out, "Made by", text);
@@ -80,7 +92,8 @@ void why_print_text(FILE *out, const struct findings *findings)
             small_bytes += finding->bytes;
     }
     if (findings->peak_site.profile) {
-        fprintf(out, "\nA peak of %s has come and gone.\n",
+        fprintf(out,
+                "\nAt one point the recorded blocks came to %s, most of which was freed again.\n",
                 units_size((double)findings->peak_bytes).text);
         print_site(out, findings->peak_site);
     }
@@ -124,8 +137,9 @@ static void json_text(struct json *json, const char *key, const char *text)
 static void json_frame(struct json *json, const char *key, struct finding_site site,
                        const struct stack_frame *frame)
 {
+    AUTO(freep) char *name = name_of(site.profile, frame);
     json_begin_row(json, key);
-    json_string(json, "function", profile_text(site.profile, frame->name));
+    json_string(json, "function", name);
     json_text(json, "file", profile_text(site.profile, frame->file));
     if (frame->line)
         json_integer(json, "line", frame->line);
