@@ -12,6 +12,7 @@
 
 struct node {
     int64_t growth, own_growth;
+    bool has_no_more_elements;  // than at the first look
     int64_t shared_bytes;       // by its children
     bool is_in_list;            // it, or a step above it, has many blocks
     uint32_t head;              // the step at which its finding starts
@@ -33,6 +34,8 @@ static void measure(const struct evidence *evidence, struct node *nodes)
             holder->name ? intmap_find(&earlier, holder->key) : NULL;
         nodes[i].growth =
             holder->name ? holder->retained_bytes - (old ? (*old)->retained_bytes : 0) : 0;
+        nodes[i].has_no_more_elements =
+            old && holder->is_container && holder->elements <= (*old)->elements;
         nodes[i].own_growth = holder->name ? holder->own_bytes - (old ? (*old)->own_bytes : 0) : 0;
     }
 }
@@ -105,7 +108,8 @@ static uint32_t find_site(const struct findings *findings, const struct node *no
     return ballot_winner(&ballot, LEAST_VOTES);
 }
 
-// Blocks can change hands between two looks, so the whole heap must have grown too.
+// Blocks can change hands between two looks, so the whole heap must have grown too, and by much of
+// what the site has added anywhere.
 static double rate_of(const struct findings *findings, const struct node *head, uint32_t stack)
 {
     const struct evidence *evidence = findings->evidence;
@@ -114,7 +118,8 @@ static double rate_of(const struct findings *findings, const struct node *head, 
     if (growth <= 0 || whole < growth / 2)
         return 0;
     growth = MIN(growth, whole);
-    if (findings_saw_growth(findings, stack) && (double)growth >= head->new_bytes / 2)
+    if (findings_saw_growth(findings, stack) && (double)growth >= head->new_bytes / 2 &&
+        whole >= evidence->heap.stacks.items[stack].sample->values[HEAP_LIVE_BYTES] / 2)
         return findings_per_second(findings, growth);
     return findings_rate(findings, 0, growth);
 }
@@ -145,15 +150,22 @@ static char *describe_contents(const struct look *look, const struct node *head,
 }
 
 static char *advise(const struct evidence *evidence, const struct node *head, double rate,
-                    uint32_t stack)
+                    uint32_t stack, const struct node *subject)
 {
     if (!evidence->before.is_taken)
         return xstrdup(
             "If that is more than it should hold, let `heapsnap why` watch it under load.");
+    if (rate > 0 && subject->has_no_more_elements)
+        return xstrdup("It has no more elements than before, but they grow. Look for buffers that "
+                       "keep their capacity.");
     if (rate > 0)
         return xasprintf(
             "Find the code that should remove from it.%s",
             stack == LOOK_NOWHERE ? " Watch for longer to get the code that adds to it." : "");
+    if (head->new_bytes > 0 && head->head_growth > 0)
+        return xasprintf("Blocks come and go here. It ended %s larger, which is too little to tell "
+                         "from churn; watch for longer to see whether it has a limit.",
+                         units_size((double)head->head_growth).text);
     if (head->new_bytes > 0)
         return xstrdup(
             "Blocks come and go here. If it is a cache, check that its limit is what you want.");
@@ -176,7 +188,7 @@ static void report(struct findings *findings, const struct node *nodes, uint32_t
                      .what = describe_contents(&evidence->now, head, subject),
                      .holder = xstrdup(
                          steps[steps[subject].is_member ? subject : steps[subject].parent].name),
-                     .advice = advise(evidence, head, rate, stack),
+                     .advice = advise(evidence, head, rate, stack, &nodes[subject]),
                      .evidence = xasprintf("Any other pointer to them is borrowed, or looks stale. "
                                            "Of them, %s were allocated while it was watched.",
                                            units_size(head->new_bytes).text),

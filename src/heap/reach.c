@@ -239,14 +239,17 @@ static bool leads_into_cycle(const struct search *search, uint32_t block)
 static bool says_more(const struct graph *graph, uint32_t block, uint32_t other)
 {
     struct graph_edges own = graph_edges_of(graph, block), others = graph_edges_of(graph, other);
-    int order = COMPARE(own.end - own.first, others.end - others.first);
+    const struct kind *kinds = graph->kinds->of_blocks;
+    int order = COMPARE(kinds[block].id >= KIND_FIRST_CLASS, kinds[other].id >= KIND_FIRST_CLASS)
+                    ?: COMPARE(own.end - own.first, others.end - others.first);
     return (order
                 ?: COMPARE(heap_block_bytes(graph->heap, block),
                            heap_block_bytes(graph->heap, other))) > 0;
 }
 
 // Any block of a cycle can stand for it, but cycles of one shape must come out as one group. So it
-// is the one with the most pointers, and not the lowest. The queue has what claim() has just found.
+// is one with a type and the most pointers, and not the lowest. The queue has what claim() has just
+// found.
 static void choose_leader(struct search *search)
 {
     struct reach *reach = search->reach;

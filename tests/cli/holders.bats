@@ -51,7 +51,7 @@ check_containers() { # PROGRAM
     find_leaks
     assert_equal "$(leaks_value '[.groups[] | select(.ring | not) | .blocks] | sort')" '[1,5]'
     assert_equal "$(leaks_value '[.groups[] | select(.ring) | .blocks] | add')" 50
-    assert_match "$(leaks_value '.groups[] | select(.name == "Parent") | .ring')" '^Parent::child_ -> Child::parents_ '
+    assert_match "$(leaks_value '.groups[] | select(.name == "Child") | .ring')" '^Child::parents_ .*-> Parent::child_'
     assert_equal "$(leaks_value '[.holders[] | recurse(.holds[]) | select(.in_doubt) | .elements]')" '[5001,1002,404]'
     assert_target_healthy
 }

@@ -205,8 +205,8 @@ start_reported() { # SOURCE [FLAG...]
     assert_equal "$(why_value '[.findings[] | select(.kind == "lost")] | length')" 1
     kill "$target"
     start_reported short_unmap.c -static -g0
-    ask_why -p "$target" --duration 4
-    assert_match "$(why_value '.findings[0] | [.kind, .site.function]')" 'mappings.*(read_body|null)'
+    ask_why -p "$target" --duration 8
+    assert_equal "$(score mappings 100 read_body)" right
 }
 
 @test "a cache that turns over in the unnamed variables of a stripped program adds no growth" {

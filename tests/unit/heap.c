@@ -99,4 +99,29 @@ TEST(each_lost_cycle_has_one_root)
     }
 }
 
-RUN_TESTS(CASE(a_damaged_heap_is_walked_within_its_bounds), CASE(each_lost_cycle_has_one_root))
+TEST(a_heap_that_grows_while_it_is_read_is_still_walked)
+{
+    pid_t child = fork();
+    for (int round = 0; child == 0; round++) {
+        for (size_t i = 0; i < BLOCKS; i++)
+            blocks[i] = __libc_calloc(1, 1000);
+        if (round == 2 || raise(SIGSTOP) != 0)
+            _exit(0);
+    }
+    AUTO(process_closep) struct process *process = NULL;
+    AUTO(image_closep) struct image *image = NULL;
+    AUTO(heap_free) struct heap heap = {0};
+    waitpid(child, NULL, WUNTRACED);
+    assert_ok(process_open(child, &process));
+    assert_ok(live_open(
+        process, &(struct live_options){.contents = LIVE_DUMPABLE, .must_run = true}, &image));
+    kill(child, SIGCONT);
+    waitpid(child, NULL, WUNTRACED);
+    assert_ok(heap_walk(image, &heap));
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_true(heap.in_use.blocks >= BLOCKS);
+}
+
+RUN_TESTS(CASE(a_heap_that_grows_while_it_is_read_is_still_walked),
+          CASE(a_damaged_heap_is_walked_within_its_bounds), CASE(each_lost_cycle_has_one_root))

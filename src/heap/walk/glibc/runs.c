@@ -65,10 +65,26 @@ static struct range plain_range(struct image *image, const struct mapping *mappi
     return (struct range){first->start, last->end};
 }
 
+// A process that runs on may have moved its top chunk past the mappings that it had.
+static void add_outgrown_heap(struct image *image, const struct glibc_arena *arena,
+                              glibc_runs *runs)
+{
+    VEC_FOREACH (mapping, &image->maps.list) {
+        if (strcmp(mapping->path, "[heap]") == 0 &&
+            arena->top - mapping->start <= arena->system_bytes) {
+            VEC_PUSH(runs, {mapping->start, plain_range(image, mapping).end, mapping->start, arena,
+                            true});
+            return;
+        }
+    }
+}
+
 // It ends with the top chunk. While that is being split its size is wrong, and the mapping must do.
 static void add_brk_heap(struct reader *reader, const struct glibc_arena *arena, glibc_runs *runs)
 {
     const struct mapping *mapping = maps_find(&reader->image->maps, arena->top);
+    if (!mapping && reader->image->is_running)
+        add_outgrown_heap(reader->image, arena, runs);
     if (!is_plain(reader->image, mapping))
         return;
     struct range around = plain_range(reader->image, mapping);
