@@ -148,18 +148,22 @@ void blame_learn_wrappers(struct profile *profile)
     }
 }
 
-size_t blame_find(const struct profile *profile, const stack_frames *frames)
+bool blame_passes_over(const struct profile *profile, const struct stack_frame *frame)
 {
     bool passes_libraries = !shows_libraries && profile_find_type(profile, "alloc_space") >= 0;
+    const char *texts[] = {profile_text(profile, frame->name), profile_text(profile, frame->file),
+                           profile_text(profile, frame->module)};
+    bool is_passed = passes_libraries && (acts_as_wrapper(profile, frame->name) ||
+                                          is_library(texts[0], texts[1], texts[2]));
+    for (size_t i = 0; hidden && i < ARRAY_SIZE(texts); i++)
+        is_passed |= *texts[i] && regexec(hidden, texts[i], 0, NULL, 0) == 0;
+    return is_passed;
+}
+
+size_t blame_find(const struct profile *profile, const stack_frames *frames)
+{
     VEC_FOREACH (frame, frames) {
-        const char *texts[] = {profile_text(profile, frame->name),
-                               profile_text(profile, frame->file),
-                               profile_text(profile, frame->module)};
-        bool is_passed = passes_libraries && (acts_as_wrapper(profile, frame->name) ||
-                                              is_library(texts[0], texts[1], texts[2]));
-        for (size_t i = 0; hidden && i < ARRAY_SIZE(texts); i++)
-            is_passed |= *texts[i] && regexec(hidden, texts[i], 0, NULL, 0) == 0;
-        if (!is_passed)
+        if (!blame_passes_over(profile, frame))
             return (size_t)(frame - frames->items);
     }
     return 0;

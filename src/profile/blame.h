@@ -14,6 +14,9 @@ void blame_show_libraries(void);
 /** Finds the functions that act as wrappers in @profile, whatever they are called. */
 void blame_learn_wrappers(struct profile *profile);
 
+/** Whether @frame is not the user's own. */
+bool blame_passes_over(const struct profile *profile, const struct stack_frame *frame);
+
 /** The index of that frame among @frames, which are innermost first; 0 if there is none. In a
  *  profile that is not of allocations, only blame_hide() passes over anything. */
 size_t blame_find(const struct profile *profile, const stack_frames *frames);

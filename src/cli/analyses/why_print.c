@@ -154,7 +154,7 @@ static void json_site(struct json *json, struct finding_site site)
 {
     AUTO(vec_freep) stack_frames frames = {0};
     size_t own = expand_site(site, &frames);
-    if (frames.count)
+    if (frames.count && !blame_passes_over(site.profile, &frames.items[own]))
         json_frame(json, "site", site, &frames.items[own]);
     else
         json_null(json, "site");
