@@ -11,7 +11,7 @@ check_random_program() { # ALLOCATOR
     use_allocator "$1"
     start_target "$(built shuffler)"
     [[ $1 != jemalloc ]] || ask_target own-cache
-    check_shuffles "$1"
+    check_shuffle "$1"
     check_cores "$1"
     start_stripped shuffler
     read -r _ _ lost <<<"$(ask_target shuffle "$SEED")"
@@ -201,7 +201,7 @@ free_pages_mib() {
 
 @test "redis: the totals are its own, and a module's leak is named with its whole size" {
     start_redis
-    check_thinned_redis
+    check_thinned_redis 1000000
     load_leaking_module
     redis_load -n 400000 -P 32 leak.malloc
     background redis-cli -s redis.sock -r 100000 -i 0.001 leak.malloc >/dev/null

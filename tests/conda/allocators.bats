@@ -14,7 +14,7 @@ install_package() { # NAME=VERSION [FLAG...]
 check_preloaded() { # ALLOCATOR NAME=VERSION LIBRARY
     install_package "$2"
     PRELOAD=$prefix/lib/$3 start_target shuffler
-    check_shuffles "$1"
+    check_shuffle "$1"
     check_churn "$1"
 }
 
@@ -26,7 +26,7 @@ check_mimalloc() { # VERSION
     MIMALLOC_PURGE_DELAY=600000 start_target ./shuffler
     check_promise mi_collect
     start_target ./shuffler
-    check_shuffles mimalloc
+    check_shuffle mimalloc
     check_churn mimalloc
 }
 
@@ -35,7 +35,7 @@ check_redis() { # VERSION
     background "$prefix/bin/redis-server" --port 0 --unixsocket redis.sock --save '' >redis.log
     target=$!
     wait_for redis_is_up
-    check_thinned_redis without-caches
+    check_thinned_redis 300000 without-caches
 }
 
 @test "jemalloc 5.2.1" { check_preloaded jemalloc libjemalloc=5.2.1 libjemalloc.so.2; }

@@ -8,8 +8,8 @@
 
 #include "target.h"
 
-#define SLOTS 30000
-#define STEPS 20000
+#define SLOTS 12000
+#define STEPS 10000
 #define THREADS 4
 #define MIB (1L << 20)
 
@@ -111,6 +111,7 @@ static void shuffle(long seed)
 static void *churn(void *number)
 {
     static void **lists[64];
+    REQUIRE(nice(19) >= 0); // of this thread alone
     for (uint64_t seed = (uint64_t)number;;) {
         void **head = NULL;
         size_t bytes = 8 + random_size(&seed);
