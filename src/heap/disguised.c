@@ -17,6 +17,7 @@ struct disguised *disguised_new(const struct graph *graph)
     struct disguised *search = xzalloc(sizeof(*search));
     search->heap = graph->heap;
     search->graph = graph;
+    search->top_byte = -1;
     search->is_sought = xzalloc(graph->heap->blocks.count + 1);
     return search;
 }
@@ -32,8 +33,11 @@ void disguised_seek(struct disguised *search, uint32_t block)
 {
     struct range range = search->heap->blocks.items[block];
     search->is_sought[block] = true;
-    for (uint64_t region = range.start >> 32; region <= range.end >> 32; region++)
+    for (uint64_t region = range.start >> 32; region <= range.end >> 32; region++) {
+        int top_byte = (uint8_t)(region >> 8);
         search->regions[(uint16_t)region] = true;
+        search->top_byte = search->top_byte < 0 || search->top_byte == top_byte ? top_byte : 0;
+    }
 }
 
 // Rust's tables are held by their control bytes, which follow the entries: one for each, a power
@@ -115,7 +119,13 @@ static void scan_bytes(const struct disguised *search, struct reader *reader, st
     for (uint64_t addr = range.start; addr + ADDRESS_BYTES <= range.end;) {
         size_t count = MIN(range.end - addr - ADDRESS_BYTES + 1, READER_MAX_BYTES - 8);
         const uint8_t *bytes = reader_at(reader, addr, count + 7);
+        const uint8_t *tops = bytes + ADDRESS_BYTES - 1;
         for (size_t i = 0; i < count; i++) {
+            const uint8_t *top =
+                search->top_byte > 0 ? memchr(tops + i, search->top_byte, count - i) : tops + i;
+            if (!top)
+                break;
+            i = (size_t)(top - tops);
             uint64_t word;
             memcpy(&word, bytes + i, sizeof(word));
             if (!search->regions[(uint16_t)(word >> 32)] || (word & ADDRESS_MASK) < lowest)

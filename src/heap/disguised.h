@@ -8,7 +8,8 @@
 struct disguised {
     const struct heap *heap;
     const struct graph *graph;
-    uint8_t *is_sought;    // by block
+    uint8_t *is_sought; // by block
+    int top_byte;       // that all their addresses have; 0 if they differ, and -1 if none is sought
     bool regions[1 << 16]; // whether any is in each 4 GiB
 };
 

@@ -52,7 +52,7 @@ struct source {
     unsigned level, mask;
 };
 
-static struct source from_block(const struct search *search, uint32_t block)
+static inline struct source from_block(const struct search *search, uint32_t block)
 {
     return (struct source){graph_edges_of(search->graph, block), search->nodes[block], block,
                            search->ranks[block].level, search->masks ? search->masks[block] : 0};
@@ -108,7 +108,7 @@ static uint32_t node_along(struct search *search, const struct source *source,
     return search->last.node;
 }
 
-GRAPH_FETCHES void fetch_targets(const struct search *search, struct graph_edges edges)
+GRAPH_INLINE void fetch_targets(const struct search *search, struct graph_edges edges)
 {
     const struct graph *graph = search->graph;
     for (const struct graph_edge *edge = edges.first; edge != edges.end; edge++) {
@@ -124,7 +124,7 @@ GRAPH_FETCHES void fetch_targets(const struct search *search, struct graph_edges
     }
 }
 
-static struct source take_next(const struct search *search, size_t *head)
+GRAPH_INLINE struct source take_next(const struct search *search, size_t *head)
 {
     const uint32_t *next = &search->queue.items[(*head)++];
     fetch_targets(search, graph_look_ahead(search->graph, next, search->queue.count - *head));
@@ -132,7 +132,7 @@ static struct source take_next(const struct search *search, size_t *head)
 }
 
 // For a pass over all blocks.
-static struct source take_in_order(const struct search *search, uint32_t block)
+GRAPH_INLINE struct source take_in_order(const struct search *search, uint32_t block)
 {
     if (block + GRAPH_AHEAD < search->count)
         fetch_targets(search, graph_edges_of(search->graph, block + GRAPH_AHEAD));
@@ -141,7 +141,8 @@ static struct source take_in_order(const struct search *search, uint32_t block)
 
 // Step 1.
 
-static void claim(struct search *search, struct source source, unsigned weakness, unsigned level)
+GRAPH_INLINE void claim(struct search *search, struct source source, unsigned weakness,
+                        unsigned level)
 {
     unsigned linked = 0;
     GRAPH_FOREACH (edge, offset, source.edges) {
@@ -229,7 +230,7 @@ static unsigned mask_along(struct search *search, const struct source *source,
     return mask;
 }
 
-static void pass_mask(struct search *search, struct source source)
+GRAPH_INLINE void pass_mask(struct search *search, struct source source)
 {
     for (const struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
         if (!counts(search, &source, *edge))

@@ -11,8 +11,9 @@
 
 #define GRAPH_BATCH_BLOCKS 16384
 #define GRAPH_AHEAD ((size_t)6)
-// gcc drops the calls of a function that does nothing but prefetch.
-#define GRAPH_FETCHES static inline __attribute__((always_inline))
+// For what runs once a block. Besides, gcc drops the calls of a function that does nothing but
+// prefetch.
+#define GRAPH_INLINE static inline __attribute__((always_inline))
 #define GRAPH_FAR UINT16_MAX
 
 /** A pointer makes its source a holder only if no stronger one leads to the block. */
@@ -134,8 +135,8 @@ static inline struct graph_edges graph_edges_of(const struct graph *graph, uint3
 /** A search waits for memory at every step, unless that is fetched ahead. Given the @count blocks
  *  that are next in its queue, this fetches some of their edges, and returns some that have come.
  */
-GRAPH_FETCHES struct graph_edges graph_look_ahead(const struct graph *graph, const uint32_t *queue,
-                                                  size_t count)
+GRAPH_INLINE struct graph_edges graph_look_ahead(const struct graph *graph, const uint32_t *queue,
+                                                 size_t count)
 {
     if (count <= 3 * GRAPH_AHEAD)
         return (struct graph_edges){0};

@@ -364,7 +364,7 @@ static int compare_claims(const void *a, const void *b)
 }
 
 // As graph_look_ahead(), for the claims, which are taken from the end.
-GRAPH_FETCHES void look_ahead(const struct typing *typing)
+GRAPH_INLINE void look_ahead(const struct typing *typing)
 {
     const struct graph *graph = typing->graph;
     const claim_list *ready = &typing->claims.ready;
