@@ -1,6 +1,7 @@
 # record --leaks.
 
 load ../lib
+load ../walkers
 
 labelled() { # LABEL FUNCTION
     pprof -top -nodefraction=0 -sample_index=inuse_objects -tagfocus="leak=^$1\$" |
@@ -51,8 +52,8 @@ labelled() { # LABEL FUNCTION
     done
 }
 
-lose_under() { # ALLOCATOR
-    PRELOAD=$1 start_target arenas
+record_losses() { # TARGET
+    start_target "$1"
     start_exact_recording --leaks
     ask_target lose 1000
     ask_target lose-large 20
@@ -62,15 +63,18 @@ lose_under() { # ALLOCATOR
 }
 
 @test "under an unknown allocator, small blocks, large blocks and lists are lost, and the rest unknown" {
-    lose_under "$(future_jemalloc)"
+    PRELOAD=$(future_jemalloc) record_losses arenas
     assert_equal "$(labelled lost lose) $(labelled lost lose_list)" "1040 500"
     assert_equal "$(labelled unknown mix) $(labelled lost mix)" "100 0"
 }
 
-@test "under jemalloc, each sample gets its class" {
-    lose_under "$JEMALLOC"
-    assert_equal "$(labelled lost lose) $(labelled lost lose_list) $(labelled indirectly-lost lose_list)" "1040 1 499"
-    assert_equal "$(labelled reachable mix)" 100
+@test "under each other allocator, each sample gets its class" {
+    for name in jemalloc tcmalloc mimalloc musl; do
+        use_allocator $name
+        record_losses "$(built arenas)"
+        assert_equal "$name $(labelled lost lose) $(labelled lost lose_list) $(labelled indirectly-lost lose_list)" "$name 1040 1 499"
+        assert_equal "$(labelled reachable mix)" 100
+    done
 }
 
 @test "the watch for the exit loses no signal, causes no EINTR, and leaves job control working" {

@@ -167,9 +167,8 @@ static void hold_by_the_inside(void)
         size_t *header = calloc(1, 24 + bytes);
         header[1] = bytes;
         table[2 * i] = keep(header + 3);
-        char *control =
-            memset((char *)calloc(1, 32 * entry_bytes + 48) + 32 * entry_bytes, 0xff, 48);
-        table[2 * i + 1] = keep(control);
+        char *entries = calloc(1, 32 * entry_bytes + 48);
+        table[2 * i + 1] = keep(memset(entries + 32 * entry_bytes, 0xff, 48));
     }
     reply("done");
     pause();
