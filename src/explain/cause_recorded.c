@@ -64,7 +64,7 @@ void cause_recorded(struct findings *findings)
         uint32_t key[] = {frames.items[own].name, frames.items[own].file,
                           (uint32_t)frames.items[own].line};
         uint32_t id = intern_add(&keys, key, sizeof(key));
-        if (id == lines.count)
+        while (id >= lines.count)
             VEC_PUSH(&lines, {.largest = sample});
         struct line *line = &lines.items[id];
         line->largest = bytes > line->largest->values[bytes_type] ? sample : line->largest;

@@ -175,9 +175,8 @@ static void announce(struct target *target)
             snprintf(methods + strlen(methods), sizeof(methods) - strlen(methods), "%s%s",
                      *methods ? "; " : "", target->feeds[kind].method);
     }
-    target->config->say("recording %s (PID %d, %s), with a profile every %s",
-                        target->process->name, target->process->pid, methods,
-                        units_time(target->config->every_ns).text);
+    target->config->say("recording %s (PID %d, %s), with a profile every %s", target->process->name,
+                        target->process->pid, methods, units_time(target->config->every_ns).text);
 }
 
 void target_receive(struct target *target, unsigned kind)

@@ -1,9 +1,12 @@
 // A core, perhaps compressed, and each analysis of what is read from it.
+#include <sys/user.h>
+
 #include "analysis/strings/strings.h"
 #include "analysis/threads/threads.h"
 #include "base/file.h"
 #include "base/stream/gzip.h"
 #include "image/core.h"
+#include "image/core_notes.h"
 #include "image/core_write.h"
 #include "sample_elf.h"
 #include "sample_heap.h"

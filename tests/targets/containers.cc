@@ -158,7 +158,7 @@ static NOINLINE void forget(long count)
 {
     g_server->raw_.resize(g_server->raw_.size() - (size_t)count);
     void *block = calloc(1, 3000);
-    memcpy((char *)keep(&g_short) + sizeof(g_short) - sizeof(block), &block, sizeof(block));
+    memcpy((char *)keep(&g_short + 1) - sizeof(block), &block, sizeof(block));
 }
 
 // As between linking a node and counting it. The size is the only word that has this number.

@@ -267,22 +267,14 @@ int main(void)
         const char *name;
         void (*run)(void);
     } ways[] = {
-        {"packed", keep_packed},
-        {"tagged", keep_tagged},
-        {"list", keep_in_list},
-        {"last", keep_by_last_word},
-        {"tree", keep_in_tree},
-        {"table", keep_in_table},
-        {"file", keep_in_file},
-        {"epoll", keep_in_kernel},
-        {"moving", keep_moving},
-        {"coroutine", keep_below_coroutine},
-        {"stacks", lose_on_joint_stacks},
-        {"strings", lose_behind_strings},
-        {"guards", lose_among_guards},
-        {"shrunk", lose_after_shrinking},
-        {"free", free_in_two_ways},
-        {"trim", trim},
+        {"packed", keep_packed},          {"tagged", keep_tagged},
+        {"list", keep_in_list},           {"last", keep_by_last_word},
+        {"tree", keep_in_tree},           {"table", keep_in_table},
+        {"file", keep_in_file},           {"epoll", keep_in_kernel},
+        {"moving", keep_moving},          {"coroutine", keep_below_coroutine},
+        {"stacks", lose_on_joint_stacks}, {"strings", lose_behind_strings},
+        {"guards", lose_among_guards},    {"shrunk", lose_after_shrinking},
+        {"free", free_in_two_ways},       {"trim", trim},
         {"sparse", touch_sparsely},
     };
     for (long number;; reply("done")) {

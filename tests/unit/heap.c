@@ -104,7 +104,7 @@ TEST(a_heap_that_grows_while_it_is_read_is_still_walked)
     pid_t child = fork();
     for (int round = 0; child == 0; round++) {
         for (size_t i = 0; i < BLOCKS; i++)
-            blocks[i] = __libc_calloc(1, 1000);
+            blocks[i] = __libc_calloc(1, 10000);
         if (round == 2 || raise(SIGSTOP) != 0)
             _exit(0);
     }
@@ -123,5 +123,5 @@ TEST(a_heap_that_grows_while_it_is_read_is_still_walked)
     assert_true(heap.in_use.blocks >= BLOCKS);
 }
 
-RUN_TESTS(CASE(a_heap_that_grows_while_it_is_read_is_still_walked),
-          CASE(a_damaged_heap_is_walked_within_its_bounds), CASE(each_lost_cycle_has_one_root))
+RUN_TESTS(CASE(a_damaged_heap_is_walked_within_its_bounds), CASE(each_lost_cycle_has_one_root),
+          CASE(a_heap_that_grows_while_it_is_read_is_still_walked))

@@ -47,8 +47,8 @@ bool catalog_find(const struct catalog *catalog, const char *name, Dwarf_Die *re
 // For reading entries.
 
 #define DIE_FOREACH(child, parent)                                                         \
-    for (Dwarf_Die child, *more_##child = dwarf_child(parent, &(child)) ? NULL : &(child); more_##child; \
-         more_##child = dwarf_siblingof(&(child), &(child)) ? NULL : &(child))
+    for (Dwarf_Die child, *more_##child = dwarf_child(parent, &(child)) ? NULL : &(child); \
+         more_##child; more_##child = dwarf_siblingof(&(child), &(child)) ? NULL : &(child))
 
 bool die_follow(Dwarf_Die *die, unsigned attribute, Dwarf_Die *ret);
 uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise);

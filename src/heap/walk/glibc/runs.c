@@ -85,7 +85,7 @@ static void add_brk_heap(struct reader *reader, const struct glibc_arena *arena,
     const struct mapping *mapping = maps_find(&reader->image->maps, arena->top);
     if (!mapping && reader->image->is_running)
         add_outgrown_heap(reader->image, arena, runs);
-    if (!is_plain(reader->image, mapping))
+    if (!mapping || !is_plain(reader->image, mapping))
         return;
     struct range around = plain_range(reader->image, mapping);
     uint64_t end = arena->top + (reader_word(reader, arena->top + 8) & ~CHUNK_FLAGS);
