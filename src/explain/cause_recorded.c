@@ -47,8 +47,7 @@ void cause_recorded(struct findings *findings)
         blocks_type = profile_find_type(profile, "inuse_objects");
     AUTO(freep) double *per_hour = xcalloc(profile->samples.count + 1, sizeof(*per_hour));
     VEC_FOREACH (growth, &series->growth) {
-        if (!evidence->was_oom_killed && growth->sample < profile->samples.count &&
-            series_is_growing(growth))
+        if (!evidence->was_oom_killed && series_is_net_growth(series, profile, growth))
             per_hour[growth->sample] = growth->per_hour;
     }
 

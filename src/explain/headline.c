@@ -19,7 +19,9 @@ static void say_growth(FILE *out, const struct findings *findings)
     const struct evidence *evidence = findings->evidence;
     double rate = findings->growth_bytes_per_s;
     if (rate > 0) {
-        fprintf(out, " and grows by %s a minute.", units_size(rate * 60).text);
+        fprintf(out, " and %s by %s a minute.",
+                evidence->series || evidence->was_oom_killed ? "grew" : "grows",
+                units_size(rate * 60).text);
         if (evidence->free_bytes && (double)evidence->free_bytes / rate < FAR_SECONDS)
             fprintf(out, " At that pace the %s that it has left will last %s.",
                     units_size((double)evidence->free_bytes).text,
@@ -34,7 +36,11 @@ static void say_growth(FILE *out, const struct findings *findings)
                            clock_seconds(evidence->watched_ns))
                     .text);
     } else {
-        fputs(". Whether it grows was not measured.", out);
+        fputs(evidence->series && !evidence->was_oom_killed &&
+                      evidence->series->series->points.count > 1
+                  ? ". None of the recorded stacks was seen to make it grow."
+                  : ". Whether it grows was not measured.",
+              out);
     }
 }
 

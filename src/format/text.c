@@ -101,12 +101,32 @@ static void print_largest_leak(FILE *out, const struct report *report)
             report_amount(report, (double)largest->values[report->metric]).text, title);
 }
 
+static void print_suspect(FILE *out, const struct report *report)
+{
+    const struct series *series = report->series;
+    const struct profile *profile = report->profile;
+    if ((int)report->metric != profile_find_type(profile, "inuse_space") ||
+        isnan(series->rss_change) || !series->growth.count ||
+        !series_is_growing(series->growth.items))
+        return;
+    VEC_FOREACH (growth, &series->growth) {
+        if (!series_is_net_growth(series, profile, growth))
+            continue;
+        AUTO(freep) char *title = blame_title(profile, &profile->samples.items[growth->sample], 1);
+        fprintf(out, "Likeliest leak: #%td, %s.\n", growth - series->growth.items + 1, title);
+        return;
+    }
+    fputs("RSS did not grow to match any stack, so their blocks may only replace older ones.\n",
+          out);
+}
+
 static void print_growth(FILE *out, const struct report *report)
 {
     const struct series *series = report->series;
     const char *unit = report_unit(report);
     if (!series->is_untimed)
         print_rates(out, series, unit);
+    print_suspect(out, report);
 
     size_t shown = report_limit(report, series->growth.count, USUAL_STACKS / 2);
     for (size_t i = 0; i < shown; i++) {

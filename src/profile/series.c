@@ -184,6 +184,19 @@ bool series_is_growing(const struct series_growth *growth)
             growth->trend == TREND_UNKNOWN);
 }
 
+bool series_is_net_growth(const struct series *series, const struct profile *last,
+                          const struct series_growth *growth)
+{
+    if (!series_is_growing(growth) || growth->sample >= last->samples.count)
+        return false;
+    int allocated = profile_find_type(last, "alloc_space");
+    bool frees = allocated < 0 || last->samples.items[growth->sample].values[allocated] >
+                                      series_last_value(series, growth->sample);
+    return isnan(series->rss_change) ||
+           trend_is_net(&(struct trend_rise){(double)growth->change, series->total_change,
+                                             series->rss_change, frees});
+}
+
 static int compare_growth(const void *left, const void *right)
 {
     const struct series_growth *a = left, *b = right;
@@ -246,7 +259,9 @@ void series_rank(struct series *series)
     struct curve curve;
     trace(series, totals, &curve);
     series->total_per_hour = slope_from(&curve, 0);
+    series->total_change = curve.values[curve.count - 1];
     trace(series, rss, &curve);
+    series->rss_change = has_rss ? curve.values[curve.count - 1] : NAN;
     series->rss_per_hour = has_rss ? slope_from(&curve, 0) : NAN;
     if (!series->is_untimed)
         return;

@@ -42,6 +42,8 @@ struct series {
     index_list charted;               // indexes into growth
     double total_per_hour;
     double rss_per_hour; // NAN if unknown
+    double total_change;
+    double rss_change; // NAN if unknown
     size_t runs;
     bool is_untimed; // the points' times give only their order, and every rate is NAN
 
@@ -79,6 +81,11 @@ void series_rank(struct series *series);
 
 /** Whether it was still growing at the end. Those that were rank first, by their rate. */
 bool series_is_growing(const struct series_growth *growth);
+
+/** Of a series of bytes in use: whether it was growing, and RSS does not show that as much of what
+ *  is older went meanwhile. @last is the last profile. */
+bool series_is_net_growth(const struct series *series, const struct profile *last,
+                          const struct series_growth *growth);
 
 /** From the first profile to the last. */
 int64_t series_span_ns(const struct series *series);

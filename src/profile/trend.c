@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#include "base/macros.h"
+
+#define NOTABLE_RESIDENT_BYTES (256.0 * KIB)
 #define FEWEST_POINTS 5
 
 enum trend trend_classify(const float *points, size_t count)
@@ -37,4 +40,12 @@ const char *trend_describe(enum trend trend)
         [TREND_ENDED] = "grew before a restart",
     };
     return words[trend];
+}
+
+bool trend_is_net(const struct trend_rise *rise)
+{
+    if (!rise->stack_frees)
+        return rise->resident_bytes >= rise->stack_bytes / 2;
+    return rise->resident_bytes >= MAX(rise->all_stacks_bytes / 2, NOTABLE_RESIDENT_BYTES) &&
+           rise->stack_bytes >= rise->resident_bytes / 8;
 }

@@ -1,6 +1,7 @@
 // Tells the shape of a stack's live bytes over a recording.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum trend {
@@ -19,3 +20,17 @@ enum trend {
 enum trend trend_classify(const float *points, size_t count);
 
 const char *trend_describe(enum trend trend);
+
+/** By how many bytes things rose over one stretch of time. */
+struct trend_rise {
+    double stack_bytes;
+    double all_stacks_bytes;
+    double resident_bytes;
+    bool stack_frees; // any of what it allocates
+};
+
+/**
+ * Whether the process grew with the stack. A recording sees new blocks come, but not the older ones
+ * go that they replace, so by a recording alone a cache that turns over grows too.
+ */
+bool trend_is_net(const struct trend_rise *rise);

@@ -1,8 +1,6 @@
 #include "record/ranking.h"
 #include "profile/blame.h"
 
-#define NOTABLE_BYTES (256.0 * KIB) // of RSS
-
 static int compare_ranked(const void *left, const void *right)
 {
     const struct result_stack *a = left, *b = right;
@@ -89,8 +87,6 @@ void ranking_free(struct ranking *ranking)
     free(ranking->verdicts);
 }
 
-// A recording sees new blocks come, but not the older ones go that they replace. So in a steady
-// process too what it holds grows, unless the process as a whole is seen not to.
 static bool is_borne_out(const struct session *session, const struct result_stack *stack)
 {
     double resident =
@@ -99,10 +95,9 @@ static bool is_borne_out(const struct session *session, const struct result_stac
     bool sees_older = session->attachment.go && !session->attachment.go->sees_only_new;
     if (sees_older && notes_sees_ends(session))
         return true;
-    if (stack->freed_share <= 0)
-        return resident >= ranking_growth(stack) / 2;
-    return resident >= fmax((ledger->total.live_bytes - ledger->base_bytes) / 2, NOTABLE_BYTES) &&
-           ranking_growth(stack) >= resident / 8;
+    return trend_is_net(&(struct trend_rise){ranking_growth(stack),
+                                             ledger->total.live_bytes - ledger->base_bytes,
+                                             resident, stack->freed_share > 0});
 }
 
 // A recording cannot prove a leak, but can point at what keeps growing.

@@ -83,7 +83,12 @@ time.sleep(600)' >python.log
     background redis_load -l -r 100000 -t set
     run -0 "$HEAPSNAP" -p "$target" --duration 3 --max-overhead 100 -o heap.pb.gz
     refute_match "$output" 'Likeliest leak'
+    "$HEAPSNAP" -p "$target" --duration 2 --every 250ms --max-overhead 100 -o steady/
+    refute_match "$("$HEAPSNAP" report steady)" 'Likeliest leak'
+    assert_equal "$("$HEAPSNAP" why steady --format json | jq '[.findings[].growth_bytes_per_s] | add // 0')" 0
     background redis_load -l -c 5 leak.malloc
     run -0 "$HEAPSNAP" -p "$target" --duration 3 --max-overhead 100 -o heap.pb.gz
     assert_match "$output" 'Likeliest leak: #[0-9]+, remember'
+    "$HEAPSNAP" -p "$target" --duration 2 --every 250ms --max-overhead 100 -o leaking/
+    assert_match "$("$HEAPSNAP" report leaking)" 'Likeliest leak: #[0-9]+, remember'
 }

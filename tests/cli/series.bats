@@ -191,3 +191,13 @@ screen_shows() {
     run -2 "$HEAPSNAP" top -p "$target"
     assert_match "$output" 'top needs a terminal'
 }
+
+@test "top names the stack that the process grows with" {
+    start_target leak
+    background tmux -S tmux.sock -f /dev/null -D
+    wait_for test -S tmux.sock
+    terminal new-session -d -x 100 -y 24 "'$HEAPSNAP' top -p $target --sample all"
+    wait_for screen_shows 'Nothing yet'
+    tell_target drip 100000
+    wait_for screen_shows 'Likeliest leak: leak_here'
+}

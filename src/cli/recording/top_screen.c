@@ -11,7 +11,7 @@
 #include "record/notes.h"
 
 #define FIRST_ROW 4
-#define FOOTER_ROWS 2
+#define FOOTER_ROWS 3
 #define TITLE_FRAMES 8
 #define NO_STACK UINT32_MAX
 #define CONTROL(letter) ((letter)&0x1f)
@@ -154,6 +154,10 @@ void top_screen_draw(struct top_screen *screen, const struct top_table *table,
     else if (why_empty)
         mvprintw(FIRST_ROW, 0, "Nothing yet: %s.", why_empty);
 
+    const struct profile_sample *suspect = top_table_find_suspect(table);
+    AUTO(freep) char *title = suspect ? blame_title(table->profile, suspect, 1) : NULL;
+    if (title)
+        show(LINES - 3, A_NORMAL, "Likeliest leak: %s", title);
     show(LINES - 2, A_BOLD, "%s", status ? status : "");
     show(LINES - 1, A_REVERSE, "%s  s save  q quit",
          screen->opened != NO_STACK ? "Up/Down scroll  Enter back"
