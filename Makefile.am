@@ -77,8 +77,8 @@ generated/completion.bash: contrib/completion.bash
 	@$(MKDIR_P) generated
 	$(AM_V_GEN)cat $< >$@
 
-src/cli/help_manual.$(OBJEXT): generated/heapsnap.1.in
-src/cli/help_shells.$(OBJEXT): generated/completion.bash
+src/cli/help/manual.$(OBJEXT): generated/heapsnap.1.in
+src/cli/help/shells.$(OBJEXT): generated/completion.bash
 src/format/html.$(OBJEXT): generated/page.html
 src/record/engine/gate/code.$(OBJEXT): generated/gate.bin
 src/record/engine/collector.$(OBJEXT): generated/record.bpf.o

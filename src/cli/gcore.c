@@ -9,6 +9,7 @@
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/parse.h"
+#include "cli/when.h"
 #include "image/core_write.h"
 #include "process/budget.h"
 
@@ -19,12 +20,15 @@
 struct gcore_settings {
     struct input_settings input;
     const char *path;
+    struct trigger_condition when;
 };
 
 static const struct command_option options[] = {
     {"pid", 'p', "PID", "the process", command_set_pid, INPUT_FIELD(pid)},
     {"output", 'o', "FILE", "default: core.PID; FILE.zst is compressed; - is stdout",
      command_set_text, offsetof(struct gcore_settings, path)},
+    {"when", 0, "CONDITION", "first wait for 80% of its limit, 2GiB or +500MiB", when_set,
+     offsetof(struct gcore_settings, when)},
     INPUT_FREEZE_OPTION,
     {0},
 };
@@ -101,9 +105,24 @@ static void report(const struct image *image, const struct outfile *file, uint64
             units_time(image->snapshot->longest_pause_ns).text);
 }
 
+static struct error *await(const struct trigger_condition *when, const struct process *process)
+{
+    if (when->kind == TRIGGER_OOM)
+        return error_new(ERR_USAGE, "a process that is killed leaves no time for a core; use "
+                                    "--when 80%%, or `heapsnap why --when oom`");
+    AUTO(trigger_close) struct trigger trigger;
+    when_arm(when, process, false, &trigger);
+    while (!trigger_is_met(&trigger)) {
+        if (!trigger_step(&trigger, -1))
+            return error_new(ERR_GONE, "%s (PID %d) exited before the condition of --when was met",
+                             process->name, process->pid);
+    }
+    budget_left_bytes(); // brings heapsnap's own limit up to date
+    return NULL;
+}
+
 static struct error *write_core(const struct gcore_settings *settings)
 {
-    uint64_t started_ns = clock_now_ns(), bytes = 0;
     AUTO(input_close) struct input input = INPUT_INIT;
     TRY(process_open(settings->input.pid, &input.process));
 
@@ -113,6 +132,9 @@ static struct error *write_core(const struct gcore_settings *settings)
         TRY(output_check_binary(settings->path, "a core"));
     TRY(settings->path ? outfile_open(settings->path, CORE_MODE, &file)
                        : outfile_open_chosen(usual_path, "", CORE_MODE, &file));
+    if (settings->when.kind)
+        TRY(await(&settings->when, input.process));
+    uint64_t started_ns = clock_now_ns(), bytes = 0;
     TRY(live_estimate_core(input.process, &bytes));
     TRY(check_disk(file, bytes));
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/vec.h"
-#include "cli/help.h"
+#include "cli/help/help.h"
 #include "cli/suggest.h"
 #include "cli/version.h"
 #include "format/format.h"

@@ -111,7 +111,7 @@ static void list_samples(void *context, bool is_last, ledger_blocks *blocks)
 static void take_look(const struct watch *watch, struct session *session, struct look *look)
 {
     struct evidence *evidence = watch->evidence;
-    if (!process_is_open(evidence->subject)) {
+    if (!process_is_open(evidence->subject) || watch->request->accounts_only) {
         look_from_outside(evidence->subject, look);
         return;
     }
@@ -291,6 +291,7 @@ void evidence_free(struct evidence *evidence)
     verdicts_free(&evidence->verdicts);
     report_free(evidence->series);
     profile_free(evidence->sites);
+    free(evidence->moment);
     string_list_free(&evidence->warnings);
     process_close(evidence->subject);
 }

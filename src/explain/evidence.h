@@ -4,6 +4,7 @@
 
 #include "explain/descriptors.h"
 #include "explain/look.h"
+#include "explain/trigger.h"
 #include "explain/usage.h"
 #include "format/report.h"
 #include "record/result.h"
@@ -40,6 +41,7 @@ struct evidence {
     struct report *series;      // in place of all that; or NULL
     struct profile *sites; // where there is no recording: those of a bundle, or of a core; or NULL
     bool was_oom_killed;
+    char *moment; // if there are only accounts, from a wait: how near to its limit it was
     string_list warnings;
 };
 
@@ -50,10 +52,22 @@ struct evidence_request {
     struct record_options record;
     int interrupt_fd; // ends the watch early
     void (*tell)(const char *doing);
+    bool accounts_only; // which take no pause
 };
 
 /** Whatever cannot be had becomes a warning. */
 void evidence_gather(const struct evidence_request *request, struct evidence *evidence);
+
+struct evidence_waiting {
+    struct trigger *trigger;
+    void (*keep)(void *context, const struct evidence *accounts); // each time that they change
+    void *context;
+};
+
+/** The same, once the trigger is met. If the process or the wait ends first, @evidence has the last
+ *  accounts. */
+void evidence_await(const struct evidence_request *request, const struct evidence_waiting *waiting,
+                    struct evidence *evidence);
 
 MUST_CHECK struct error *evidence_of_core(struct image *image, struct evidence *evidence);
 

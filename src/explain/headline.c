@@ -18,7 +18,9 @@ static void say_growth(FILE *out, const struct findings *findings)
 {
     const struct evidence *evidence = findings->evidence;
     double rate = findings->growth_bytes_per_s;
-    if (rate > 0) {
+    if (evidence->moment) {
+        fprintf(out, " when it was last seen. %s", evidence->moment);
+    } else if (rate > 0) {
         fprintf(out, " and %s by %s a minute.",
                 evidence->series || evidence->was_oom_killed ? "grew" : "grows",
                 units_size(rate * 60).text);
@@ -74,7 +76,8 @@ char *headline_write(const struct findings *findings)
     fprintf(line, "%s (PID %d)", family->items->name, family->items->pid);
     if (family->count > 1)
         fprintf(line, ", with %s,", units_count_of((double)family->count - 1, "descendant").text);
-    fprintf(line, " %s %s", evidence->series || evidence->was_oom_killed ? "used" : "uses",
+    fprintf(line, " %s %s",
+            evidence->series || evidence->was_oom_killed || evidence->moment ? "used" : "uses",
             units_size((double)findings->total_bytes).text);
     say_growth(line, findings);
     if (subject && family->count > 1)

@@ -35,6 +35,33 @@ int64_t usage_own_bytes(const struct process *process)
     return own_bytes_of(&status);
 }
 
+static void add_counters(const struct process *process, struct process_status *sum,
+                         tid_list *children)
+{
+    struct process_status status;
+    if (error_failed(process_read_status(process, process->live_tid, &status)))
+        return;
+    sum->anonymous_bytes += status.anonymous_bytes;
+    sum->swap_bytes += status.swap_bytes;
+    sum->shared_bytes = MAX(sum->shared_bytes, status.shared_bytes);
+    if (children)
+        find_children(process, children);
+}
+
+uint64_t usage_family_bytes(const struct process *head, bool with_children)
+{
+    AUTO(vec_freep) tid_list pids = {0};
+    struct process_status sum = {0};
+    add_counters(head, &sum, with_children ? &pids : NULL);
+    for (size_t i = 0; i < MIN(pids.count, MAX_PROCESSES); i++) {
+        AUTO(process_closep) struct process *child = NULL;
+        if (!find_is_ours(pids.items[i]) &&
+            !error_failed(process_open_from_outside(pids.items[i], &child)))
+            add_counters(child, &sum, &pids);
+    }
+    return (uint64_t)own_bytes_of(&sum);
+}
+
 // Without the right to read its mappings, shared pages count in full.
 static void add(const struct process *process, usage_list *list, tid_list *children)
 {

@@ -26,6 +26,9 @@ const struct usage *usage_find(const usage_list *list, pid_t pid);
 /** As own_bytes, but cheap enough to ask often. */
 int64_t usage_own_bytes(const struct process *process);
 
+/** The same for a family, in which shared memory counts once. */
+uint64_t usage_family_bytes(const struct process *head, bool with_children);
+
 enum charge {
     CHARGE_CACHE,
     CHARGE_TMPFS,

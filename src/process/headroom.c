@@ -87,6 +87,41 @@ uint64_t headroom_free_bytes(const struct headroom *room)
     return bytes;
 }
 
+static uint64_t limit_of(const struct cgroups *cgroups, size_t index)
+{
+    int fd = cgroups->dir_fds.items[index];
+    if (!cgroups->version_1)
+        return MIN(read_number(fd, "memory.max", HEADROOM_UNLIMITED),
+                   read_number(fd, "memory.high", HEADROOM_UNLIMITED));
+    uint64_t limit = read_number(fd, "memory.limit_in_bytes", HEADROOM_UNLIMITED);
+    if (index + 1 < cgroups->dir_fds.count)
+        return limit;
+    AUTO(freep) char *stat = file_text_or_empty(fd, "memory.stat");
+    return text_field(stat, "hierarchical_memory_limit ", limit);
+}
+
+struct headroom_limit headroom_find_limit(const struct headroom *room)
+{
+    AUTO(freep) char *meminfo = file_text_or_empty(room->proc_fd, "meminfo");
+    uint64_t machine_bytes = text_field(meminfo, "MemTotal:", 1) * KIB;
+    struct headroom_limit fullest = {
+        machine_bytes, left_of(machine_bytes, text_field(meminfo, "MemAvailable:", 0) * KIB), true};
+    const struct cgroups *cgroups = &room->cgroups;
+    for (size_t i = 0; i < cgroups->dir_fds.count; i++) {
+        int fd = cgroups->dir_fds.items[i];
+        uint64_t limit = limit_of(cgroups, i);
+        if (!limit || limit >= machine_bytes)
+            continue;
+        uint64_t used =
+            limit - (cgroups->version_1 ? free_bytes_1(fd, i + 1 == cgroups->dir_fds.count, limit)
+                                        : free_bytes_2(fd, limit));
+        if (fullest.is_of_machine ||
+            (double)used / (double)limit > (double)fullest.used_bytes / (double)fullest.bytes)
+            fullest = (struct headroom_limit){limit, used, false};
+    }
+    return fullest;
+}
+
 static uint64_t uncommitted_bytes(int proc_fd)
 {
     if (read_number(proc_fd, "sys/vm/overcommit_memory", 0) != 2)

@@ -24,6 +24,14 @@ void headroom_close(struct headroom *room);
  *  is left out. */
 uint64_t headroom_free_bytes(const struct headroom *room);
 
+struct headroom_limit {
+    uint64_t bytes, used_bytes; // clean cache is not counted as used
+    bool is_of_machine;
+};
+
+/** The limit of the cgroup that is fullest, or the machine's memory if none has a lower one. */
+struct headroom_limit headroom_find_limit(const struct headroom *room);
+
 /** What may still be reserved under strict overcommit, or HEADROOM_UNLIMITED without it. */
 uint64_t headroom_uncommitted_bytes(const struct headroom *room);
 

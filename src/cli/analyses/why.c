@@ -13,6 +13,7 @@
 #include "cli/recording/record_options.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "cli/when.h"
 #include "explain/bundle.h"
 #include "explain/headline.h"
 #include "process/find.h"
@@ -24,6 +25,7 @@ struct why_settings {
     const char *output, *format;
     const char *name;
     uint64_t duration_ns;
+    struct trigger_condition when;
     bool no_children, with_contents;
     struct why_bundle bundle;
 };
@@ -40,6 +42,8 @@ static const struct command_option options[] = {
     {"name", 'n', "NAME", "the process, by its whole name", command_set_text, FIELD(name)},
     {"duration", 0, "TIME", "how long to watch; 0 only looks; default: 30s", set_duration,
      FIELD(duration_ns)},
+    {"when", 0, "CONDITION", "first wait for 80% of its limit, 2GiB, +500MiB, or oom", when_set,
+     FIELD(when)},
     {"no-children", 0, NULL, "leave its descendants out", command_set_flag, FIELD(no_children)},
     FRAMES_OPTIONS,
     {"output", 'o', "FILE", "default: standard output", command_set_text, FIELD(output)},
@@ -77,35 +81,6 @@ static char *find_bundle(const char *path)
     return file && bundle_is_at(file) ? TAKE(file) : NULL;
 }
 
-static struct error *gather(const struct why_settings *settings, struct evidence *evidence)
-{
-    AUTO(input_close) struct input input = INPUT_INIT;
-    if (is_folder(settings->input.core_path))
-        return evidence_of_series(settings->input.core_path, evidence);
-    if (!settings->input.pid) {
-        TRY(input_open(&settings->input, LIVE_ALL_DATA, true, &input));
-        tell("looking at its memory");
-        return evidence_of_core(input.image, evidence);
-    }
-
-    AUTO(signals_close) struct signals signals = SIGNALS_NONE;
-    struct record_settings recording = record_settings_default();
-    recording.pid = settings->input.pid;
-    TRY(record_settings_finish(&recording));
-    recording.record.pausing = settings->input.pausing;
-    if (error_failed(process_open(settings->input.pid, &input.process)))
-        TRY(process_open_from_outside(settings->input.pid, &input.process));
-    TRY(output_check_spares(input.process));
-    TRY(signals_catch(&signals));
-    evidence_gather(&(struct evidence_request){input.process, !settings->no_children,
-                                               settings->duration_ns, recording.record,
-                                               signals.end_fd, tell},
-                    evidence);
-    return evidence->readings[READING_LAST].family.count
-               ? NULL
-               : error_new(ERR_GONE, "process %d has exited", settings->input.pid);
-}
-
 static struct error *check_settings(struct why_settings *settings)
 {
     if (!!settings->name + !!settings->input.pid + !!settings->input.core_path != 1)
@@ -113,6 +88,8 @@ static struct error *check_settings(struct why_settings *settings)
                          "name one process with -p PID or -n NAME, or one core, series or bundle");
     if (settings->bundle.with_core && (!settings->bundle.path || settings->input.core_path))
         return error_new(ERR_USAGE, "--with-core needs --bundle, and a running process");
+    if (settings->when.kind && settings->input.core_path)
+        return error_new(ERR_USAGE, "--when needs a running process");
     if (settings->name)
         TRY(find_by_name(settings->name, !settings->no_children, &settings->input.pid));
     return input_check(&settings->input);
@@ -150,17 +127,23 @@ static void judge(const struct evidence *evidence, bool shows_text, struct findi
     findings->headline = headline_write(findings);
 }
 
+static struct error *write_findings(const struct why_format *format,
+                                    const struct findings *findings, struct outfile *file)
+{
+    if (format->write)
+        TRY(format->write(outfile_stream(file), findings));
+    else
+        format->print(outfile_stream(file), findings);
+    return outfile_commit(file);
+}
+
 static struct error *print(const struct why_format *format, const struct findings *findings,
                            struct outfile *file)
 {
     message_clear_progress();
     VEC_FOREACH (warning, &findings->evidence->warnings)
         message("warning: %s", *warning);
-    if (format->write)
-        TRY(format->write(outfile_stream(file), findings));
-    else
-        format->print(outfile_stream(file), findings);
-    return outfile_commit(file);
+    return write_findings(format, findings, file);
 }
 
 static struct error *print_bundle(const char *path, bool shows_text,
@@ -175,6 +158,81 @@ static struct error *print_bundle(const char *path, bool shows_text,
             "'%s' has text from the process's memory, which would be shown; add --with-contents",
             path);
     return print(format, &findings, file);
+}
+
+struct answer {
+    const struct why_settings *settings;
+    const struct why_format *format;
+    bool shows_text;
+    const struct outfile *file;
+};
+
+static struct error *save_accounts(const struct answer *answer, const struct evidence *accounts)
+{
+    AUTO(outfile_closep) struct outfile *file = NULL;
+    AUTO(findings_free) struct findings findings = {0};
+    TRY(outfile_open(answer->settings->output, answer->shows_text ? 0600 : 0666, &file));
+    judge(accounts, answer->shows_text, &findings);
+    return write_findings(answer->format, &findings, file);
+}
+
+// heapsnap may be killed along with the process. A failure here will show in the last write.
+static void keep_accounts(void *context, const struct evidence *accounts)
+{
+    const struct answer *answer = context;
+    if (!outfile_is_stdout(answer->file) && outfile_takes_holes(answer->file))
+        error_free(save_accounts(answer, accounts));
+}
+
+static struct error *gather(struct answer *answer, struct evidence *evidence)
+{
+    const struct why_settings *settings = answer->settings;
+    AUTO(input_close) struct input input = INPUT_INIT;
+    if (is_folder(settings->input.core_path))
+        return evidence_of_series(settings->input.core_path, evidence);
+    if (!settings->input.pid) {
+        TRY(input_open(&settings->input, LIVE_ALL_DATA, true, &input));
+        tell("looking at its memory");
+        return evidence_of_core(input.image, evidence);
+    }
+
+    AUTO(signals_close) struct signals signals = SIGNALS_NONE;
+    struct record_settings recording = record_settings_default();
+    recording.pid = settings->input.pid;
+    TRY(record_settings_finish(&recording));
+    recording.record.pausing = settings->input.pausing;
+    if (error_failed(process_open(settings->input.pid, &input.process)))
+        TRY(process_open_from_outside(settings->input.pid, &input.process));
+    TRY(output_check_spares(input.process));
+    TRY(signals_catch(&signals));
+    struct evidence_request request = {.head = input.process,
+                                       .with_children = !settings->no_children,
+                                       .duration_ns = settings->duration_ns,
+                                       .record = recording.record,
+                                       .interrupt_fd = signals.end_fd,
+                                       .tell = tell};
+    if (settings->when.kind) {
+        AUTO(trigger_close) struct trigger trigger;
+        when_arm(&settings->when, request.head, request.with_children, &trigger);
+        evidence_await(&request, &(struct evidence_waiting){&trigger, keep_accounts, answer},
+                       evidence);
+    } else {
+        evidence_gather(&request, evidence);
+    }
+    return evidence->readings[READING_LAST].family.count
+               ? NULL
+               : error_new(ERR_GONE, "process %d has exited", settings->input.pid);
+}
+
+static struct error *check_answered(const struct evidence *evidence)
+{
+    if (evidence->moment && !evidence->was_oom_killed)
+        return error_new(ERR_GONE, "the wait ended before heapsnap could look into it, so this is "
+                                   "only how it was last seen");
+    return evidence->now.is_taken || evidence->series || evidence->moment
+               ? NULL
+               : error_new(ERR_UNSUPPORTED,
+                           "its memory could not be looked into; see the warnings");
 }
 
 static struct error *explain(struct why_settings *settings)
@@ -198,7 +256,7 @@ static struct error *explain(struct why_settings *settings)
     AUTO(findings_free) struct findings findings = {0};
     AUTO(findings_free) struct findings packed = {0};
     TRY(why_bundle_open(&settings->bundle, settings->with_contents));
-    TRY(gather(settings, &evidence));
+    TRY(gather(&(struct answer){settings, format, shows_text, file}, &evidence));
     evidence_explain_gaps(&evidence);
     judge(&evidence, shows_text, &findings);
     TRY(print(format, &findings, file));
@@ -206,10 +264,7 @@ static struct error *explain(struct why_settings *settings)
         judge(&evidence, settings->with_contents, &packed);
         TRY(why_bundle_save(&settings->bundle, &packed, settings->input.pausing));
     }
-    return evidence.now.is_taken || evidence.series
-               ? NULL
-               : error_new(ERR_UNSUPPORTED,
-                           "its memory could not be looked into; see the warnings");
+    return check_answered(&evidence);
 }
 
 static int run_why(int argc, char **argv)

@@ -3,7 +3,7 @@
 
 #include "base/embed.h"
 #include "base/vec.h"
-#include "cli/help.h"
+#include "cli/help/help.h"
 #include "format/format.h"
 #include "record/type.h"
 

@@ -1,7 +1,7 @@
 // heapsnap help.
 #include <string.h>
 
-#include "cli/help.h"
+#include "cli/help/help.h"
 #include "cli/parse.h"
 
 struct help_settings {

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/embed.h"
-#include "cli/help.h"
+#include "cli/help/help.h"
 
 EMBED(help_manual_template, "generated/heapsnap.1.in");
 

@@ -1,5 +1,5 @@
 // heapsnap help, and the text of --help.
-#include "cli/help.h"
+#include "cli/help/help.h"
 
 #include <string.h>
 

@@ -1,0 +1,12 @@
+// The option --when, which puts a command off until the process has grown.
+#pragma once
+
+#include "cli/command.h"
+#include "explain/trigger.h"
+
+/** Of a struct trigger_condition. */
+command_setter when_set;
+
+/** As trigger_arm(), and tells the user what heapsnap waits for. */
+void when_arm(const struct trigger_condition *condition, const struct process *process,
+              bool with_children, struct trigger *ret);

@@ -1,0 +1,58 @@
+// Waits for a process's memory to reach a level. It reads only counters of the kernel's, so the
+// process pays nothing, and it reads them more often as the level comes near.
+#pragma once
+
+#include "process/headroom.h"
+
+enum trigger_kind {
+    TRIGGER_NONE,
+    TRIGGER_SHARE,  // of the limit: its cgroup's, else the machine's
+    TRIGGER_SIZE,   // of its own memory
+    TRIGGER_GROWTH, // of that, from now on
+    TRIGGER_OOM,    // which no level fires
+};
+
+struct trigger_condition {
+    enum trigger_kind kind;
+    double share;
+    uint64_t bytes;
+};
+
+/** `80%`, `2GiB`, `+500MiB` or `oom`. Fails with ERR_USAGE. */
+MUST_CHECK struct error *trigger_parse(const char *text, struct trigger_condition *ret);
+
+struct trigger {
+    struct trigger_condition condition;
+    const struct process *process;
+    bool with_children;
+    struct headroom room;
+    uint64_t first_own_bytes;
+
+    // As of the last reading.
+    uint64_t read_ns, reading_ns; // when, and for how long
+    uint64_t own_bytes;
+    struct headroom_limit limit;
+    struct trigger_mark {
+        uint64_t ns, used_bytes;
+    } marks[2]; // the pace is measured from the first
+};
+
+/** Takes the first reading. @process must outlive it. */
+void trigger_arm(const struct trigger_condition *condition, const struct process *process,
+                 bool with_children, struct trigger *ret);
+void trigger_close(struct trigger *trigger);
+
+/** Sleeps until a reading is due, and takes it. Returns false instead if the process has gone, or
+ *  if @interrupt_fd, which may be -1, is readable. */
+bool trigger_step(struct trigger *trigger, int interrupt_fd);
+
+bool trigger_is_met(const struct trigger *trigger);
+
+/** How fast the limit is being used up, in bytes a second over the last one or two; or 0. */
+double trigger_pace(const struct trigger *trigger);
+
+/** The caller frees these. What it waits for, such as "it has 2.0 GiB". */
+char *trigger_describe(const struct trigger *trigger);
+
+/** Why the level may come too late to look; or NULL. */
+char *trigger_doubt(const struct trigger *trigger);
