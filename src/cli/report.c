@@ -35,6 +35,14 @@ static struct error *add_path(void *settings, const char *value)
     return NULL;
 }
 
+static struct error *add_where(void *settings, const char *value)
+{
+    if (*value == '=' || !strchr(value, '='))
+        return error_new(ERR_USAGE, "'%s' is not KEY=VALUE, such as pid=4242", value);
+    VEC_PUSH(&((struct report_settings *)settings)->request.wheres, value);
+    return NULL;
+}
+
 static const struct command_option options[] = {
     {"output", 'o', "FILE", "its extension picks the format; default: standard output",
      command_set_text, FIELD(output)},
@@ -49,6 +57,8 @@ static const struct command_option options[] = {
     {"focus", 0, "RE", "only stacks with a function, file or module that matches", command_set_text,
      FIELD(request.focus)},
     {"ignore", 0, "RE", "no stacks with one that matches", command_set_text, FIELD(request.ignore)},
+    {"where", 0, "KEY=VALUE", "only samples with this label, such as pid=4242; may be repeated",
+     add_where, 0},
     {"top", 0, "N", "rows of a table, or nodes of a graph; 0 for all", command_set_count,
      FIELD(request.top)},
     {"exe", 0, "FILE", "the program, to name frames that have no names", command_set_text,
@@ -92,6 +102,7 @@ static int run_report(int argc, char **argv)
         status = err ? message_failure(err) : EXIT_OK;
     }
     free(settings.request.paths.items);
+    free(settings.request.wheres.items);
     return status;
 }
 

@@ -120,7 +120,7 @@ char *report_why_empty(const struct report *report)
         (report->series && report->series->growth.count && !report->is_diff))
         return NULL;
     if (!profile->samples.count)
-        return xstrdup(report->is_filtered ? "no stack passes --focus and --ignore"
+        return xstrdup(report->is_filtered ? "no stack passes --focus, --ignore and --where"
                                            : "the profile holds no samples");
     if (report->is_diff)
         return xasprintf("no stack's %s differs from the base", report_metric(report));

@@ -21,7 +21,8 @@ enum report_view {
 
 /** The texts are borrowed, and each may be NULL. */
 struct report_request {
-    VEC(const char *) paths; // files, or one folder
+    VEC(const char *) paths;  // files, or one folder
+    VEC(const char *) wheres; // KEY=VALUE; a sample needs all of these labels
     const char *base, *metric, *focus, *ignore, *exe, *sysroot;
     enum report_view view;
     uint64_t top;           // 0 for all, or REPORT_TOP_DEFAULT

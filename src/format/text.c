@@ -105,7 +105,7 @@ static void print_suspect(FILE *out, const struct report *report)
 {
     const struct series *series = report->series;
     const struct profile *profile = report->profile;
-    if ((int)report->metric != profile_find_type(profile, "inuse_space") ||
+    if ((int)report->metric != profile_find_type(profile, "inuse_space") || report->is_filtered ||
         isnan(series->rss_change) || !series->growth.count ||
         !series_is_growing(series->growth.items))
         return;
@@ -116,8 +116,7 @@ static void print_suspect(FILE *out, const struct report *report)
         fprintf(out, "Likeliest leak: #%td, %s.\n", growth - series->growth.items + 1, title);
         return;
     }
-    fputs("RSS did not grow to match any stack, so their blocks may only replace older ones.\n",
-          out);
+    fputs("No stack grew as RSS did, so their blocks may only replace older ones.\n", out);
 }
 
 static void print_growth(FILE *out, const struct report *report)

@@ -2,6 +2,7 @@
 #include "profile/stack.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #define MAX_PATTERN_BYTES 4096
 #define MAX_ANCHORS 4
@@ -100,6 +101,31 @@ void filter_samples(struct profile *profile, const regex_t *focus, const regex_t
     size_t kept = 0;
     VEC_FOREACH (sample, &profile->samples) {
         if ((!focus || has_any(profile, sample, focused)) && !has_any(profile, sample, ignored))
+            profile->samples.items[kept++] = *sample;
+    }
+    profile->samples.count = kept;
+}
+
+static bool has_label(const struct profile *profile, const struct profile_sample *sample,
+                      const char *key, const char *value)
+{
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct profile_label *label = &profile->labels.items[sample->first_label + i];
+        if (strcmp(profile_text(profile, label->key), key) != 0)
+            continue;
+        AUTO(freep) char *number = label->text ? NULL : xasprintf("%" PRId64, label->number);
+        if (strcmp(number ?: profile_text(profile, label->text), value) == 0)
+            return true;
+    }
+    return false;
+}
+
+void filter_by_label(struct profile *profile, const char *pair)
+{
+    size_t key_bytes = strcspn(pair, "="), kept = 0;
+    AUTO(freep) char *key = xstrndup(pair, key_bytes);
+    VEC_FOREACH (sample, &profile->samples) {
+        if (has_label(profile, sample, key, pair + key_bytes + 1))
             profile->samples.items[kept++] = *sample;
     }
     profile->samples.count = kept;

@@ -1,4 +1,5 @@
-// Takes samples, or their inner frames, out of a profile by the names in their stacks.
+// Takes samples, or their inner frames, out of a profile by the names in their stacks
+// or by their labels.
 #pragma once
 
 #include <regex.h>
@@ -17,6 +18,9 @@ bool filter_is_cheap(const char *pattern);
 /** Keeps the samples that have a function, source file or module that matches @focus, and none
  *  that matches @ignore. Either may be NULL. */
 void filter_samples(struct profile *profile, const regex_t *focus, const regex_t *ignore);
+
+/** Keeps the samples that have the label @pair, which is KEY=VALUE. */
+void filter_by_label(struct profile *profile, const char *pair);
 
 /** Drops the outermost function that matches @drop and not @keep, and all that it calls, from each
  *  stack. Names are matched without their arguments. @keep may be NULL. */

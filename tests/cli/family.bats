@@ -32,6 +32,13 @@ is_recorded() { # PID
     assert_near "$(labelled_bytes "pid=^$present\$" leak_here)" 2210000 10000
     assert_near "$(labelled_bytes "pid=^$future\$" leak_here)" 2010000 10000
     assert_near "$(labelled_bytes comm=helper leak_here)" 2010000 10000
+    for where in "pid=$present" comm=helper; do
+        "$HEAPSNAP" report heap.pb.gz --where "$where" -o picked.pb.gz
+        assert_equal "$(go tool pprof -top -unit=B picked.pb.gz | awk '$6 == "leak_here" { print $1 + 0 }')" \
+            "$(labelled_bytes "${where/=/=^}\$" leak_here)"
+    done
+    assert_match "$("$HEAPSNAP" report heap.pb.gz --where "pid=$present" --where comm=helper)" 'no stack passes'
+    run -2 "$HEAPSNAP" report heap.pb.gz --where helper
     assert_match "$(<heapsnap.out)" 'MiB +[34]  brood.* 1  helper.*#1  4.0 MiB in brood. +leak_here.*#2  1.9 MiB in helper'
     assert_target_healthy
 }

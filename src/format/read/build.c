@@ -46,11 +46,13 @@ static void describe(struct report *report, const struct report_request *request
     report->title = make_title(profile, find_subject(profile, request));
     report->view = request->view;
     report->top = request->top;
-    report->is_filtered = request->focus || request->ignore;
+    report->is_filtered = request->focus || request->ignore || request->wheres.count;
 
     add_note(report, "Base", request->base);
     add_note(report, "Focus", request->focus);
     add_note(report, "Ignore", request->ignore);
+    VEC_FOREACH (pair, &request->wheres)
+        add_note(report, "Where", *pair);
     if (report->series && report->series->runs > 1)
         string_list_add(
             &report->notes,

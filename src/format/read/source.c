@@ -54,6 +54,8 @@ struct error *source_read(struct source *source, const char *path, struct profil
     if (request->metric && strcmp(request->metric, PEAK_METRIC) == 0)
         peak_add_metric(*ret);
     filter_samples(*ret, source->focus, source->ignore);
+    VEC_FOREACH (pair, &request->wheres)
+        filter_by_label(*ret, *pair);
     return NULL;
 }
 
