@@ -150,7 +150,9 @@ void blame_learn_wrappers(struct profile *profile)
 
 bool blame_passes_over(const struct profile *profile, const struct stack_frame *frame)
 {
-    bool passes_libraries = !shows_libraries && profile_find_type(profile, "alloc_space") >= 0;
+    bool passes_libraries =
+        !shows_libraries && (profile_find_type(profile, "alloc_space") >= 0 ||
+                             profile_find_type(profile, BLAME_SITE_METRIC) >= 0);
     const char *texts[] = {profile_text(profile, frame->name), profile_text(profile, frame->file),
                            profile_text(profile, frame->module)};
     bool is_passed = passes_libraries && (acts_as_wrapper(profile, frame->name) ||

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "profile/stack.h"
 
+// Like alloc_space, this type marks a profile whose stacks are those of allocations.
+#define BLAME_SITE_METRIC "site_space"
+
 /** Passes over the functions, files and modules that match @pattern too. Fails with ERR_USAGE. */
 MUST_CHECK struct error *blame_hide(const char *pattern);
 

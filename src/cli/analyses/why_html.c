@@ -8,6 +8,7 @@
 #include "cli/analyses/why_print.h"
 #include "format/html.h"
 #include "format/read/build.h"
+#include "profile/blame.h"
 
 #define STEP_SEPARATOR " -> "
 
@@ -100,7 +101,7 @@ static struct profile *make_profile(const struct findings *findings)
     int live_type = recorded ? profile_find_type(recorded, "inuse_space") : -1;
     struct profile *profile = profile_new();
     VEC_PUSH(&profile->types, profile_type_of(profile, "cause_space", "bytes"));
-    VEC_PUSH(&profile->types, profile_type_of(profile, "site_space", "bytes"));
+    VEC_PUSH(&profile->types, profile_type_of(profile, BLAME_SITE_METRIC, "bytes"));
     if (live_type >= 0)
         VEC_PUSH(&profile->types, profile_type_of(profile, "new_space", "bytes"));
     profile->default_type = profile->types.items[TYPE_CAUSE].name;
