@@ -185,6 +185,23 @@ static void add_registers(struct graph_roots *roots, const struct image_thread *
     }
 }
 
+// Of a running process: what a variable held at the start, if it now points to no known block.
+static void add_first_pointers(struct graph_roots *roots)
+{
+    struct image *image = roots->graph->heap->image;
+    VEC_FOREACH (word, &image->first_pointers) {
+        struct graph_edge edge = graph_edge_to(roots->graph, word->value);
+        uint64_t now = image_word(image, word->addr);
+        if (edge.strength == GRAPH_DEAD || edge.is_interior || !now ||
+            graph_edge_to(roots->graph, now).strength != GRAPH_DEAD)
+            continue;
+        VEC_FOREACH (region, &roots->regions) {
+            if (word->addr >= region->range.start && word->addr < region->range.end)
+                add_edge(roots, region, word->addr, edge);
+        }
+    }
+}
+
 void graph_roots_add(struct graph_roots *roots)
 {
     struct graph *graph = roots->graph;
@@ -193,6 +210,7 @@ void graph_roots_add(struct graph_roots *roots)
     roots_find(graph->heap, &roots->regions);
     VEC_FOREACH (region, &roots->regions)
         graph_scan(graph, reader, region->range, visit_word, &(struct visit){roots, region});
+    add_first_pointers(roots);
     VEC_FOREACH (thread, &image->threads)
         add_registers(roots, thread);
     range_list_join(&roots->in_hand);

@@ -44,6 +44,7 @@ void image_close(struct image *image)
     free(image->kernel_words.items);
     free(image->unsure.items);
     free(image->suspects.items);
+    free(image->first_pointers.items);
     free(image->why_frozen);
     free(image->title);
     free(image->name);

@@ -25,6 +25,10 @@ struct image_thread {
     uint64_t sp, thread_pointer;        // from `regs`
 };
 
+struct image_word {
+    uint64_t addr, value;
+};
+
 struct image {
     char *title; // for messages, such as "redis-server (PID 42)"
     char *name;  // of the program, sanitized; may be empty
@@ -37,7 +41,8 @@ struct image {
     bool has_all_threads;
     bool is_running;     // only its threads and mappings are of one instant
     range_list suspects; // if so: in order, the blocks that an earlier reading found no path to
-    bool is_damaged;     // part of the core is missing
+    VEC(struct image_word) first_pointers; // if so: those in the modules' variables, at the start
+    bool is_damaged;                       // part of the core is missing
 
     struct maps maps;
     VEC(struct image_extent) extents; // by address

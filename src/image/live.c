@@ -12,6 +12,7 @@
 #include "process/pagemap.h"
 
 #define MAX_SHARED_FILE_BYTES (64 * MIB) // in all; past that, only what is resident is read
+#define MAX_VARIABLE_BYTES (4 * MIB)     // in all, that are read ahead of a running heap
 
 // The bits of coredump_filter. Each kind's shared form is the next bit up.
 enum {
@@ -264,6 +265,29 @@ static struct error *add_memory(struct builder *builder)
     return NULL;
 }
 
+// By the time that the heap has been walked, a variable may point to a block that is newer still,
+// as the head of a growing list does. What it pointed to before says who holds the rest.
+static void keep_first_pointers(struct image *image)
+{
+    uint64_t left_bytes = MAX_VARIABLE_BYTES;
+    VEC_FOREACH (mapping, &image->maps.list) {
+        bool follows_file = mapping > image->maps.list.items && mapping[-1].inode &&
+                            mapping[-1].writable && mapping[-1].end == mapping->start;
+        uint64_t bytes = MIN(mapping->known_bytes, left_bytes / 2) / 8 * 8;
+        if (!mapping->writable || mapping->shared || !bytes ||
+            !(mapping->inode || (follows_file && !*mapping->path)))
+            continue;
+        AUTO(freep) uint64_t *words = xzalloc(bytes);
+        image_read(image, mapping->start, words, bytes);
+        left_bytes -= bytes;
+        for (size_t i = 0; i < bytes / 8; i++) {
+            const struct mapping *target = maps_find(&image->maps, words[i]);
+            if (target && maps_is_anonymous(target))
+                VEC_PUSH(&image->first_pointers, {mapping->start + i * 8, words[i]});
+        }
+    }
+}
+
 static void add_threads(struct image *image, const struct process *process)
 {
     const struct paused_state *state = &image->snapshot->state;
@@ -404,6 +428,8 @@ struct error *live_open(const struct process *process, const struct live_options
     add_threads(image, process);
 
     AUTO(error_freep) struct error *err = add_memory(&builder);
+    if (!err && image->is_running)
+        keep_first_pointers(image);
     TRY(image_check(image));
     if (!err)
         *ret = TAKE(builder.image);

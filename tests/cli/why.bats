@@ -214,3 +214,11 @@ start_reported() { # SOURCE [FLAG...]
     ask_why -p "$target" --duration 4
     (($(why_value '.processes[0].growth_bytes_per_s | round') < 20000))
 }
+
+@test "a list that grows at its head while it is read keeps its holder and its site" {
+    start_limited_grower 100 hold 85 2000
+    ask_why -p "$target" --duration 1
+    assert_match "$(<heapsnap.err)" 'read while it ran'
+    assert_equal "$(score held 85 hold)" right
+    assert_match "$(why_value '.findings[0].holder')" '^backlog'
+}
