@@ -37,6 +37,9 @@ struct arch {
     uint32_t vector_note;        // has all vector registers, and starts with those of NT_PRFPREG
     size_t basic_vector_bytes;   // of NT_PRFPREG
 
+    // In libc's ucontext_t, so many registers come before a word that points so far past itself.
+    uint64_t context_words, context_link_bytes;
+
     struct registers (*first_frame)(const struct thread_regs *regs);
     bool (*is_32_bit)(const struct thread_regs *regs);
     bool (*is_stepping)(const struct thread_regs *regs);

@@ -96,9 +96,12 @@ static struct graph_edge from_thread(struct graph_edge edge)
 static void add_edge(struct graph_roots *roots, const struct root *region, uint64_t addr,
                      struct graph_edge edge)
 {
+    // What a running heap has gained since it was walked is new blocks, which are no holders.
+    bool is_new = roots->graph->heap->image->is_running && region->mapping &&
+                  strcmp(region->mapping->path, "[heap]") == 0;
     find_name(roots, region, addr);
     graph_add_root_edge(roots->graph, roots->name, roots->named.start, addr,
-                        region->type == ROOT_STACK ? from_thread(edge) : edge);
+                        region->type == ROOT_STACK || is_new ? from_thread(edge) : edge);
 }
 
 // A variable that has a type has said what its pointers are.
@@ -119,6 +122,24 @@ static bool is_left_by_malloc(const struct heap *heap, uint64_t pointer, struct 
 {
     return edge.is_interior && pointer + 8 == heap->blocks.items[edge.target].end &&
            heap_lists(&heap->chunks, pointer);
+}
+
+static bool is_saved_register(struct image *image, uint64_t addr)
+{
+    for (uint64_t link = addr + 8; link <= addr + 8 * image->arch->context_words; link += 8) {
+        if (image_word(image, link) == link + image->arch->context_link_bytes)
+            return true;
+    }
+    return false;
+}
+
+// A coroutine's is an anonymous mapping above a guard page.
+static bool is_any_stack(const struct image *image, const struct root *region)
+{
+    const struct mapping *mapping = region->mapping;
+    return region->type == ROOT_STACK ||
+           (mapping && mapping > image->maps.list.items && maps_is_anonymous(mapping) &&
+            !mapping[-1].readable && mapping[-1].end == mapping->start);
 }
 
 // The second word of a thread's control block leads into its table of thread-local storage.
@@ -147,7 +168,8 @@ static void visit_word(void *context, uint64_t addr, uint64_t pointer, struct gr
         edge = made_firm(edge);
     if (visit->region->type == ROOT_STACK)
         VEC_PUSH(&visit->roots->in_hand, {pointer, pointer + 1});
-    if (visit->region->type != ROOT_STACK || !is_left_by_malloc(heap, pointer, edge))
+    if (!is_left_by_malloc(heap, pointer, edge) ||
+        (!is_any_stack(heap->image, visit->region) && !is_saved_register(heap->image, addr)))
         add_edge(visit->roots, visit->region, addr, edge);
 }
 

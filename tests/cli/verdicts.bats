@@ -25,6 +25,11 @@ after() { # COMMAND
     assert_equal "$(leaks_value '[.lost.blocks, .indirectly_lost.blocks]')" '[0,0]'
 }
 
+@test "what malloc left in the saved registers of a coroutine holds no block" {
+    after context
+    assert_equal "$(leaks_value '[.lost.blocks, .possibly_lost.blocks]')" '[100,0]'
+}
+
 @test "shared memory is read at the same instant as the rest" {
     after moving
     for _ in $(seq 10); do

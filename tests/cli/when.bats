@@ -42,7 +42,7 @@ wait_in_background() { # ARGUMENT...
         limit_memory 300
         wait_in_background "$HEAPSNAP" why -p "$target" --when $condition
         for _ in $(seq 16); do
-            tell_target grow 20 || break
+            (tell_target grow 20) || break
             sleep 0.05
         done 2>/dev/null
         wait_for_recorder 0

@@ -67,6 +67,15 @@ static void keep_by_last_word(void)
         words[i] = make() + 96;
 }
 
+static void lose_to_contexts(void)
+{
+    static ucontext_t contexts[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        getcontext(&contexts[i]);
+        contexts[i].uc_mcontext.gregs[i % 8] = (greg_t)make() + 96;
+    }
+}
+
 static void keep_in_tree(void)
 {
     for (uint64_t i = 0; i < COUNT; i++) {
@@ -267,14 +276,23 @@ int main(void)
         const char *name;
         void (*run)(void);
     } ways[] = {
-        {"packed", keep_packed},          {"tagged", keep_tagged},
-        {"list", keep_in_list},           {"last", keep_by_last_word},
-        {"tree", keep_in_tree},           {"table", keep_in_table},
-        {"file", keep_in_file},           {"epoll", keep_in_kernel},
-        {"moving", keep_moving},          {"coroutine", keep_below_coroutine},
-        {"stacks", lose_on_joint_stacks}, {"strings", lose_behind_strings},
-        {"guards", lose_among_guards},    {"shrunk", lose_after_shrinking},
-        {"free", free_in_two_ways},       {"trim", trim},
+        {"packed", keep_packed},
+        {"tagged", keep_tagged},
+        {"list", keep_in_list},
+        {"last", keep_by_last_word},
+        {"context", lose_to_contexts},
+        {"tree", keep_in_tree},
+        {"table", keep_in_table},
+        {"file", keep_in_file},
+        {"epoll", keep_in_kernel},
+        {"moving", keep_moving},
+        {"coroutine", keep_below_coroutine},
+        {"stacks", lose_on_joint_stacks},
+        {"strings", lose_behind_strings},
+        {"guards", lose_among_guards},
+        {"shrunk", lose_after_shrinking},
+        {"free", free_in_two_ways},
+        {"trim", trim},
         {"sparse", touch_sparsely},
     };
     for (long number;; reply("done")) {

@@ -1,3 +1,5 @@
+#include <ucontext.h>
+
 #include "arch/x86_64/thread.h"
 
 #include <elf.h>
@@ -65,6 +67,9 @@ const struct arch arch_x86_64 = {
     .red_zone_bytes = 128,
     .vector_note = NT_X86_XSTATE,
     .basic_vector_bytes = FXSAVE_BYTES,
+    .context_words = NGREG,
+    .context_link_bytes =
+        offsetof(ucontext_t, __fpregs_mem) - offsetof(ucontext_t, uc_mcontext.fpregs),
     .first_frame = first_frame,
     .is_32_bit = is_32_bit,
     .is_stepping = is_stepping,
