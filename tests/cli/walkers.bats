@@ -56,9 +56,10 @@ NOT_REACHABLE='[.lost.blocks + .indirectly_lost.blocks, .possibly_lost.blocks] |
 }
 
 @test "disguised pointers hold their blocks under each allocator" {
-    for name in jemalloc tcmalloc mimalloc; do
+    for name in jemalloc tcmalloc mimalloc musl; do
         use_allocator $name
         for way in packed tagged list tree table file epoll coroutine; do
+            [[ "$name $way" != 'musl coroutine' ]] || continue # it has no makecontext
             start_stripped hiders
             ask_target $way
             find_leaks

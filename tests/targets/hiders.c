@@ -11,6 +11,15 @@
 
 #include "target.h"
 
+// musl lacks these, so the ways that need them are not for it.
+#ifndef __GLIBC__
+#define getcontext(context) (keep(context), abort())
+#define makecontext(...) abort()
+#define swapcontext(from, to) (keep(from), abort())
+#define mallopt(...) abort()
+#define malloc_trim(...) abort()
+#endif
+
 #define COUNT 100
 #define PAGE 4096UL
 #define STACK (64 * PAGE)
