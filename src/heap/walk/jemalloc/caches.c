@@ -64,6 +64,15 @@ static void empty_bin(const struct search *search, uint64_t addr, struct bin bin
     bool is_busy = slabs_is_in_hand(slabs, (struct range){bin.start, bin.end + 1}) ||
                    slabs_is_in_hand(slabs, (struct range){addr, addr + BIN_WORDS * 8ULL});
     bool is_filling = is_busy && bin.top == bin.end;
+
+    // Before 5.3 the count is changed apart from the stack, so a block that is being moved may lie
+    // just outside what it covers.
+    bool may_move = !search->has_low_bits && slabs->in_hand.count;
+    for (uint64_t at = bin.start; may_move && at < bin.top; at += 8) {
+        struct range moved = slabs_find_used(slabs, reader_word(slabs->reader, at));
+        if (moved.end)
+            VEC_PUSH(&heap->doubtful, moved);
+    }
     for (uint64_t at = is_filling ? bin.start : bin.top; at < bin.end; at += 8) {
         uint64_t entry = reader_word(slabs->reader, at);
         struct range block = slabs_find_used(slabs, entry);
