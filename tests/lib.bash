@@ -153,9 +153,10 @@ count_gates() {
 
 # How much of the gate's data is resident, or nothing if that is not mapped.
 gate_data_kib() {
-    awk '/^[0-9a-f]+-/ { inside = after; after = /heapsnap-gate/ }
-         $1 == "Rss:" { rss = $2 }
-         inside && /^VmFlags:.* wf/ { print rss }' "/proc/$target/smaps"
+    awk '/^[0-9a-f]+-/ { inside = after; after = /heapsnap-gate/; shared = private && $2 == "rw-s"; private = 0 }
+         $1 == "Rss:" { rss = $2; sum += shared * rss }
+         inside && /^VmFlags:.* wf/ { sum += rss; private = found = 1 }
+         END { if (found) print sum }' "/proc/$target/smaps"
 }
 
 # Recordings

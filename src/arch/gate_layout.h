@@ -1,5 +1,8 @@
 // The gate as it lies in a target: GATE_CODE_BYTES of code, then struct gate_data.
 // Shared by the gate's own C and assembly, and by the code that plants it.
+//
+// The data is private up to GATE_FINE_OFFSET. The rest grows with the samples, and is shared
+// memory, which the kernel charges to whoever allocates it. So heapsnap can pay for it.
 #pragma once
 
 #define GATE_CODE_BYTES 20480
@@ -112,8 +115,19 @@ enum gate_size {
     GATE_LARGE,
 };
 
+#define GATE_LEVELS 4
 #define GATE_BUCKETS ((1 << 10) + (1 << 13) + (1 << 16) + (1 << 18))
 #define GATE_SMALL_BUCKETS ((1 << 10) + (1 << 10) + (1 << 12) + (1 << 15))
+
+/** A level has two to the power of this many buckets. */
+static inline unsigned gate_level_bits(enum gate_size size, unsigned level)
+{
+    static const __u8 bits[][GATE_LEVELS] = {
+        [GATE_LARGE] = {10, 13, 16, 18},
+        [GATE_SMALL] = {10, 10, 12, 15},
+    };
+    return bits[size][level];
+}
 
 /** The addresses of the live samples. Three filters count how many of them have each hash. Every
  *  free reads the tiny one, which stays in the cache of a busy process, or else the coarse one. */
@@ -122,7 +136,8 @@ struct gate_table {
     __u32 mask;                     // turns the place of a word of `coarse` into the one to read
     __u8 apart[128 - sizeof(__u32)];
     __s64 tiny_load; // the sum of its counters, which is written too often to lie beside the mask
-    __u8 unused[4 * (GATE_COARSE_WORDS - GATE_TINY_WORDS) - 128 - sizeof(__s64)];
+    __s64 count;     // of addresses
+    __u8 unused[4 * (GATE_COARSE_WORDS - GATE_TINY_WORDS) - 128 - 2 * sizeof(__s64)];
     __u8 coarse[4 * GATE_COARSE_WORDS];
     __u8 fine[1 << GATE_FINE_BITS];
     struct gate_bucket buckets[GATE_BUCKETS];
@@ -147,7 +162,8 @@ struct gate_presence {
     __u64 threads; // that are in the runtime
 } __attribute__((aligned(64)));
 
-/** All zeros means off, which is what a forked child gets. */
+/** All zeros means off, which is what a forked child gets. The shared part is still its parent's
+ *  then, and it must keep out of that until it has been attached to. */
 struct gate_data {
     struct gate_presence presence[1 << GATE_PRESENCE_BITS]; // is never wiped
     __u64 generation; // in the top byte; changing it frees every slot

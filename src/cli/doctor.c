@@ -174,7 +174,9 @@ static struct error *check_gate(const struct process *process, const struct proc
         TRY(error_wrap(allocator_plan_patch(entry, &islands, &patch), "probes will be used"));
     }
     enum gate_size size;
-    TRY(error_wrap(region_choose_size(process, &size), "probes will be used"));
+    AUTO(headroom_close) struct headroom room;
+    headroom_open(process->live_tid, &room);
+    TRY(error_wrap(region_choose_size(process, &room, &size), "probes will be used"));
     if (status->seccomp_mode)
         return error_new(ERR_UNSAFE,
                          "only if its seccomp filter allows it, which is checked on attaching");

@@ -239,8 +239,8 @@ bool image_is_gate_data(struct image *image, const struct mapping *mapping)
 {
     const struct mapping *before = mapping > image->maps.list.items ? mapping - 1 : NULL;
     return before && before->end == mapping->start && maps_is_anonymous(mapping) &&
-           text_starts_with(before->path, MODULES_GATE_PATH) &&
-           (before->end - before->start == 16 * KIB ||
+           text_starts_with(before->path, MAPS_GATE_PATH) &&
+           (before->end - before->start == 16 * KIB || mapping->flags & MAPPING_GATE_DATA ||
             image_word(image, mapping->start) == MODULES_GATE_MAGIC);
 }
 

@@ -336,7 +336,7 @@ void live_add_new_memory(struct image *image, range_list *added)
     image_find_data(image, (struct range){0, UINT64_MAX}, &known);
     VEC_FOREACH (mapping, &maps.list) {
         if (mapping->writable && maps_is_anonymous(mapping) &&
-            !(mapping > maps.list.items && text_starts_with(mapping[-1].path, MODULES_GATE_PATH)))
+            !(mapping > maps.list.items && text_starts_with(mapping[-1].path, MAPS_GATE_PATH)))
             pagemap_find_touched(pagemap_fd, (struct range){mapping->start, mapping->end},
                                  &touched);
     }

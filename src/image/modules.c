@@ -24,7 +24,7 @@ static struct binary *adopt(struct modules *modules, int fd, const char *path)
     if (index == modules->binaries.count) {
         AUTO(freep) char *plain_path = text_copy_without(path, MAPS_DELETED);
         struct binary *binary =
-            is_file && modules->shelf && !text_starts_with(path, MODULES_GATE_PATH)
+            is_file && modules->shelf && !text_starts_with(path, MAPS_GATE_PATH)
                 ? shelf_open(modules->shelf, identity, sizeof(identity), TAKE_FD(owned), plain_path)
                 : binary_open(TAKE_FD(owned), plain_path);
         VEC_PUSH(&modules->binaries, binary)->index = index;

@@ -6,7 +6,6 @@
 #include "image/shelf.h"
 #include "process/maps.h"
 
-#define MODULES_GATE_PATH "/memfd:heapsnap-gate"
 #define MODULES_GATE_MAGIC 0x3170616e73706568 // at the start of a gate's data
 #define MODULES_MAX_VDSO_BYTES MIB
 

@@ -141,6 +141,17 @@ bool headroom_binds_us(const struct headroom *room, struct headroom_limit limit)
     return false;
 }
 
+bool headroom_has_own_limit(const struct headroom *room)
+{
+    uint64_t machine_bytes = read_machines(room->proc_fd, "meminfo").bytes;
+    for (size_t i = 0; i < room->cgroups.dir_fds.count; i++) {
+        uint64_t limit = read_allowance(&room->cgroups, i, machine_bytes).limit;
+        if (limit && limit < machine_bytes)
+            return !headroom_binds_us(room, (struct headroom_limit){.cgroup = i});
+    }
+    return room->cgroups.is_hidden;
+}
+
 static uint64_t uncommitted_bytes(int proc_fd)
 {
     if (read_number(proc_fd, "sys/vm/overcommit_memory", 0) != 2)

@@ -37,6 +37,9 @@ struct headroom_limit headroom_of_machine(void);
 /** Whether heapsnap itself is under @limit, which is one of @room's. */
 bool headroom_binds_us(const struct headroom *room, struct headroom_limit limit);
 
+/** Whether it may have a limit that heapsnap's memory does not count against. */
+bool headroom_has_own_limit(const struct headroom *room);
+
 /** What may still be reserved under strict overcommit, or HEADROOM_UNLIMITED without it. */
 uint64_t headroom_uncommitted_bytes(const struct headroom *room);
 

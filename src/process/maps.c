@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "arch/gate_layout.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -81,6 +82,32 @@ static void parse_detail(const char *line, struct mapping *mapping)
         mapping->flags |= strstr(line, flag_codes[i].code) ? flag_codes[i].flag : 0;
 }
 
+static bool is_gates_shared_part(const struct mapping *code, const struct mapping *data,
+                                 const struct mapping *mapping)
+{
+    return data->start == code->end && data->end == mapping->start &&
+           data->end - data->start == GATE_FINE_OFFSET && maps_is_anonymous(data) &&
+           text_starts_with(code->path, MAPS_GATE_PATH) &&
+           text_starts_with(mapping->path, "/dev/zero");
+}
+
+// Or it would pass for shared memory of the program's.
+static void join_gate_data(struct maps *maps)
+{
+    struct mapping *list = maps->list.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < maps->list.count; i++) {
+        if (kept < 2 || !is_gates_shared_part(&list[kept - 2], &list[kept - 1], &list[i])) {
+            list[kept++] = list[i];
+            continue;
+        }
+        list[kept - 1].end = list[i].end;
+        list[kept - 1].rss_bytes += list[i].rss_bytes;
+        list[kept - 1].flags |= MAPPING_GATE_DATA;
+    }
+    maps->list.count = kept;
+}
+
 struct error *maps_parse(char *text, struct maps *maps)
 {
     maps_free(maps);
@@ -101,6 +128,7 @@ struct error *maps_parse(char *text, struct maps *maps)
             maps->list.count--;
         VEC_PUSH(&maps->list, mapping);
     }
+    join_gate_data(maps);
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "process/process.h"
 
 #define MAPS_DELETED " (deleted)" // ends the path of a file that has been unlinked
+#define MAPS_GATE_PATH "/memfd:heapsnap-gate"
 
 enum mapping_flag {
     MAPPING_DONT_DUMP = 1 << 0,
@@ -15,6 +16,7 @@ enum mapping_flag {
     MAPPING_DEVICE = 1 << 3,
     MAPPING_HUGETLB = 1 << 4,
     MAPPING_USERFAULT = 1 << 5,
+    MAPPING_GATE_DATA = 1 << 6, // its private and its shared part, which are listed as the first
 };
 
 struct mapping {

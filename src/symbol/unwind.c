@@ -219,7 +219,7 @@ static bool follow_link(struct unwinder *unwinder, const struct stack_window *st
 
 static bool is_gate(const struct module *module)
 {
-    return module && text_starts_with(module->binary->path, MODULES_GATE_PATH);
+    return module && text_starts_with(module->binary->path, MAPS_GATE_PATH);
 }
 
 // The gate calls the allocator from inside some function that saves every register, or failing that

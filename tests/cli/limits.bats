@@ -49,6 +49,26 @@ load ../incidents
     assert_equal "$(count_oom_kills) $(gate_data_kib)" "0 "
 }
 
+@test "heapsnap pays for the gate's table, so that it takes nothing from the daemon's limit" {
+    charged_kib() { # what cannot be dropped
+        awk '$1 ~ /^(rss|anon|shmem)$/ { sum += $2 } END { print int(sum / 1024) }' "$cgroup/memory.stat"
+    }
+    start_target leak
+    limit_memory 200
+    start_exact_recording
+    for _ in $(seq 10); do
+        ask_target leak 4000
+        sleep 0.3
+    done
+    (($(gate_data_kib) > 2048))
+    sleep 2 # the kernel adds its counters up that often
+    during=$(charged_kib)
+    stop_recording
+    sleep 2
+    echo "$during KiB during the recording, $(charged_kib) after it"
+    ((during - $(charged_kib) < 512))
+}
+
 @test "the limit is seen from a sidecar's cgroup namespace, and one that is hidden means no clone" {
     start_at_limit 100
     mkdir "$cgroup.sidecar"

@@ -16,7 +16,7 @@ static const struct entrypoint operations[] = {
 static bool is_in_gate(const struct modules *modules, uint64_t addr)
 {
     const struct module *module = modules_find(modules, addr);
-    return module && text_starts_with(module->binary->path, MODULES_GATE_PATH);
+    return module && text_starts_with(module->binary->path, MAPS_GATE_PATH);
 }
 
 static void add_hooks(const struct cpython *python, const struct cpython_tables *tables,

@@ -123,6 +123,7 @@ static struct error *steer_one(const struct gate_engine *engine, struct planted 
     plan.budget_end -= MIN(plan.budget_end, engine->samples - counters->samples);
     plan.fine_end -= MIN(plan.fine_end, engine->samples - counters->samples);
     plan.passed_end -= MIN(plan.passed_end, engine->passed - counters->passed);
+    gate_pay_ahead(planted->gate, plan.budget_end - MIN(plan.budget_end, counters->samples));
     sampling_add_surplus(&plan, counters->surplus);
 
     // A countdown drawn at a wide interval would keep a quiet thread unseen for a long time.

@@ -277,6 +277,11 @@ static bool remember(__u64 address, __u64 rank)
     return false;
 }
 
+static bool forget(__u64 address, __u64 *ret_rank)
+{
+    return !is_heir() && gate_table_remove(&gate_data.table, table_size(), address, ret_rank);
+}
+
 static struct caller_regs find_caller(const struct gate_call *call)
 {
     const __u64 *return_addr = find_return_addr(call);
@@ -335,9 +340,8 @@ void gate_before(struct gate_call *call, __u64 generation, bool has_data)
     __u64 old_rank = 0;
     call->first_arg =
         call_arg(call->args, shape.kind == CALL_FREE ? shape.size_arg : is_hook(call));
-    state->was_sampled =
-        (shape.kind == CALL_FREE || call_replaces_block(shape)) &&
-        gate_table_remove(&gate_data.table, table_size(), call->first_arg, &old_rank);
+    state->was_sampled = (shape.kind == CALL_FREE || call_replaces_block(shape)) &&
+                         forget(call->first_arg, &old_rank);
     state->old_rank = (__u8)old_rank;
     if (state->was_sampled)
         report(shape.kind == CALL_FREE ? EVENT_FREE : EVENT_DETACH, call->first_arg, NULL);
@@ -378,10 +382,9 @@ void gate_after(struct gate_call *call, __u64 generation)
     if (!generation)
         return;
 
-    if (shape.kind == CALL_POOL &&
-        gate_table_remove(&gate_data.table, table_size(), result, &old_rank))
+    if (shape.kind == CALL_POOL && forget(result, &old_rank))
         report(EVENT_FREE, result, NULL);
-    if (state->was_sampled && call_kept_block(shape, call->size, result) &&
+    if (state->was_sampled && call_kept_block(shape, call->size, result) && !is_heir() &&
         remember(call->first_arg, state->old_rank))
         report(EVENT_RESTORE, call->first_arg, NULL);
 

@@ -5,7 +5,7 @@
 
 #define RANK_SHIFT 58
 #define ADDRESS_MASK ((1ULL << RANK_SHIFT) - 1)
-#define LAST_LEVEL 3
+#define LAST_LEVEL (GATE_LEVELS - 1)
 #define MAX_PROBES 32
 
 // Past this, the frees that the tiny filter lets through cost more than its smallness saves.
@@ -26,21 +26,15 @@ static __u32 fine_cell(__u64 address)
 static struct gate_bucket *bucket_of(struct gate_table *table, enum gate_size size, __u64 address,
                                      unsigned probe)
 {
-    static const __u8 bits_by_size[][LAST_LEVEL + 1] = {
-        [GATE_LARGE] = {10, 13, 16, 18},
-        [GATE_SMALL] = {10, 10, 12, 15},
-    };
-    const __u8 *level_bits = bits_by_size[size];
-
-    unsigned level = probe < LAST_LEVEL ? probe : LAST_LEVEL;
+    unsigned level = probe < LAST_LEVEL ? probe : LAST_LEVEL, bits = gate_level_bits(size, level);
     struct gate_bucket *first = table->buckets;
     for (unsigned i = 0; i < level; i++)
-        first += 1U << level_bits[i];
+        first += 1U << gate_level_bits(size, i);
 
     __u64 hash = address * 0x9e3779b97f4a7c15ULL;
     hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
-    __u64 index = (hash >> (64 - level_bits[level])) + (probe - level);
-    return first + (index & ((1U << level_bits[level]) - 1));
+    __u64 index = (hash >> (64 - bits)) + (probe - level);
+    return first + (index & ((1U << bits) - 1));
 }
 
 #define LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
@@ -65,6 +59,7 @@ static bool adjust_counter(__u8 *byte, unsigned shift, int full, int change)
 static void adjust_filters(struct gate_table *table, __u64 address, int change)
 {
     __u32 cell = coarse_cell(address), mask = LOAD(&table->mask);
+    __atomic_fetch_add(&table->count, change, __ATOMIC_RELAXED);
     adjust_counter(&table->coarse[cell / 4], cell % 4 * 2, 3, change);
     adjust_counter(&table->fine[fine_cell(address)], 0, 255, change);
     if (adjust_counter(&table->tiny[cell / 4 % sizeof(table->tiny)], cell % 4 * 2, 3, change))

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/range.h"
 #include "image/stub.h"
-#include "process/headroom.h"
+#include "process/budget.h"
 #include "process/pagemap.h"
 #include "record/engine/gate/entries.h"
 #include "record/engine/gate/place.h"
@@ -13,6 +13,8 @@
 
 #define DATA_ADDR(gate, field) \
     ((gate)->region.addr + GATE_CODE_BYTES + offsetof(struct gate_data, field))
+
+#define MOST_FORESEEN_SAMPLES 8192 // until the next plan
 
 _Static_assert(GATE_MAGIC == MODULES_GATE_MAGIC, "readers of cores know the data by it");
 
@@ -29,6 +31,8 @@ struct gate {
     uint8_t generation;
     uint64_t stack_bytes;
     struct pause_limit *pauses;
+    bool is_paid_for;    // by heapsnap: the shared part of the data,
+    uint64_t paid_bytes; // and so much of it by now
 };
 
 struct error *gate_check_unused(const struct process *process)
@@ -179,6 +183,7 @@ static void gate_free(struct gate *gate)
 {
     if (!gate)
         return;
+    budget_add_kernel_bytes(-(int64_t)gate->paid_bytes);
     closep(&gate->fd);
     free(gate->entries.items);
     free(gate->slots.items);
@@ -207,7 +212,10 @@ struct error *gate_plant(const struct modules *modules, gate_entries *entries,
     TRY(maps_read(gate->process, &maps));
     TRY(region_check_access(gate->process, &maps, gate->entries.items[0].addr));
     TRY(check_threads(gate->process));
-    TRY(region_choose_size(gate->process, &gate->region.size));
+    AUTO(headroom_close) struct headroom room;
+    headroom_open(gate->process->live_tid, &room);
+    TRY(region_choose_size(gate->process, &room, &gate->region.size));
+    gate->is_paid_for = headroom_has_own_limit(&room);
     TRY(adopt_region(gate, &maps));
     if (gate->fd < 0)
         TRY(choose_region(gate, &maps));
@@ -248,6 +256,36 @@ struct error *gate_arm(struct gate *gate, uint64_t seed)
     uint64_t size = gate->region.size;
     TRY(process_write(gate->process, DATA_ADDR(gate, size), &size, sizeof(size)));
     return process_write(gate->process, DATA_ADDR(gate, seed), &seed, sizeof(seed));
+}
+
+// A level of buckets begins to spill into the next at about one and a half samples a bucket.
+static uint64_t bytes_for(enum gate_size size, uint64_t samples)
+{
+    uint64_t passed = 0, buckets = 1ULL << gate_level_bits(size, 0);
+    for (unsigned level = 1;
+         level < GATE_LEVELS && samples > passed * GATE_BUCKET_CELLS + buckets * 3 / 2; level++) {
+        passed += buckets;
+        buckets = 1ULL << gate_level_bits(size, level);
+    }
+    return (1 << GATE_FINE_BITS) + (passed + buckets) * sizeof(struct gate_bucket);
+}
+
+void gate_pay_ahead(struct gate *gate, uint64_t more_samples)
+{
+    int64_t count;
+    if (!gate->is_paid_for || error_failed(process_read(gate->process, DATA_ADDR(gate, table.count),
+                                                        &count, sizeof(count))))
+        return;
+    uint64_t bytes = bytes_for(gate->region.size,
+                               (uint64_t)MAX(count, 0) + MIN(more_samples, MOST_FORESEEN_SAMPLES));
+    if (bytes <= gate->paid_bytes)
+        return;
+    gate->is_paid_for = bytes - gate->paid_bytes <= budget_left_bytes() / 2;
+    if (!gate->is_paid_for)
+        return;
+    region_pay_for(gate->process, gate->region, bytes);
+    budget_add_kernel_bytes((int64_t)(bytes - gate->paid_bytes));
+    gate->paid_bytes = bytes;
 }
 
 struct error *gate_steer(struct gate *gate, const struct sampling_plan *plan, bool redraw)

@@ -29,6 +29,10 @@ int gate_file(const struct gate *gate, uint64_t *ret_nop_offset);
 /** Checks that the uprobe is in place, and seeds the gate's random numbers. */
 MUST_CHECK struct error *gate_arm(struct gate *gate, uint64_t seed);
 
+/** Pays for the memory that its table needs with @more_samples, so that this does not count against
+ *  the process's limit. It is left to the process if heapsnap is short of memory itself. */
+void gate_pay_ahead(struct gate *gate, uint64_t more_samples);
+
 /** Hands over @plan. With @redraw, every thread drops its countdown and its slot;
  *  the first redraw switches the gate on. */
 MUST_CHECK struct error *gate_steer(struct gate *gate, const struct sampling_plan *plan,

@@ -10,7 +10,6 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "process/headroom.h"
 
 #define MEMFD_NAME "heapsnap-gate"
 #define PID_BITS 22
@@ -21,7 +20,7 @@
 
 bool region_is_gate(const struct mapping *mapping)
 {
-    return strcmp(mapping->path, MODULES_GATE_PATH MAPS_DELETED) == 0 &&
+    return strcmp(mapping->path, MAPS_GATE_PATH MAPS_DELETED) == 0 &&
            mapping->end - mapping->start == GATE_CODE_BYTES;
 }
 
@@ -37,18 +36,17 @@ struct gate_region region_at(const struct maps *details, uint64_t addr)
     return (struct gate_region){.addr = addr};
 }
 
-struct error *region_choose_size(const struct process *process, enum gate_size *ret)
+struct error *region_choose_size(const struct process *process, const struct headroom *room,
+                                 enum gate_size *ret)
 {
     struct headroom_space space;
     TRY(headroom_find_space(process, &space));
-    AUTO(headroom_close) struct headroom room;
-    headroom_open(process->live_tid, &room);
-    uint64_t free_bytes = headroom_free_bytes(&room);
+    uint64_t free_bytes = headroom_free_bytes(room);
     bool is_space = space.bytes / SPACE_PART < free_bytes / MEMORY_PART;
     uint64_t share = is_space ? space.bytes / SPACE_PART : free_bytes / MEMORY_PART;
 
     *ret =
-        share >= gate_data_bytes(GATE_LARGE) && !room.cgroups.is_hidden ? GATE_LARGE : GATE_SMALL;
+        share >= gate_data_bytes(GATE_LARGE) && !room->cgroups.is_hidden ? GATE_LARGE : GATE_SMALL;
     if (share >= gate_data_bytes(GATE_SMALL))
         return NULL;
     return error_new(ERR_UNSAFE, "%s leaves it only %s, and the gate takes %s",
@@ -195,28 +193,60 @@ struct error *region_map(struct pause *pause, const inject_slots *slots, struct 
     struct error *err = NULL;
     for (size_t i = 0; i < CLOSE && !err; i++)
         err = i == NO_HUGE_PAGES ? NULL : check_result(&calls[i]);
-    if (err && calls[RESERVE].result > 0)
+    err = err ?: region_wipe(pause, slots, region);
+    if (err && err->code == ERR_UNSAFE && calls[RESERVE].result > 0)
         error_free(inject_run(pause, slots, &undo, 1));
-    if (err)
-        return err;
-
-    bool locked;
-    TRY(locks_memory(pause, &locked));
-    return locked ? region_wipe(pause, slots, region) : NULL;
+    return err;
 }
 
 struct error *region_wipe(struct pause *pause, const inject_slots *slots, struct gate_region region)
 {
-    uint64_t start = region.addr + GATE_CODE_BYTES, bytes = gate_data_bytes(region.size);
-    struct inject_call calls[] = {
-        INJECT_CALL(munlock, INJECT_NUMBER(start), INJECT_NUMBER(bytes)),
-        INJECT_CALL(madvise, INJECT_NUMBER(start + GATE_CONTROL_OFFSET),
-                    INJECT_NUMBER(bytes - GATE_CONTROL_OFFSET), INJECT_NUMBER(MADV_DONTNEED)),
-    };
+    uint64_t start = region.addr + GATE_CODE_BYTES, bytes = gate_data_bytes(region.size), magic;
+    const struct inject_arg shared = INJECT_NUMBER(start + GATE_FINE_OFFSET);
+    const struct inject_arg shared_bytes = INJECT_NUMBER(bytes - GATE_FINE_OFFSET);
+    const struct inject_call unlock =
+        INJECT_CALL(munlock, INJECT_NUMBER(start), INJECT_NUMBER(bytes));
     bool locked;
     TRY(locks_memory(pause, &locked));
-    TRY(inject_run(pause, slots, locked ? calls : calls + 1, locked ? 2 : 1));
-    return check_result(&calls[1]);
+    TRY(process_read(pause->process, start, &magic, sizeof(magic)));
+
+    struct inject_call calls[SCRIPT_MAX_CALLS], *next = calls;
+    if (locked)
+        *next++ = unlock;
+    *next++ = INJECT_CALL(madvise, INJECT_NUMBER(start + GATE_CONTROL_OFFSET),
+                          INJECT_NUMBER(bytes - GATE_CONTROL_OFFSET), INJECT_NUMBER(MADV_DONTNEED));
+    const struct inject_call *emptying = next - 1, *renewing = next;
+
+    // No thread is in the shared part of a gate without the magic number, so it may be replaced.
+    if (!magic) {
+        *next++ = INJECT_CALL(mmap, shared, shared_bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
+                              INJECT_NUMBER(MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED),
+                              INJECT_NUMBER(-1));
+        *next++ = INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_NOHUGEPAGE));
+        // The kernel would allocate all of it for a core.
+        *next++ = INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_DONTDUMP));
+    }
+    if (!magic && locked)
+        *next++ = unlock;
+    if (magic || locked)
+        *next++ = INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_REMOVE));
+    TRY(inject_run(pause, slots, calls, (size_t)(next - calls)));
+    TRY(check_result(emptying));
+    return check_result(renewing);
+}
+
+void region_pay_for(const struct process *process, struct gate_region region, uint64_t bytes)
+{
+    uint64_t start = region.addr + GATE_CODE_BYTES;
+    AUTO(closep)
+    int path_fd =
+        maps_open_path(process, start + GATE_FINE_OFFSET, start + gate_data_bytes(region.size));
+    AUTO(closep)
+    int fd = path_fd >= 0 && is_memfd(path_fd)
+                 ? open(file_fd_path(path_fd).text, O_RDWR | O_CLOEXEC)
+                 : -1;
+    if (fd >= 0)
+        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes);
 }
 
 bool region_is_in_use(const struct process *process, struct gate_region region)

@@ -1,7 +1,8 @@
-// The gate's two mappings in a process: its code, from a memfd, and its data right behind.
+// The gate's mappings in a process: its code, from a memfd, and its data right behind.
 // The code is never unmapped, because a signal handler may return into it at any later time.
 #pragma once
 
+#include "process/headroom.h"
 #include "process/inject.h"
 #include "record/engine/gate/code.h"
 
@@ -18,7 +19,8 @@ struct gate_region region_at(const struct maps *details, uint64_t addr);
 
 /** The larger size that takes only a small part of what each of the process's limits leaves it.
  *  Fails with ERR_UNSAFE, and names the limit, if neither does. */
-MUST_CHECK struct error *region_choose_size(const struct process *process, enum gate_size *ret);
+MUST_CHECK struct error *region_choose_size(const struct process *process,
+                                            const struct headroom *room, enum gate_size *ret);
 
 /** Whether heapsnap could open a gate, as it can the file that is mapped at @addr. */
 MUST_CHECK struct error *region_check_access(const struct process *process, const struct maps *maps,
@@ -39,9 +41,13 @@ MUST_CHECK struct error *region_fill(const struct process *process, uint64_t add
 MUST_CHECK struct error *region_map(struct pause *pause, const inject_slots *slots,
                                     struct gate_region region, bool is_new);
 
-/** Has the process give the pages of the data back, after which it reads as zeros. */
+/** Has the process give the pages of the data back, after which it reads as zeros. One that has
+ *  never been attached to gets a shared part of its own. */
 MUST_CHECK struct error *region_wipe(struct pause *pause, const inject_slots *slots,
                                      struct gate_region region);
+
+/** Allocates the first @bytes of the data's shared part at heapsnap's expense, if it can. */
+void region_pay_for(const struct process *process, struct gate_region region, uint64_t bytes);
 
 /** Whether some thread may be in the part of the gate that cannot do without its data. */
 bool region_is_in_use(const struct process *process, struct gate_region region);
