@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/strings/fold.h"
+#include "base/parallel.h"
 #include "heap/dominators.h"
 #include "heap/trace.h"
 #include "heap/trail.h"
@@ -158,12 +159,28 @@ static void name_rings(struct leaks *leaks)
     }
 }
 
-void leaks_find_lost(struct leaks *leaks)
+static void trace(struct leaks *leaks)
 {
     trace_heap(&leaks->heap, &leaks->kinds, &leaks->graph, &leaks->reach, &leaks->described);
     image_withhold(leaks->heap.image);
+}
+
+static void describe_lost(void *leaks)
+{
     find_groups(leaks);
     name_rings(leaks);
+}
+
+void leaks_find_lost(struct leaks *leaks)
+{
+    trace(leaks);
+    describe_lost(leaks);
+}
+
+static void find_holders(void *context)
+{
+    struct leaks *leaks = context;
+    dominators_find(&leaks->graph, &leaks->holders);
 }
 
 static void book_unheld(struct leaks *leaks)
@@ -200,8 +217,8 @@ char *leaks_read_text(const struct heap *heap, uint32_t block)
 
 void leaks_find(struct leaks *leaks)
 {
-    leaks_find_lost(leaks);
-    dominators_find(&leaks->graph, &leaks->holders);
+    trace(leaks);
+    parallel_run_both(describe_lost, find_holders, leaks);
     book_unheld(leaks);
     holders_sum(&leaks->holders);
 

@@ -39,7 +39,7 @@ static void find_fields_ahead(const struct process *process, const struct heap *
                 uint64_t word = reader_word(reader, addr);
                 if (word % 8 == 0 && word >= room.items[0].start && fields->count < MAX_FIELDS &&
                     heap_find(heap, word) == HEAP_NO_BLOCK &&
-                    range_list_overlap(&room, (struct range){word, word + 1}, 0))
+                    range_list_overlap(&room, (struct range){word, word + 1}))
                     VEC_PUSH(fields, {addr, word});
             }
         }

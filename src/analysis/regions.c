@@ -20,8 +20,8 @@ enum {
 static void measure_collected(const struct heap *heap, struct range range, double parts[PARTS])
 {
     uint64_t blocks = block_list_overlap(&heap->blocks, range, 0);
-    uint64_t garbage = range_list_overlap(&heap->garbage, range, 0),
-             idle = range_list_overlap(&heap->idle, range, 0);
+    uint64_t garbage = range_list_overlap(&heap->garbage, range),
+             idle = range_list_overlap(&heap->idle, range);
     parts[BLOCKS] += (double)blocks;
     parts[SLACK + SLACK_GARBAGE] += (double)garbage;
     parts[SLACK + SLACK_IDLE] += (double)idle;
@@ -32,19 +32,19 @@ static void measure_plain(const struct heap *heap, const range_list *stacks, str
                           double parts[PARTS])
 {
     uint64_t bytes[PARTS] = {
-        [SPARE_PAGES] = range_list_overlap(&heap->trimmable, range, 0),
-        [SPARE_CACHED] = range_list_overlap(&heap->cached, range, 0),
-        [SPARE_METADATA] = range_list_overlap(&heap->metadata, range, 0),
-        [SPARE_LESSER] = range_list_overlap(&heap->lesser_free, range, 0),
+        [SPARE_PAGES] = range_list_overlap(&heap->trimmable, range),
+        [SPARE_CACHED] = range_list_overlap(&heap->cached, range),
+        [SPARE_METADATA] = range_list_overlap(&heap->metadata, range),
+        [SPARE_LESSER] = range_list_overlap(&heap->lesser_free, range),
         [BLOCKS] = block_list_overlap(&heap->blocks, range, heap->header_bytes),
     };
     uint64_t known = 0, size = range.end - range.start;
     for (size_t i = 0; i <= BLOCKS; i++)
         known += bytes[i];
-    uint64_t owned = range_list_overlap(&heap->owned, range, 0) + bytes[SPARE_METADATA];
+    uint64_t owned = range_list_overlap(&heap->owned, range) + bytes[SPARE_METADATA];
     owned = MAX(owned, known);
     bytes[SPARE_BETWEEN] = owned - known;
-    uint64_t outside = size - MIN(owned, size), in_stacks = range_list_overlap(stacks, range, 0);
+    uint64_t outside = size - MIN(owned, size), in_stacks = range_list_overlap(stacks, range);
     bytes[STACKS] = MIN(in_stacks, outside);
     bytes[OUTSIDE] = outside - bytes[STACKS];
     for (size_t i = 0; i < PARTS; i++)
@@ -119,7 +119,7 @@ static int64_t hollow_bytes(struct reader *reader, const struct mapping *mapping
     if (!mapping->huge_bytes || !mapping->known_bytes)
         return 0;
     find_nonzero(reader, range, &used);
-    return MAX((int64_t)mapping->huge_bytes - (int64_t)range_list_overlap(&used, range, 0), 0);
+    return MAX((int64_t)mapping->huge_bytes - (int64_t)range_list_overlap(&used, range), 0);
 }
 
 static enum region region_of(const struct mapping *mapping)

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/vec.h"
@@ -45,4 +46,23 @@ void parallel_run(size_t threads, void (*work)(void *context), void *context)
     work(context);
     VEC_FOREACH (thread, &started)
         pthread_join(*thread, NULL);
+}
+
+struct pair {
+    void (*works[2])(void *context);
+    void *context;
+    atomic_size_t next;
+};
+
+static void run_pair(void *argument)
+{
+    struct pair *pair = argument;
+    for (size_t i; (i = pair->next++) < ARRAY_SIZE(pair->works);)
+        pair->works[i](pair->context);
+}
+
+void parallel_run_both(void (*first)(void *context), void (*second)(void *context), void *context)
+{
+    parallel_run(MIN(parallel_core_count(), 2), run_pair,
+                 &(struct pair){{first, second}, context, 0});
 }

@@ -38,12 +38,11 @@ void range_list_add_except(range_list *list, struct range range, const range_lis
     range_list_add(list, range.start, range.end);
 }
 
-uint64_t range_list_overlap(const range_list *list, struct range range, uint64_t margin)
+uint64_t range_list_overlap(const range_list *list, struct range range)
 {
     uint64_t bytes = 0;
     for (size_t i = RANGE_SEARCH(list, range.start);
-         i < list->count && list->items[i].start - margin < range.end; i++)
-        bytes +=
-            MIN(list->items[i].end, range.end) - MAX(list->items[i].start - margin, range.start);
+         i < list->count && list->items[i].start < range.end; i++)
+        bytes += MIN(list->items[i].end, range.end) - MAX(list->items[i].start, range.start);
     return bytes;
 }

@@ -30,8 +30,8 @@ void range_list_join(range_list *list);
 /** Adds the parts of @range that are not in @excepted, which is in order. */
 void range_list_add_except(range_list *list, struct range range, const range_list *excepted);
 
-/** How much of @range is in @list, which is in order, if each starts @margin earlier. */
-uint64_t range_list_overlap(const range_list *list, struct range range, uint64_t margin);
+/** How much of @range is in @list, which is in order. */
+uint64_t range_list_overlap(const range_list *list, struct range range);
 
 /** In a VEC of anything with an `end`, in order: the index of the first that ends after @addr. */
 #define RANGE_SEARCH(vec, addr) SEARCH_FIRST(at_, (vec)->count, (vec)->items[at_].end > (addr))

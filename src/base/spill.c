@@ -89,6 +89,7 @@ static void set_timer(long every_us)
 
 void spill_begin(spill_opener *open, void (*give_up)(void))
 {
+    mallopt(M_MMAP_THRESHOLD, (int)MIB); // or malloc would keep the large blocks that are freed
     spill.owner = getpid();
     spill.give_up = give_up;
     spill.open = open;
@@ -121,7 +122,6 @@ static bool open_file(void)
         close(spill.fd);
         return false;
     }
-    mallopt(M_MMAP_THRESHOLD, (int)MIB); // or malloc would keep the large blocks that are freed
     spill.statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
     spill.other_file_bytes = mapped_bytes();
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART}, NULL);

@@ -10,7 +10,7 @@ int64_t held_resident_bytes(const struct heap *heap, uint32_t block)
         return (int64_t)(bytes + heap->header_bytes);
     AUTO(vec_freep) range_list data = {0};
     image_find_data(heap->image, heap_block(heap, block), &data);
-    return (int64_t)range_list_overlap(&data, heap_block(heap, block), 0);
+    return (int64_t)range_list_overlap(&data, heap_block(heap, block));
 }
 
 /** Go writes nothing to fresh memory, so even a small object may not be resident. */
@@ -31,7 +31,7 @@ static void find_residence(const struct heap *heap, struct residence *ret)
         resident += (double)(mapping->rss_bytes + mapping->swap_bytes);
         whole += (double)(mapping->end - mapping->start);
         stored +=
-            (double)range_list_overlap(&ret->data, (struct range){mapping->start, mapping->end}, 0);
+            (double)range_list_overlap(&ret->data, (struct range){mapping->start, mapping->end});
     }
     ret->share = resident > stored ? MIN((resident - stored) / (whole - stored), 1) : 0;
 }

@@ -17,11 +17,24 @@ void block_list_free(struct block_list *list)
     *list = (struct block_list){0};
 }
 
-void block_list_append(struct block_list *list, const struct block_list *more)
+void block_list_clear(struct block_list *list)
 {
-    VEC_APPEND(list, more->items, more->count);
+    list->count = list->long_ones.count = 0;
+    list->lacks_high = false;
+}
+
+size_t block_list_begin_append(struct block_list *list, const struct block_list *more)
+{
+    VEC_RESERVE(list, more->count);
     VEC_APPEND(&list->long_ones, more->long_ones.items, more->long_ones.count);
     list->lacks_high |= more->lacks_high;
+    return TAKE_LEAVING(list->count, list->count + more->count);
+}
+
+void block_list_end_append(struct block_list *list, const struct block_list *more, size_t index)
+{
+    if (more->count)
+        memcpy(list->items + index, more->items, more->count * sizeof(*more->items));
 }
 
 struct range block_list_take_last(struct block_list *list, uint64_t end)

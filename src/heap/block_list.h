@@ -38,7 +38,13 @@ static inline void block_list_add(struct block_list *list, struct range block)
     VEC_PUSH(list, {block.start << BLOCK_LIST_LENGTH_BITS | length});
 }
 
-void block_list_append(struct block_list *list, const struct block_list *more);
+/** Empties it, and keeps its memory. */
+void block_list_clear(struct block_list *list);
+
+/** Appending has two steps. The first returns the @index for the second, which takes the time, and
+ *  which threads may take at once. */
+size_t block_list_begin_append(struct block_list *list, const struct block_list *more);
+void block_list_end_append(struct block_list *list, const struct block_list *more, size_t index);
 
 /** Takes off the last block if it ends at @end, and returns it; else an empty range. */
 struct range block_list_take_last(struct block_list *list, uint64_t end);

@@ -120,7 +120,7 @@ static bool leads_to(const struct disguised *search, uint64_t addr, uint64_t wor
 static void scan_bytes(const struct disguised *search, struct reader *reader, struct range range,
                        uint32_t source, graph_links *finds)
 {
-    uint64_t lowest = heap_block(search->heap, 0).start;
+    uint64_t lowest = heap_bounds(search->heap).start;
     for (uint64_t addr = range.start; addr + ADDRESS_BYTES <= range.end;) {
         size_t count = MIN(range.end - addr - ADDRESS_BYTES + 1, READER_MAX_BYTES - 8);
         const uint8_t *bytes = reader_at(reader, addr, count + 7);

@@ -43,8 +43,8 @@ static uint32_t common_depth(const struct search *search, uint32_t a, uint32_t b
 }
 
 // Dropping a member cuts its pointers, while dropping a kind of block takes the blocks themselves.
-static unsigned mask_along(struct search *search, const struct source *source,
-                           struct graph_edge edge)
+static unsigned bits_lost_along(struct search *search, const struct source *source,
+                                struct graph_edge edge)
 {
     uint32_t id = search->ranks[edge.target].node;
     struct holder const *node = path_node(search, id);
@@ -53,7 +53,7 @@ static unsigned mask_along(struct search *search, const struct source *source,
     if (!holders_is_named(node->step) ||
         (node->parent == source->node && node_along(search, source, edge) == id))
         mask |= own;
-    return mask;
+    return bits_to(node->depth) & ~mask;
 }
 
 GRAPH_INLINE void pass_mask(struct search *search, struct source source)
@@ -62,9 +62,12 @@ GRAPH_INLINE void pass_mask(struct search *search, struct source source)
         fetch_later_target(search, edge, source.edges);
         if (!counts(search, &source, *edge))
             continue;
-        uint16_t *mask = &search->masks[edge->target], old = *mask;
-        *mask &= mask_along(search, &source, *edge);
-        if (*mask != old && !search->ranks[edge->target].is_waiting) {
+        unsigned lost = bits_lost_along(search, &source, *edge) & mask_of(search, edge->target);
+        if (!lost)
+            continue;
+        search->cleared[edge->target] |= lost;
+        search->has_cleared = true;
+        if (!search->ranks[edge->target].is_waiting) {
             search->ranks[edge->target].is_waiting = true;
             VEC_PUSH(&search->queue, edge->target);
         }
@@ -84,10 +87,7 @@ static void settle(struct search *search)
 // Returns a bit for each depth at which some block's path has a gap that starts there.
 static unsigned find_masks(struct search *search)
 {
-    search->masks = xcalloc(search->count + 1, sizeof(*search->masks));
-    for (uint32_t block = 0; block < search->count; block++)
-        search->masks[block] =
-            (uint16_t)bits_to(path_node(search, search->ranks[block].node)->depth);
+    search->cleared = xcalloc(search->count + 1, sizeof(*search->cleared));
     VEC_FOREACH (root, &search->graph->roots)
         pass_mask(search, from_root(search, root));
     for (uint32_t block = 0; block < search->count; block++) {
@@ -99,11 +99,8 @@ static unsigned find_masks(struct search *search)
     settle(search);
 
     unsigned gaps = 0;
-    for (uint32_t block = 0; block < search->count; block++) {
-        unsigned mask = search->masks[block];
-        gaps |=
-            ~mask & (mask << 1 | 1) & bits_to(path_node(search, search->ranks[block].node)->depth);
-    }
+    for (uint32_t block = 0; search->has_cleared && block < search->count; block++)
+        gaps |= search->cleared[block] & (mask_of(search, block) << 1 | 1);
     return gaps;
 }
 
@@ -124,14 +121,15 @@ static uint32_t ancestor_at(const struct search *search, uint32_t node, uint32_t
 
 GRAPH_INLINE bool has_gap_at(const struct search *search, uint32_t block, uint32_t depth)
 {
-    return (((unsigned)search->masks[block] << 1 | 1) >> (depth - 1) & 3) == 1 &&
+    return ((mask_of(search, block) << 1 | 1) >> (depth - 1) & 3) == 1 &&
            path_node(search, search->ranks[block].node)->depth >= depth;
 }
 
 static void add_seeds(struct search *search, struct source source, uint32_t depth, seed_list *seeds)
 {
-    bool is_above = path_node(search, source.node)->depth + 1 == depth;
-    if (!is_above && !(source.mask >> (depth - 1) & 1))
+    uint32_t own_depth = path_node(search, source.node)->depth;
+    bool is_above = own_depth + 1 == depth;
+    if (!is_above && !((source.mask & bits_to(own_depth)) >> (depth - 1) & 1))
         return;
     for (struct graph_edge *edge = source.edges.first; edge < source.edges.end; edge++) {
         fetch_later_target(search, edge, source.edges);
@@ -261,7 +259,7 @@ static void book(struct search *search, struct holders *holders)
     AUTO(vec_freep) index_list found = {0};
     AUTO(freep) struct booking *last = xcalloc(search->paths.nodes.count, sizeof(*last));
     for (uint32_t block = 0; block < search->count; block++) {
-        struct place place = {search->ranks[block].node, search->masks[block],
+        struct place place = {search->ranks[block].node, mask_of(search, block),
                               search->chains ? search->chains[block] : 0};
         if (!place.node)
             continue;
@@ -288,6 +286,8 @@ void dominators_find(const struct graph *graph, struct holders *ret)
         .ranks = xcalloc(count + 1, sizeof(union rank)),
         .next_sharers = INTMAP_OF(uint32_t),
     };
+    // A new page that is read before it is written takes two faults.
+    memset(search.ranks, 0, count * sizeof(*search.ranks));
     for (size_t block = 0; block < count; block++)
         search.has_owned |= graph->kinds->of_blocks[block].is_owned;
     holders_init(&search.paths, graph);
@@ -304,7 +304,7 @@ void dominators_find(const struct graph *graph, struct holders *ret)
     book(&search, ret);
 
     holders_free(&search.paths);
-    free(search.masks);
+    free(search.cleared);
     free(search.chains);
     free(search.sharers.items);
     intmap_clear(&search.next_sharers);

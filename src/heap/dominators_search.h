@@ -27,7 +27,8 @@ struct search {
     struct holders paths;
     bool has_owned;    // any block
     union rank *ranks; // by block
-    uint16_t *masks;   // by block; bit N is for the holder at depth N + 1
+    uint16_t *cleared; // by block: the bits that its mask has lost, of which most have none
+    bool has_cleared;  // any block
     uint32_t *chains;  // by block, in `sharers`
     VEC(struct sharer) sharers;
     struct intmap next_sharers;
@@ -46,10 +47,16 @@ struct source {
     unsigned level, mask;
 };
 
+/** Bit N is for the holder at depth N + 1. Those past the end of its path are set. */
+static inline unsigned mask_of(const struct search *search, uint32_t block)
+{
+    return search->has_cleared ? UINT16_MAX ^ search->cleared[block] : UINT16_MAX;
+}
+
 static inline struct source from_block(const struct search *search, uint32_t block)
 {
     return (struct source){graph_edges_of(search->graph, block), search->ranks[block].node, block,
-                           search->ranks[block].level, search->masks ? search->masks[block] : 0};
+                           search->ranks[block].level, mask_of(search, block)};
 }
 
 static inline struct source from_root(struct search *search, const struct graph_root *root)
@@ -106,12 +113,12 @@ GRAPH_INLINE void fetch_block(const struct search *search, uint32_t block)
 {
     const struct graph *graph = search->graph;
     __builtin_prefetch(&search->ranks[block]);
-    if (search->has_owned || !search->masks)
+    if (search->has_owned || !search->cleared)
         __builtin_prefetch(&graph->kinds->of_blocks[block]);
     if (search->chains)
         __builtin_prefetch(&search->chains[block]);
-    if (search->masks)
-        __builtin_prefetch(&search->masks[block]);
+    if (search->cleared)
+        __builtin_prefetch(&search->cleared[block]);
     else
         __builtin_prefetch(&graph->heap->blocks.items[block]);
 }
@@ -134,7 +141,7 @@ GRAPH_INLINE struct source take_from(const struct search *search, const index_li
                                      size_t *head)
 {
     const uint32_t *next = &list->items[(*head)++];
-    if (!search->masks && list->count - *head > GRAPH_AHEAD)
+    if (!search->cleared && list->count - *head > GRAPH_AHEAD)
         fetch_block(search, next[GRAPH_AHEAD]);
     fetch_targets(search, graph_look_ahead(search->graph, next, list->count - *head));
     return from_block(search, *next);

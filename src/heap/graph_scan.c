@@ -71,7 +71,7 @@ static bool is_in_short_string(const struct heap *heap, uint64_t addr)
 
 bool graph_is_dead(const struct graph *graph, uint64_t addr)
 {
-    return range_list_overlap(&graph->dead, (struct range){addr, addr + 1}, 0) ||
+    return range_list_overlap(&graph->dead, (struct range){addr, addr + 1}) ||
            (graph->has_cxx && is_in_short_string(graph->heap, addr));
 }
 
@@ -194,9 +194,15 @@ struct source_block {
     const struct heap *heap;
     struct graph_writer *writer;
     uint32_t block;
+    struct range range;
     bool is_string;
     uint64_t last_pointer;
 };
+
+static bool is_letter(uint8_t byte)
+{
+    return byte >= '\t' && byte < 0x7f;
+}
 
 // A string is written over the start of what the block held before. What stays of an old pointer,
 // whole or with some letters in its low bytes, still leads into the heap.
@@ -206,7 +212,9 @@ static bool is_string(struct reader *reader, struct range block)
     if (bytes > MAX_STRING_BYTES)
         return false;
     const uint8_t *text = reader_at(reader, block.start, bytes);
-    while (length < bytes && text[length] >= '\t' && text[length] < 0x7f)
+    if (bytes > SLACK_BYTES && !is_letter(text[bytes - SLACK_BYTES - 1]))
+        return false;
+    while (length < bytes && is_letter(text[length]))
         length++;
     return length && length < bytes && !text[length] && bytes - length <= SLACK_BYTES;
 }
@@ -214,7 +222,7 @@ static bool is_string(struct reader *reader, struct range block)
 GRAPH_INLINE void add_edge(void *context, uint64_t addr, uint64_t pointer, struct graph_edge edge)
 {
     struct source_block *source = context;
-    struct range range = heap_block(source->heap, source->block);
+    struct range range = source->range;
     if (edge.target == source->block ||
         (pointer == source->last_pointer && addr - range.start >= REPEAT_BYTES))
         return;
@@ -266,7 +274,7 @@ static void add_running_edge(void *context, uint64_t addr, uint64_t pointer, str
 static bool scan_running(const struct graph *graph, struct reader *reader,
                          struct source_block source)
 {
-    struct range range = heap_block(graph->heap, source.block);
+    struct range range = source.range;
     const image_words *fields = &reader->image->first_fields;
     size_t first = SEARCH_FIRST(at, fields->count, fields->items[at].addr >= range.start);
     if (first == fields->count || fields->items[first].addr >= range.end)
@@ -282,7 +290,7 @@ void graph_scan_block(const struct graph *graph, struct reader *reader, uint32_t
                       struct graph_writer *writer)
 {
     struct range range = heap_block(graph->heap, block);
-    struct source_block source = {graph->heap, writer, block, is_string(reader, range), 0};
+    struct source_block source = {graph->heap, writer, block, range, is_string(reader, range), 0};
     if (reader->image->first_fields.count && scan_running(graph, reader, source))
         return;
     if (range.end - range.start <= READER_MAX_BYTES)

@@ -6,6 +6,7 @@
 #include "image/live.h"
 
 #define MAX_CYCLE_BLOCKS 64 // with what it holds, for its leader to be chosen
+#define LEAST_DROPPED 1024
 #define LEAST_SIFTED 256
 #define SIFTED_PART 4096 // of all blocks, since putting any in order takes a bitmap of all
 
@@ -25,6 +26,7 @@ struct search {
     struct reach *reach;
     uint32_t *queue;
     size_t head, tail;
+    size_t dropped;   // from the start of the queue, so that its memory is used again
     bool may_reorder; // the queue; later, its order tells which disguised pointers are found first
 };
 
@@ -51,10 +53,24 @@ GRAPH_INLINE void follow(struct search *search, struct graph_edges edges, enum r
     }
 }
 
+static size_t count_marked(const struct search *search)
+{
+    return search->dropped + search->tail;
+}
+
+static void drop_followed(struct search *search)
+{
+    search->tail -= search->head;
+    memmove(search->queue, search->queue + search->head, search->tail * sizeof(*search->queue));
+    search->dropped += TAKE_LEAVING(search->head, 0);
+}
+
 static void drain(struct search *search, enum reach_class class)
 {
     for (size_t level_end = search->head; search->head < search->tail;) {
         if (search->may_reorder && search->head == level_end) {
+            if (search->head >= LEAST_DROPPED + search->tail / 2)
+                drop_followed(search);
             level_end = search->tail;
             graph_order_blocks(search->graph, search->queue + search->head,
                                level_end - search->head);
@@ -89,7 +105,7 @@ static struct disguised *seek_unreached(const struct search *search)
 {
     struct disguised *disguised = NULL;
     size_t count = search->heap->blocks.count;
-    for (uint32_t block = 0; search->tail < count && block < count; block++) {
+    for (uint32_t block = 0; count_marked(search) < count && block < count; block++) {
         if (is_unreached(search, block) && !search->graph->kinds->of_blocks[block].is_exact) {
             disguised = disguised ?: disguised_new(search->graph);
             disguised_seek(disguised, block);
@@ -190,12 +206,19 @@ static void mark_from_new_blocks(struct search *search)
     mark_from_roots(search, first_root);
 }
 
+// Moves *@block on to the first that is of @class, and tells whether there is one.
+static bool find_class(const struct search *search, uint8_t class, uint32_t *block)
+{
+    const uint8_t *classes = search->reach->classes;
+    const uint8_t *found = memchr(classes + *block, class, search->heap->blocks.count - *block);
+    *block = found ? (uint32_t)(found - classes) : 0;
+    return found;
+}
+
 static void mark_glimpsed(struct search *search)
 {
-    for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
-        if (search->reach->classes[block] == GLIMPSED)
-            mark(search, block, REACH_POSSIBLY_LOST);
-    }
+    for (uint32_t block = 0; find_class(search, GLIMPSED, &block); block++)
+        mark(search, block, REACH_POSSIBLY_LOST);
     drain(search, REACH_POSSIBLY_LOST);
 }
 
@@ -257,7 +280,7 @@ static void mark_doubtful(struct search *search, bool spares_suspects)
     for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
         struct range range = heap_block(search->heap, block);
         if (reach->classes[block] != UNSEEN ||
-            (spares_suspects && range_list_overlap(suspects, range, 0) == range.end - range.start))
+            (spares_suspects && range_list_overlap(suspects, range) == range.end - range.start))
             continue;
         mark(search, block,
              heap_is_collected(search->heap, range.start) ? REACH_REACHABLE : REACH_POSSIBLY_LOST);
@@ -345,18 +368,15 @@ static void choose_leader(struct search *search)
 static void mark_lost(struct search *search)
 {
     uint8_t *classes = search->reach->classes;
-    for (uint32_t block = 0; block < search->heap->blocks.count; block++) {
-        if (classes[block] == UNSEEN) {
-            classes[block] = CANDIDATE;
-            claim(search, block, UNSEEN, UNSEEN, CLAIMED);
-        }
+    for (uint32_t block = 0; find_class(search, UNSEEN, &block); block++) {
+        classes[block] = CANDIDATE;
+        claim(search, block, UNSEEN, UNSEEN, CLAIMED);
     }
-    for (uint32_t block = (uint32_t)search->heap->blocks.count; block-- > 0;) {
-        if (classes[block] == CANDIDATE) {
-            classes[block] = REACH_LOST;
-            claim(search, block, CANDIDATE, CLAIMED, REACH_INDIRECTLY_LOST);
-            choose_leader(search);
-        }
+    for (uint8_t *last = classes + search->heap->blocks.count;
+         (last = memrchr(classes, CANDIDATE, (size_t)(last - classes)));) {
+        *last = REACH_LOST;
+        claim(search, (uint32_t)(last - classes), CANDIDATE, CLAIMED, REACH_INDIRECTLY_LOST);
+        choose_leader(search);
     }
 }
 
@@ -395,7 +415,7 @@ void reach_find(struct graph_roots *roots, struct reach *ret)
     mark_glimpsed(&search);
     mark_in_transit(&search);
     mark_disguised_in_doubt(&search, reachable);
-    if (search.tail < count && (ret->doubt = explain_doubt(&search))) {
+    if (count_marked(&search) < count && (ret->doubt = explain_doubt(&search))) {
         string_list_add(&heap->image->warnings,
                         "%s, so blocks that no pointer was found to are only possibly lost",
                         ret->doubt);

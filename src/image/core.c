@@ -258,7 +258,7 @@ static void find_lacking(struct parser *parser)
     uint64_t lacking = 0;
     VEC_FOREACH (mapping, &parser->image->maps.list) {
         struct range known = {mapping->start, mapping->start + mapping->known_bytes};
-        if (mapping->readable && range_list_overlap(&present, known, 0) < mapping->known_bytes)
+        if (mapping->readable && range_list_overlap(&present, known) < mapping->known_bytes)
             lacking += TAKE_LEAVING(mapping->known_bytes, 0);
     }
     parser->image->is_damaged |= lacking > 0;

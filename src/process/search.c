@@ -41,7 +41,7 @@ struct error *search_for_code(const struct pause *pause, struct range where, con
 {
     AUTO(vec_freep) range_list data = {0};
     TRY(find_data(pause, where, &data));
-    uint64_t bytes = range_list_overlap(&data, where, 0);
+    uint64_t bytes = range_list_overlap(&data, where);
     if (clock_now_ns() + bytes * NS_PER_BYTE > pause->deadline_ns)
         return error_new(ERR_UNSAFE, "its %s cannot be searched within --max-pause",
                          units_size((double)bytes).text);

@@ -18,7 +18,8 @@ struct names {
     int root_fd;
     bool may_download;
     struct pclntab *go_table;
-    bool is_unloaded; // the rest is read at the first address that is not Go's
+    bool is_unloaded;     // the rest is read at the first address that is not Go's
+    bool has_tried_dwarf; // which a variable's name does not need, and takes long to unpack
     Dwfl *dwfl;
     Dwfl_Module *module;
     symtab symbols, variables;
@@ -107,7 +108,6 @@ static void load(struct names *names)
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_debuginfo};
     const struct binary *binary = names->binary;
 
-    bool has_room = !binary_has_section(binary, ".debug_info") || can_afford_dwarf(binary);
     names->dwfl = dwfl_begin(&callbacks);
     AUTO(closep) int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
     if (!names->dwfl || fd < 0)
@@ -123,8 +123,15 @@ static void load(struct names *names)
     *userdata = names;
     names->module = module;
     symtab_read(module, false, &names->symbols);
-    names->expects_dwarf |= has_room && binary_has_section(binary, ".debug_info");
-    names->dwarf = has_room ? dwfl_module_getdwarf(module, &names->dwarf_bias) : NULL;
+}
+
+static void load_dwarf(struct names *names)
+{
+    bool is_inside = binary_has_section(names->binary, ".debug_info");
+    if (is_inside && !can_afford_dwarf(names->binary))
+        return;
+    names->expects_dwarf |= is_inside;
+    names->dwarf = dwfl_module_getdwarf(names->module, &names->dwarf_bias);
     if (names->dwarf)
         lines_index(&names->lines, names->dwarf);
 }
@@ -182,6 +189,13 @@ static void load_once(struct names *names)
     names->is_unloaded = false;
 }
 
+static void load_all_once(struct names *names)
+{
+    load_once(names);
+    if (names->module && !TAKE_LEAVING(names->has_tried_dwarf, true))
+        load_dwarf(names);
+}
+
 static bool find_in_go(struct names *names, uint64_t addr)
 {
     AUTO(pclntab_places_free) pclntab_places places = {0};
@@ -198,7 +212,7 @@ const named_places *names_find(struct names *names, uint64_t addr)
     names_clear_places(&names->found);
     if (find_in_go(names, addr))
         return &names->found;
-    load_once(names);
+    load_all_once(names);
 
     AUTO(vec_freep) source_places places = {0};
     lines_find(&names->lines, addr - names->dwarf_bias, &places);
@@ -233,7 +247,7 @@ const struct symtab_entry *names_find_variable(struct names *names, uint64_t add
 
 struct names_dwarf names_find_dwarf(struct names *names)
 {
-    load_once(names);
+    load_all_once(names);
 
     // A file may have .debug_frame and nothing else.
     bool has_units = names->expects_dwarf ||

@@ -138,3 +138,17 @@ start_with_strings() {
         assert_equal "$dictionary $status" "$dictionary $((dictionary == 40))"
     done
 }
+
+@test "the gate's table is no memory of the program's, in whoever's core" {
+    start_target leak
+    start_exact_recording
+    ask_target leak 20000
+    "$HEAPSNAP" gcore "$target" -o own
+    gdb_gcore by-gdb
+    kernel_core by-kernel
+    wait_for_recorder 0
+    for file in own by-gdb by-kernel; do
+        assert_equal "$file $("$HEAPSNAP" census "$file" --format json | jq '.regions[] | select(.name == "shared").bytes')" "$file 0"
+        assert_near "$("$HEAPSNAP" leaks "$file" --format json | jq .lost.blocks)" 20000 5
+    done
+}

@@ -43,6 +43,27 @@ is_recorded() { # PID
     assert_target_healthy
 }
 
+@test "a child that frees its copies of sampled blocks hides none of its parent's frees" {
+    start_target leak
+    start_exact_recording --children
+    ask_target hold
+    for _ in 1 2 3; do
+        assert_equal "$(ask_target fork 10)" 0
+    done
+    ask_target release
+    stop_recording
+    assert_equal "$(pprof_flat alloc_space hold) $(pprof_flat inuse_space hold)" "1000000 0"
+}
+
+@test "a worker that is forked during a recording gets a table of its own" {
+    start_target brood
+    start_exact_recording --children
+    worker=$(ask_target fork)
+    wait_for is_recorded "$worker"
+    assert_equal "$(awk '$2 == "rw-s" { print $5 }' "/proc/$target/maps" "/proc/$worker/maps" | sort -u | wc -l)" 2
+    stop_recording
+}
+
 @test "--leaks takes each child's snapshot just before it exits" {
     start_target brood
     ask_target fork

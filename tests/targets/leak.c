@@ -141,8 +141,11 @@ static int leak_in_child(long count)
 {
     int status;
     pid_t child = fork();
-    if (child == 0)
+    if (child == 0) {
+        for (size_t i = 0; i < HELD_BLOCKS && held[i]; i++)
+            free(keep(realloc(held[i], BLOCK_BYTES)));
         _exit(leak_here(count) + churn(count) == 0);
+    }
     REQUIRE(waitpid(child, &status, 0) == child);
     return status;
 }

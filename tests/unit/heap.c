@@ -109,8 +109,12 @@ TEST(packed_blocks_agree_with_plain_ranges)
         uint64_t start = MIB - 100 + random_below(MIB);
         struct range range = {start, start + random_below(MIB)};
         assert_int_equal(block_list_search(&heap.blocks, start), RANGE_SEARCH(&all, start));
-        assert_int_equal(block_list_overlap(&heap.blocks, range, 8),
-                         range_list_overlap(&all, range, 8));
+        uint64_t overlap = 0;
+        VEC_FOREACH (block, &all) {
+            uint64_t first = MAX(block->start - 8, range.start), end = MIN(block->end, range.end);
+            overlap += first < end ? end - first : 0;
+        }
+        assert_int_equal(block_list_overlap(&heap.blocks, range, 8), overlap);
         block_list_find_gaps(&heap.blocks, range, 1, &gaps);
         range_list_add_except(&true_gaps, range, &all);
         assert_int_equal(gaps.count, true_gaps.count);

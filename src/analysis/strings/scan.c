@@ -11,6 +11,7 @@
 
 #define POINTER_TEXT_BYTES 6 // the top two bytes of a pointer are zero
 #define FOLDED_KEYS 4096
+#define PENDING_RUNS 16
 #define MAX_KEYS_PER_BLOCK (1 << 14) // past this, a block may count again for a string
 
 struct job {
@@ -30,6 +31,12 @@ struct folded {
     uint64_t key, pattern_key;
 };
 
+/** A run that is counted once what that takes has been fetched. */
+struct pending {
+    uint64_t key;
+    struct range run;
+};
+
 struct worker {
     const struct scan_request *request;
     struct counter_feed *strings, *patterns;
@@ -37,6 +44,8 @@ struct worker {
     uint64_t first_keys[2];           // of the current block, which seldom has more
     size_t key_count;
     struct intmap more_keys;
+    struct pending pending[PENDING_RUNS];
+    size_t pending_count;
     struct folded folded[FOLDED_KEYS]; // strings seen lately
     struct window window, spare;
 };
@@ -80,8 +89,8 @@ static bool is_new_in_block(struct worker *worker, uint64_t key)
     return added;
 }
 
-static void feed(struct worker *worker, struct counter_feed *to, uint64_t key, struct range run,
-                 struct range span)
+static inline void feed(struct worker *worker, struct counter_feed *to, uint64_t key,
+                        struct range run, struct range span)
 {
     int64_t sign = worker->request->sign;
     bool adds_block = worker->request->source->spans_are_blocks && is_new_in_block(worker, key);
@@ -150,8 +159,24 @@ static uint64_t pattern_key(const struct scan_request *request, const uint8_t *t
     return fold_key(converted, fold_from_utf16(text, length, converted), request->seed);
 }
 
+static void count_pending(struct worker *worker, struct range span)
+{
+    for (size_t i = 0, count = TAKE_LEAVING(worker->pending_count, 0); i < count; i++) {
+        uint64_t key = worker->pending[i].key;
+        struct range run = worker->pending[i].run;
+        struct folded *folded = &worker->folded[key % FOLDED_KEYS];
+        if (folded->key != key)
+            *folded = (struct folded){key, pattern_key(worker->request,
+                                                       window_at(&worker->window, run.start),
+                                                       MIN(run.end - run.start, FOLD_MAX_BYTES))};
+        feed(worker, worker->strings, key, run, span);
+        if (folded->pattern_key)
+            feed(worker, worker->patterns, folded->pattern_key, run, span);
+    }
+}
+
 // Returns the end of the run, which may lie beyond the window.
-static uint64_t count_run(struct worker *worker, uint64_t start, struct range span)
+static uint64_t take_run(struct worker *worker, uint64_t start, struct range span)
 {
     const struct scan_request *request = worker->request;
     const uint8_t *text = window_at(&worker->window, start);
@@ -170,17 +195,13 @@ static uint64_t count_run(struct worker *worker, uint64_t start, struct range sp
     if (!is_long_enough(request, text, run.end - start) ||
         (request->source->skips_pointers && is_in_pointer(worker, run)))
         return MAX(run.end, start + 1);
-    size_t length = MIN(run.end - start, FOLD_MAX_BYTES);
     if (!is_long)
-        key = XXH3_64bits_withSeed(text, length, request->seed);
+        key = XXH3_64bits_withSeed(text, MIN(run.end - start, FOLD_MAX_BYTES), request->seed);
     counter_feed_expect(worker->strings, key);
-
-    struct folded *folded = &worker->folded[key % FOLDED_KEYS];
-    if (folded->key != key)
-        *folded = (struct folded){key, pattern_key(request, text, length)};
-    feed(worker, worker->strings, key, run, span);
-    if (folded->pattern_key)
-        feed(worker, worker->patterns, folded->pattern_key, run, span);
+    __builtin_prefetch(&worker->folded[key % FOLDED_KEYS]);
+    worker->pending[worker->pending_count++] = (struct pending){key, run};
+    if (worker->pending_count == PENDING_RUNS)
+        count_pending(worker, span);
     return run.end;
 }
 
@@ -194,7 +215,8 @@ static void scan_piece(struct worker *worker, struct range piece, struct range s
         at = window_run_end(window, at, piece.end);
     while (at < piece.end &&
            (at = window_run_start(window, at, piece.end, takes_short)) < piece.end)
-        at = count_run(worker, at, span);
+        at = take_run(worker, at, span);
+    count_pending(worker, span);
 }
 
 static void run_task(struct worker *worker, const struct task *task)

@@ -87,7 +87,7 @@ static bool is_unused(const struct walk *walk, uint64_t start, uint64_t end)
 {
     return walk->container->is_sure &&
            layout_of(walk->claims->types, walk->element)->fields.count &&
-           !range_list_overlap(walk->claims->in_hand, (struct range){start, end}, 0);
+           !range_list_overlap(walk->claims->in_hand, (struct range){start, end});
 }
 
 // Drops the pointers at the offsets from @start to @end.

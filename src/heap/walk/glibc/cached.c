@@ -196,7 +196,7 @@ void glibc_find_doubtful(const struct glibc_arenas *arenas, struct heap *heap)
     search_words_in_hand(heap->image, &locks, &words);
     bool is_busy = false;
     VEC_FOREACH (lock, &locks)
-        is_busy |= range_list_overlap(&words, *lock, 0) > 0;
+        is_busy |= range_list_overlap(&words, *lock) > 0;
     if (!is_busy)
         return;
 

@@ -5,7 +5,7 @@
 
 #define FREE_HEAD_BYTES 48
 #define STRETCH_BYTES (2 * MIB)
-#define STRETCHES_EACH 8         // for a core, at a time
+#define STRETCHES_EACH 16        // for a core, at a time
 #define SEARCHED_BYTES (8 * KIB) // for a first chunk
 #define SETTLING_BYTES \
     (32 * KIB) // after which a chain of stale headers has mostly met the true one
@@ -13,10 +13,11 @@
 struct stretch {
     uint64_t start, end; // each is a chunk, unless it is 0
     struct heap found;
+    size_t index; // of its first block among all, once it has been joined
 };
 
 struct round {
-    struct image *image;
+    struct heap *heap;
     const struct glibc_run *run;
     uint64_t addr;
     VEC(struct stretch) stretches;
@@ -55,7 +56,8 @@ static uint64_t follow(struct reader *reader, struct glibc_run run, uint64_t add
 
 static void forget(struct heap *found)
 {
-    found->blocks.count = found->blocks.long_ones.count = found->trimmable.count = 0;
+    block_list_clear(&found->blocks);
+    found->trimmable.count = 0;
     found->free = (struct heap_total){0};
 }
 
@@ -80,7 +82,7 @@ static void guess_stretch(struct reader *reader, const struct glibc_run *run, ui
 static void guess_stretches(void *context)
 {
     struct round *round = context;
-    AUTO(freep) struct reader *reader = reader_new(round->image);
+    AUTO(freep) struct reader *reader = reader_new(round->heap->image);
     for (size_t i; (i = round->next++) < round->count;) {
         struct stretch own = round->stretches.items[i]; // its neighbours share cache lines with it
         guess_stretch(reader, round->run, round->addr + i * STRETCH_BYTES, &own);
@@ -88,15 +90,27 @@ static void guess_stretches(void *context)
     }
 }
 
-static uint64_t join_stretches(struct reader *reader, const struct round *round, struct heap *heap)
+static void copy_stretches(void *context)
 {
+    struct round *round = context;
+    for (size_t i; (i = round->next++) < round->count;) {
+        const struct stretch *stretch = &round->stretches.items[i];
+        block_list_end_append(&round->heap->blocks, &stretch->found.blocks, stretch->index);
+    }
+}
+
+static uint64_t join_stretches(struct reader *reader, const struct round *round)
+{
+    struct heap *heap = round->heap;
     uint64_t addr = round->addr;
     for (size_t i = 0; i < round->count; i++) {
-        const struct stretch *stretch = &round->stretches.items[i];
+        struct stretch *stretch = &round->stretches.items[i];
         addr = follow(reader, *round->run, addr, stretch->start, heap);
-        if (addr != stretch->start)
+        if (addr != stretch->start) {
+            forget(&stretch->found);
             continue;
-        block_list_append(&heap->blocks, &stretch->found.blocks);
+        }
+        stretch->index = block_list_begin_append(&heap->blocks, &stretch->found.blocks);
         VEC_APPEND(&heap->trimmable, stretch->found.trimmable.items,
                    stretch->found.trimmable.count);
         heap->free.blocks += stretch->found.free.blocks;
@@ -117,7 +131,7 @@ static void round_free(struct round *round)
 uint64_t glibc_follow_chain(struct reader *reader, const struct glibc_run *run, uint64_t start,
                             struct heap *heap)
 {
-    AUTO(round_free) struct round round = {heap->image, run, .addr = start};
+    AUTO(round_free) struct round round = {heap, run, .addr = start};
     for (uint64_t limit = start + MIN(run->end - start, 2 * STRETCH_BYTES);;) {
         round.addr = follow(reader, *run, round.addr, limit, heap);
         if (round.addr < limit || limit == run->end)
@@ -133,6 +147,8 @@ uint64_t glibc_follow_chain(struct reader *reader, const struct glibc_run *run, 
         round.next = 0;
         parallel_run(MIN(cores, round.count), guess_stretches, &round);
         limit = round.addr + round.count * STRETCH_BYTES;
-        round.addr = join_stretches(reader, &round, heap);
+        round.addr = join_stretches(reader, &round);
+        round.next = 0;
+        parallel_run(MIN(cores, round.count), copy_stretches, &round);
     }
 }

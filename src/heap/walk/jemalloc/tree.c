@@ -53,8 +53,8 @@ static bool may_be_table(const struct search *search, uint64_t addr, uint64_t by
 {
     struct range range = {addr, addr + bytes};
     return addr % 64 == 0 && heap_lists(&search->heap->metadata, addr) &&
-           range_list_overlap(&search->heap->metadata, range, 0) == bytes &&
-           !range_list_overlap(&search->trees->tables, range, 0);
+           range_list_overlap(&search->heap->metadata, range) == bytes &&
+           !range_list_overlap(&search->trees->tables, range);
 }
 
 // Returns the parts of it that have data. The caller frees them.

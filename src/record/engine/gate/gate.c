@@ -334,7 +334,7 @@ uint64_t gate_resident_bytes(const struct gate *gate)
     if (error_failed(pagemap_open(gate->process, &fd)))
         return 0;
     pagemap_find_touched(fd, data, &touched);
-    return process_memory_gone(gate->process) ? 0 : range_list_overlap(&touched, data, 0);
+    return process_memory_gone(gate->process) ? 0 : range_list_overlap(&touched, data);
 }
 
 struct error *gate_remove(struct gate *gate, string_list *warnings)

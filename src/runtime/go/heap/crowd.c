@@ -23,13 +23,12 @@ struct error *crowd_find(const struct golang *go, struct crowd *crowd, struct he
     size_t kept = 0;
     VEC_FOREACH (goroutine, &crowd->list) {
         struct range stack = goroutine->stack;
-        size_t next = block_list_search(&heap->blocks, stack.start);
         bool is_sound = (stack.start | stack.end) % 8 == 0 &&
                         stack.end - stack.start <= MAX_STACK_BYTES &&
                         stack.end <= BLOCK_LIST_ADDRESS_LIMIT &&
-                        range_list_overlap(&heap->collected, stack, 0) == stack.end - stack.start &&
-                        !range_list_overlap(&heap->idle, stack, 0) &&
-                        (next == heap->blocks.count || heap_block(heap, next).start >= stack.end) &&
+                        range_list_overlap(&heap->collected, stack) == stack.end - stack.start &&
+                        !range_list_overlap(&heap->idle, stack) &&
+                        !block_list_overlap(&heap->blocks, stack, 0) &&
                         (!kept || crowd->list.items[kept - 1].stack.end <= stack.start);
         if (is_sound)
             crowd->list.items[kept++] = *goroutine;

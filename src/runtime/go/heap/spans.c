@@ -200,7 +200,7 @@ static void add_arenas(const struct maps *maps, const range_list *taken, range_l
     }
     range_list_join(&runs);
     VEC_FOREACH (run, &runs) {
-        if (range_list_overlap(taken, *run, 0))
+        if (range_list_overlap(taken, *run))
             VEC_PUSH(arenas, *run);
     }
     VEC_APPEND(arenas, taken->items, taken->count);
