@@ -120,14 +120,15 @@ static void report_pile(struct findings *findings, const char *name, const struc
     if (is_anonymous && (has_runtime || look->other_allocator || !look->is_walked))
         return;
 
-    // The pages of a file are not among the process's own.
+    // The pages of a file are not among the process's own, and the kernel may drop them as fast as
+    // more are mapped.
     uint32_t earlier = intern_find(&evidence->before.mappings.names, name, strlen(name));
     bool has_more = earlier != INTERN_NONE &&
                     pile->count > evidence->before.mappings.list.items[earlier].count + 2;
     if (rate <= 0 && has_more)
         rate = findings_per_second(findings, pile->bytes - before);
     struct finding_site site =
-        rate > 0
+        rate > 0 || (has_more && !is_anonymous)
             ? find_mapper(findings, is_anonymous ? "=anonymous=reserved=remapped" : "=file=shared")
             : (struct finding_site){0};
     findings_add(

@@ -283,3 +283,9 @@ start_reported() { # SOURCE [FLAG...]
     [[ $(<heapsnap.err) != *--engine* ]]
     assert_equal "$(score held 85 -)" right
 }
+
+@test "the code that maps more and more files is named, though the kernel drops as many of their pages" {
+    start_limited_grower 66 map-file 100 4
+    ask_why
+    assert_equal "$(score mappings 60 map_file)" right
+}

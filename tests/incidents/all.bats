@@ -65,7 +65,8 @@ warm_up() { # COMMAND...
 @test "threads pile up" { start_grower add-thread 100 1 && judge stacks 100 add_thread; }
 @test "anonymous mappings" { start_grower map 100 1 && judge mappings 100 map_anonymous; }
 @test "shared mappings" { start_grower map-shared 100 1 && judge mappings 100 map_shared; }
-@test "mapped files" { start_grower map-file 100 1 && judge mappings 100 map_file; }
+@test "mapped files" { LOCKED=1 start_grower map-file 100 1 && judge mappings 100 map_file; }
+@test "mapped files whose pages the kernel drops" { start_limited_grower 66 map-file 100 2 && judge mappings 60 map_file; }
 @test "memfds" { start_grower memfd 100 1 && judge descriptors 100 -; }
 @test "sockets that nothing reads" { start_grower socket 40 1 && judge descriptors 40 -; }
 @test "a file on tmpfs" { start_limited_grower 1000 tmpfs 100 1 && judge kernel 100 -; }

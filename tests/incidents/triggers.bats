@@ -10,13 +10,12 @@ load ../triggers
 load ../serve/lib
 
 RUNS=${RUNS:-20}
-SLACK_KIB=1024 # the kernel charges in batches, so twins differ too
-GATE_KIB=1024  # that a recording keeps in the process
+SLACK_KIB=512 # the kernel charges in batches of 256 KiB for each core, so twins differ too
 
 KILL='[.oom_kill.pid, .oom_kill.limit_bytes / 1048576, .total_bytes > 300 * 1048576]'
 
 # ONE_RUN leaves its answer in why.json, and fails if that falls short.
-repeat() { # ONE_RUN SLACK_KIB
+repeat() { # ONE_RUN
     local right=0 least_kib=$((1 << 30)) twin_kib
     start_glutton 500 100 500
     kill -USR1 "$target"
@@ -32,7 +31,7 @@ repeat() { # ONE_RUN SLACK_KIB
         least_kib=$((fatal_kib < least_kib ? fatal_kib : least_kib))
     done
     echo "# $right of $RUNS; killed at $least_kib KiB or more, and the twin at $twin_kib" >&3
-    ((right == RUNS && least_kib >= twin_kib - $2))
+    ((right == RUNS && least_kib >= twin_kib - SLACK_KIB))
 }
 
 ask_why_of_glutton() { # START_MIB MIB_A_SECOND
@@ -77,17 +76,17 @@ serve_in_burst() {
 }
 
 @test "at 5 MiB a second, why names the leak" {
-    repeat why_slowly $SLACK_KIB
+    repeat why_slowly
 }
 
 @test "at 500 MiB a second, why has the accounts, the process that was killed and the limit" {
-    repeat why_in_burst $SLACK_KIB
+    repeat why_in_burst
 }
 
 @test "at 5 MiB a second, serve names the leak" {
-    repeat serve_slowly $((SLACK_KIB + GATE_KIB))
+    repeat serve_slowly
 }
 
 @test "at 500 MiB a second, serve has the stack too" {
-    repeat serve_in_burst $((SLACK_KIB + GATE_KIB))
+    repeat serve_in_burst
 }

@@ -199,7 +199,8 @@ static NOINLINE size_t map_file(void)
     char name[32];
     snprintf(name, sizeof(name), "segment-%zu", counter++);
     int fd = fill(open(name, O_RDWR | O_CREAT, 0600));
-    keep(mmap(NULL, PIECE, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0));
+    int staying = getenv("LOCKED") ? MAP_LOCKED : 0; // some hosts drop idle pages of files
+    keep(mmap(NULL, PIECE, PROT_READ, MAP_PRIVATE | MAP_POPULATE | staying, fd, 0));
     close(fd);
     return PIECE;
 }
