@@ -13,12 +13,12 @@
 // Past this rate the calls that are not sampled cost a process much too, so its samples get a
 // smaller share, and only of the CPU time that it uses.
 #define HEAVY_CALLS_PER_SECOND 200000
-#define HEAVY_PART 0.45
+#define HEAVY_PART 0.3
+#define HEAVY_SEEKING_PART 0.45 // while rare callers are sought, which is not for long
 #define HEAVY_LEAST_CORES 0.2
 
 // An interpreter makes far fewer calls in the same time.
 #define INTERPRETER_CALLS_PER_SECOND 10000
-#define INTERPRETER_PART 0.3
 
 // The search for rare callers takes about 25 ns a call, and as large a share of each busy thread.
 #define SEARCHED_CALLS_PER_SECOND 300000
@@ -28,6 +28,11 @@
 #define LOOKS_PER_SAMPLE 32
 #define LEAST_FINE_INTERVAL 2048
 #define FINE_DEBT_SECONDS 1.0
+
+// Of what a heavy caller is spared, this part goes to looking at more blocks while some origin
+// keeps its own and has too few samples.
+#define CLOSER_PART 0.4
+#define CLOSER_NS (5 * NS_PER_S)
 
 // The first samples come back to back, and cost a fraction of those that find the caches cold.
 #define COST_MEMORY_SECONDS 0.5
@@ -138,6 +143,23 @@ static uint64_t choose_interval(const struct pacer *pacer, double allowed_per_se
     return MIN(interval, SAMPLING_MAX_INTERVAL);
 }
 
+// The @spare_looks are spent only as far as an origin has lately had a use for them. What it wants
+// doubles as it grows.
+static uint64_t choose_fine_interval(struct pacer *pacer, const struct pacer_reading *now,
+                                     double looks, double spare_looks)
+{
+    bool has_lapsed = now->elapsed_ns >= pacer->wanted_until_ns;
+    if (now->wanted_interval &&
+        (has_lapsed || now->wanted_interval <= 2 * pacer->wanted_interval)) {
+        pacer->wanted_interval = now->wanted_interval;
+        pacer->wanted_until_ns = now->elapsed_ns + CLOSER_NS;
+    }
+    uint64_t interval = choose_interval(pacer, looks);
+    if (now->elapsed_ns < pacer->wanted_until_ns && pacer->wanted_interval < interval)
+        interval = MAX(choose_interval(pacer, looks + spare_looks), pacer->wanted_interval);
+    return MAX(interval, LEAST_FINE_INTERVAL);
+}
+
 void pacer_hasten(struct sampling_plan *plan, double samples)
 {
     while ((WIDENINGS * SAMPLING_WIDEN_EVERY >> plan->haste) > fmax(samples, WIDENINGS))
@@ -174,10 +196,12 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
     double allowed = fmax(income + pacer->credit / SPEND_SECONDS, income / 4);
     double calls = samples_per_second(pacer, 0);
     bool is_frugal = pacer->is_of_interpreter && !pacer->seeks_rare_callers;
-    if (calls > (is_frugal ? INTERPRETER_CALLS_PER_SECOND : HEAVY_CALLS_PER_SECOND))
+    bool is_heavy = calls > (is_frugal ? INTERPRETER_CALLS_PER_SECOND : HEAVY_CALLS_PER_SECOND);
+    if (is_heavy)
         allowed =
-            fmin(allowed, affordable_per_second(pacer, is_frugal ? INTERPRETER_PART : HEAVY_PART,
-                                                cores, HEAVY_LEAST_CORES, crowd));
+            fmin(allowed, affordable_per_second(
+                              pacer, pacer->seeks_rare_callers ? HEAVY_SEEKING_PART : HEAVY_PART,
+                              cores, HEAVY_LEAST_CORES, crowd));
 
     // A burst that is over counts towards the rate for a while, and must not end the exactness.
     bool stays_exact = !plan->interval && calls <= income + pacer->credit / MEMORY_SECONDS;
@@ -208,8 +232,10 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
 
     if (pacer->looks_finely) {
         double spare = fmax(pacer->credit + income * FINE_DEBT_SECONDS, 0);
+        double spare_looks =
+            is_heavy ? NS_PER_S * TARGET_SHARE * CLOSER_PART * cores / PACER_PASS_NS : 0;
         plan->fine_interval =
-            MAX(choose_interval(pacer, allowed * LOOKS_PER_SAMPLE), LEAST_FINE_INTERVAL);
+            choose_fine_interval(pacer, now, allowed * LOOKS_PER_SAMPLE, spare_looks);
         plan->fine_end = now->samples + (uint64_t)fmin(spare, budget / 2);
         plan->passed_end = now->passed_blocks +
                            (uint64_t)fmax(budget, income * FINE_DEBT_SECONDS) * LOOKS_PER_SAMPLE;

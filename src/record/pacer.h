@@ -15,12 +15,13 @@ struct pacer_reading {
     uint64_t elapsed_ns;
     uint64_t target_cpu_ns;
     uint64_t samples, passed_blocks;
-    double sampling_ns;      // that the samples and their frees have cost the process
-    uint64_t own_cpu_ns;     // that heapsnap has spent on them
-    uint64_t ring_bytes;     // that they have taken
-    uint64_t unread_bytes;   // that wait in the ring besides; not a total
-    unsigned crowd;          // how many busy processes heapsnap records now; 0 counts as 1
-    uint64_t first_interval; // until its first sample
+    double sampling_ns;       // that the samples and their frees have cost the process
+    uint64_t own_cpu_ns;      // that heapsnap has spent on them
+    uint64_t ring_bytes;      // that they have taken
+    uint64_t unread_bytes;    // that wait in the ring besides; not a total
+    unsigned crowd;           // how many busy processes heapsnap records now; 0 counts as 1
+    uint64_t first_interval;  // until its first sample
+    uint64_t wanted_interval; // since the last reading; see struct origins
 };
 
 struct pacer {
@@ -28,6 +29,7 @@ struct pacer {
     bool seeks_rare_callers; // the caller may set it after pacer_init()
     bool is_of_interpreter;  // and this
     bool looks_finely;
+    uint64_t wanted_interval, wanted_until_ns; // by what may be a small leak
     struct pacer_reading last;
     double credit;                           // samples
     double cores;                            // that the process has used lately

@@ -96,6 +96,7 @@ static uint64_t count_unread_bytes(const struct session *session)
 struct error *steering_step(struct session *session)
 {
     struct events *events = &session->events;
+    struct origins *origins = events->ledger.origins;
     uint64_t lost_before = session->meter.status.lost_samples;
     TRY(steering_poll(session));
     if (session->meter.status.lost_samples > lost_before)
@@ -107,6 +108,7 @@ struct error *steering_step(struct session *session)
         .target_cpu_ns = session->meter.cpu_ns,
         .samples = session->meter.status.samples,
         .passed_blocks = session->meter.status.passed_blocks,
+        .wanted_interval = origins ? TAKE_LEAVING(origins->wanted_interval, 0) : 0,
         .sampling_ns =
             meter_sampling_ns(&session->meter, collector_trap_costs(session->attachment.collector)),
         .own_cpu_ns = session->meter.own_cpu_ns,

@@ -178,7 +178,45 @@ TEST(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy)
     simulate_pacer(1000, &interval);
     assert_int_equal(interval, 0);
     for (int power = 4; power <= 8; power++)
-        assert_near(simulate_pacer(pow(10, power), &interval), power < 6 ? 0.008 : 0.0036, 0.0015);
+        assert_near(simulate_pacer(pow(10, power), &interval), power < 6 ? 0.008 : 0.0024, 0.0015);
+}
+
+// 35 MB a second in small blocks, on half a core, as in a busy redis.
+static uint64_t pace_heavily(struct pacer *pacer, struct pacer_reading *now, int ticks)
+{
+    struct sampling_plan plan = {0};
+    for (; ticks > 0; ticks--, now->wanted_interval = 0) {
+        pacer_observe(pacer, 20, 175000);
+        now->elapsed_ns += NS_PER_S / 10;
+        now->target_cpu_ns = now->elapsed_ns / 2;
+        now->sampling_ns = (double)(now->samples += 10) * 10000;
+        pacer_update(pacer, now, &plan);
+    }
+    return plan.fine_interval;
+}
+
+TEST(a_busy_process_is_looked_at_closely_only_while_an_origin_adds_to_what_it_keeps)
+{
+    struct pacer pacer;
+    struct pacer_reading now = {0};
+    pacer_init(&pacer, 16 * MIB, &(struct sampling_plan){0});
+    pacer_look_finely(&pacer, &(struct sampling_plan){0});
+    uint64_t usual = pace_heavily(&pacer, &now, 100);
+    assert_true(usual > 8 * KIB);
+
+    struct origins *origins = origins_new();
+    for (int i = 0; i < 100; i++) {
+        origins_note_allocated(origins, 1, 20, (double)usual / 20);
+        origins_note_freed(origins, 1, (double)usual);
+        origins_note_allocated(origins, 2, MIB, 1);
+    }
+    assert_int_equal(origins->wanted_interval, 0);
+    for (int i = 0; i < 5; i++)
+        origins_note_allocated(origins, 3, 200, (double)usual / 200);
+    now.wanted_interval = origins->wanted_interval;
+    assert_true(pace_heavily(&pacer, &now, 10) < usual / 3);
+    assert_int_equal(pace_heavily(&pacer, &now, 60), usual);
+    origins_free(origins);
 }
 
 TEST(auto_soon_learns_that_rare_samples_cost_more_than_the_first)
@@ -282,6 +320,7 @@ RUN_TESTS(CASE(the_integer_logarithm_agrees_with_libm),
           CASE(auto_is_exact_when_quiet_and_spends_up_to_one_percent_when_busy),
           CASE(idle_stacks_make_room_and_live_ones_keep_their_blocks),
           CASE(auto_soon_learns_that_rare_samples_cost_more_than_the_first),
+          CASE(a_busy_process_is_looked_at_closely_only_while_an_origin_adds_to_what_it_keeps),
           CASE(a_tick_of_cpu_time_in_a_short_step_buys_no_samples),
           CASE(overhead_is_judged_over_a_window), CASE(trends_are_told_apart),
           CASE(growth_is_borne_out_only_by_rss_that_can_tell_of_it))

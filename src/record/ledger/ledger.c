@@ -165,7 +165,7 @@ bool ledger_alloc(struct ledger *ledger, const struct ledger_sample *sample)
     struct block block = block_of(sample);
     double weight = estimate_weight((double)block.size, block.interval);
     if (ledger->origins && sample->address)
-        origins_note_allocated(ledger->origins, block.origin, weight * (double)block.size);
+        origins_note_allocated(ledger->origins, block.origin, (double)block.size, weight);
     if (block.stack != LEDGER_NO_STACK) {
         struct ledger_stack *stack = &ledger->stacks.items[block.stack];
         bool is_alone = stack->account.alloc_blocks <= 0 || stack->origin == block.origin;

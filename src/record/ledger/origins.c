@@ -8,6 +8,8 @@
 #define ENOUGH_SAMPLES 512    // for an error of about a tenth
 #define FREED_SAMPLES 8       // for each doubling of an interval
 #define FREED_FOR_EACH_KEPT 2 // count as nothing
+#define LEAST_KEPT_SAMPLES 4  // for an origin to ask for more
+#define LEAST_COARSE_WEIGHT 2
 
 struct account {
     double allocated_bytes, freed_bytes;
@@ -28,7 +30,8 @@ void origins_free(struct origins *origins)
     free(origins);
 }
 
-static void note(struct origins *origins, uint32_t origin, double allocated, double freed)
+// Returns the bytes that it keeps.
+static double note(struct origins *origins, uint32_t origin, double allocated, double freed)
 {
     struct account *account = intmap_insert(&origins->accounts, origin + 1ULL, NULL);
     account->allocated_bytes += allocated;
@@ -41,11 +44,15 @@ static void note(struct origins *origins, uint32_t origin, double allocated, dou
     origins->has_changed |= rank != origins->shared.ranks[origin];
     origins->shared.ranks[origin] = rank;
     account->highest_rank = MAX(account->highest_rank, rank);
+    return kept;
 }
 
-void origins_note_allocated(struct origins *origins, uint32_t origin, double bytes)
+void origins_note_allocated(struct origins *origins, uint32_t origin, double size, double weight)
 {
-    note(origins, origin, bytes, 0);
+    double bytes = size * weight, kept = note(origins, origin, bytes, 0);
+    if (weight >= LEAST_COARSE_WEIGHT && kept >= LEAST_KEPT_SAMPLES * bytes)
+        origins->wanted_interval =
+            MIN(origins->wanted_interval ?: UINT64_MAX, 1ULL << origins->shared.ranks[origin]);
 }
 
 void origins_note_freed(struct origins *origins, uint32_t origin, double bytes)

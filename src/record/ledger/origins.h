@@ -16,13 +16,17 @@ struct origins {
     struct sampling_origins shared;
     bool has_changed;         // shared.ranks, since the caller last cleared this
     uint64_t widest_interval; // at which blocks have been looked at; the caller sets it
+
+    // The finest of those that have added to what they keep, since the caller last set this to 0.
+    uint64_t wanted_interval;
 };
 
 struct origins *origins_new(void);
 void origins_free(struct origins *origins);
 
-/** Both take the bytes that a sample stands for. */
-void origins_note_allocated(struct origins *origins, uint32_t origin, double bytes);
+void origins_note_allocated(struct origins *origins, uint32_t origin, double size, double weight);
+
+/** Takes the bytes that the sample stands for. */
 void origins_note_freed(struct origins *origins, uint32_t origin, double bytes);
 
 /** About the most that @origin can have allocated without a sample. */
