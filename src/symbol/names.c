@@ -51,9 +51,9 @@ static bool is_shared_file_query(Dwfl_Module *module, const char *link_name, cha
 }
 
 // libdw maps the whole file as data, and unpacks the sections that are compressed.
-static bool can_afford_dwarf(const struct binary *binary)
+static bool can_afford_dwarf(const struct binary *binary, bool is_mapped)
 {
-    uint64_t bytes = binary->file_bytes + LEAST_SPARE_BYTES;
+    uint64_t bytes = (is_mapped ? 0 : binary->file_bytes) + LEAST_SPARE_BYTES;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
         GElf_Shdr header;
         Elf64_Chdr packed;
@@ -80,7 +80,7 @@ static int find_debuginfo(Dwfl_Module *module, void **userdata, const char *modu
     int fd = debugfile_open(&query);
     if (fd >= 0) {
         AUTO(binary_closep) struct binary *found = binary_open(fd, "");
-        if (!can_afford_dwarf(found))
+        if (!can_afford_dwarf(found, false))
             return -1;
         names->expects_dwarf |= binary_has_section(found, ".debug_info");
         return TAKE_FD(found->fd);
@@ -128,7 +128,7 @@ static void load(struct names *names)
 static void load_dwarf(struct names *names)
 {
     bool is_inside = binary_has_section(names->binary, ".debug_info");
-    if (is_inside && !can_afford_dwarf(names->binary))
+    if (is_inside && !can_afford_dwarf(names->binary, true))
         return;
     names->expects_dwarf |= is_inside;
     names->dwarf = dwfl_module_getdwarf(names->module, &names->dwarf_bias);

@@ -180,3 +180,15 @@ load ../cores
     start_target leak
     "$(target_path leak)" 335 "$HEAPSNAP" -p "$target" --duration 10ms -o heap.pb.gz
 }
+
+@test "a child that is out of reach keeps none of the pages of its ancestor's table" {
+    start_target leak
+    start_exact_recording
+    ask_target leak 20000
+    child=$(ask_target orphan)
+    cleanups+=("kill $child")
+    table=/proc/$child/map_files/$(grep -A2 heapsnap-gate "/proc/$child/maps" | awk '$2 == "rw-s" { print $1 }')
+    (($(stat -L -c %b "$table") > 500))
+    stop_recording
+    assert_equal "$(stat -L -c %b "$table")" 0
+}

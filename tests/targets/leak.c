@@ -150,6 +150,23 @@ static int leak_in_child(long count)
     return status;
 }
 
+// Returns the PID of a grandchild that waits, and whose parent has exited.
+static long leave_orphan(void)
+{
+    pid_t *orphan =
+        mmap(NULL, sizeof(pid_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t child = fork();
+    if (child == 0) {
+        pid_t pid = fork();
+        if (pid == 0)
+            pause();
+        *orphan = pid;
+        _exit(0);
+    }
+    REQUIRE(waitpid(child, NULL, 0) == child);
+    return *orphan;
+}
+
 static void forbid(unsigned number)
 {
     struct sock_filter code[] = {
@@ -218,6 +235,8 @@ static long run(const char *command, long number)
         return churn(number);
     if (IS(command, "fork"))
         return leak_in_child(number);
+    if (IS(command, "orphan"))
+        return leave_orphan();
     if (IS(command, "entry-bytes"))
         return (long)entry_bytes();
     if (IS(command, "try"))

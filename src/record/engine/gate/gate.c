@@ -1,5 +1,6 @@
 #include "record/engine/gate/gate.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -31,7 +32,8 @@ struct gate {
     uint8_t generation;
     uint64_t stack_bytes;
     struct pause_limit *pauses;
-    bool is_paid_for;    // by heapsnap: the shared part of the data,
+    int shared_fd;       // the shared part of the data, or -1
+    bool is_paid_for;    // by heapsnap,
     uint64_t paid_bytes; // and so much of it by now
 };
 
@@ -170,6 +172,8 @@ static struct error *plant_paused(struct pause *pause, void *context)
     TRY(gate->region.has_data ? region_wipe(pause, &gate->slots, gate->region)
                               : region_map(pause, &gate->slots, gate->region, is_new));
     gate->region.has_data = true;
+    closep(&gate->shared_fd);
+    gate->shared_fd = region_open_shared(gate->process, gate->region);
     TRY(process_write(gate->process, DATA_ADDR(gate, presence), &(uint64_t){GATE_MAGIC},
                       sizeof(uint64_t)));
     if (is_new)
@@ -184,6 +188,7 @@ static void gate_free(struct gate *gate)
     if (!gate)
         return;
     budget_add_kernel_bytes(-(int64_t)gate->paid_bytes);
+    closep(&gate->shared_fd);
     closep(&gate->fd);
     free(gate->entries.items);
     free(gate->slots.items);
@@ -199,7 +204,7 @@ struct error *gate_plant(const struct modules *modules, gate_entries *entries,
     gate->modules = modules;
     gate->entries = TAKE_LEAVING(*entries, (gate_entries){0});
     gate->sibling = sibling;
-    gate->fd = -1;
+    gate->fd = gate->shared_fd = -1;
     gate->pauses = pauses;
 
     AUTO(vec_freep) address_list islands = {0};
@@ -278,12 +283,9 @@ void gate_pay_ahead(struct gate *gate, uint64_t more_samples)
         return;
     uint64_t bytes = bytes_for(gate->region.size,
                                (uint64_t)MAX(count, 0) + MIN(more_samples, MOST_FORESEEN_SAMPLES));
-    if (bytes <= gate->paid_bytes)
+    if (bytes <= gate->paid_bytes || bytes - gate->paid_bytes > alloc_left_bytes() / 2 ||
+        fallocate(gate->shared_fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes) != 0)
         return;
-    gate->is_paid_for = bytes - gate->paid_bytes <= budget_left_bytes() / 2;
-    if (!gate->is_paid_for)
-        return;
-    region_pay_for(gate->process, gate->region, bytes);
     budget_add_kernel_bytes((int64_t)(bytes - gate->paid_bytes));
     gate->paid_bytes = bytes;
 }
@@ -352,6 +354,10 @@ struct error *gate_remove(struct gate *gate, string_list *warnings)
             removal_run(gate->process, &(struct removal){&gate->entries, &gate->code, gate->region,
                                                          &gate->slots, gate->pauses, warnings});
     }
+
+    // A child that is out of reach, or outlives the process, would keep the pages.
+    fallocate(gate->shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              (off_t)gate_data_bytes(gate->region.size));
     gate_free(gate);
     return err;
 }

@@ -199,54 +199,64 @@ struct error *region_map(struct pause *pause, const inject_slots *slots, struct 
     return err;
 }
 
+// The first of @calls is left for munlock, which only a process that locks memory makes.
+static struct error *run_unlocked(struct pause *pause, const inject_slots *slots,
+                                  struct gate_region region, struct inject_call *calls,
+                                  size_t count, bool is_locked)
+{
+    calls[0] = INJECT_CALL(munlock, INJECT_NUMBER(region.addr + GATE_CODE_BYTES),
+                           INJECT_NUMBER(gate_data_bytes(region.size)));
+    return inject_run(pause, slots, calls + !is_locked, count - !is_locked);
+}
+
 struct error *region_wipe(struct pause *pause, const inject_slots *slots, struct gate_region region)
 {
     uint64_t start = region.addr + GATE_CODE_BYTES, bytes = gate_data_bytes(region.size), magic;
     const struct inject_arg shared = INJECT_NUMBER(start + GATE_FINE_OFFSET);
     const struct inject_arg shared_bytes = INJECT_NUMBER(bytes - GATE_FINE_OFFSET);
-    const struct inject_call unlock =
-        INJECT_CALL(munlock, INJECT_NUMBER(start), INJECT_NUMBER(bytes));
+    const struct inject_call empty_shared =
+        INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_REMOVE));
     bool locked;
     TRY(locks_memory(pause, &locked));
     TRY(process_read(pause->process, start, &magic, sizeof(magic)));
 
-    struct inject_call calls[SCRIPT_MAX_CALLS], *next = calls;
-    if (locked)
-        *next++ = unlock;
-    *next++ = INJECT_CALL(madvise, INJECT_NUMBER(start + GATE_CONTROL_OFFSET),
-                          INJECT_NUMBER(bytes - GATE_CONTROL_OFFSET), INJECT_NUMBER(MADV_DONTNEED));
-    const struct inject_call *emptying = next - 1, *renewing = next;
-
     // No thread is in the shared part of a gate without the magic number, so it may be replaced.
-    if (!magic) {
-        *next++ = INJECT_CALL(mmap, shared, shared_bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
-                              INJECT_NUMBER(MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED),
-                              INJECT_NUMBER(-1));
-        *next++ = INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_NOHUGEPAGE));
-        // The kernel would allocate all of it for a core.
-        *next++ = INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_DONTDUMP));
-    }
-    if (!magic && locked)
-        *next++ = unlock;
-    if (magic || locked)
-        *next++ = INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_REMOVE));
-    TRY(inject_run(pause, slots, calls, (size_t)(next - calls)));
-    TRY(check_result(emptying));
-    return check_result(renewing);
+    enum {
+        UNLOCK,
+        EMPTY,
+        RENEW,
+        NO_HUGE_PAGES,
+        NO_DUMP, // or the kernel would allocate all of it for a core
+        COUNT,
+    };
+    struct inject_call calls[COUNT] = {
+        [EMPTY] =
+            INJECT_CALL(madvise, INJECT_NUMBER(start + GATE_CONTROL_OFFSET),
+                        INJECT_NUMBER(bytes - GATE_CONTROL_OFFSET), INJECT_NUMBER(MADV_DONTNEED)),
+        magic ? empty_shared
+              : INJECT_CALL(mmap, shared, shared_bytes, INJECT_NUMBER(PROT_READ | PROT_WRITE),
+                            INJECT_NUMBER(MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED),
+                            INJECT_NUMBER(-1)),
+        INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_NOHUGEPAGE)),
+        INJECT_CALL(madvise, shared, shared_bytes, INJECT_NUMBER(MADV_DONTDUMP)),
+    };
+    TRY(run_unlocked(pause, slots, region, calls, magic ? NO_HUGE_PAGES : COUNT, locked));
+    TRY(check_result(&calls[EMPTY]));
+    TRY(check_result(&calls[RENEW]));
+
+    TRY(locks_memory(pause, &locked));
+    calls[EMPTY] = empty_shared;
+    return locked && !magic ? run_unlocked(pause, slots, region, calls, RENEW, true) : NULL;
 }
 
-void region_pay_for(const struct process *process, struct gate_region region, uint64_t bytes)
+int region_open_shared(const struct process *process, struct gate_region region)
 {
     uint64_t start = region.addr + GATE_CODE_BYTES;
     AUTO(closep)
     int path_fd =
         maps_open_path(process, start + GATE_FINE_OFFSET, start + gate_data_bytes(region.size));
-    AUTO(closep)
-    int fd = path_fd >= 0 && is_memfd(path_fd)
-                 ? open(file_fd_path(path_fd).text, O_RDWR | O_CLOEXEC)
-                 : -1;
-    if (fd >= 0)
-        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes);
+    return path_fd >= 0 && is_memfd(path_fd) ? open(file_fd_path(path_fd).text, O_RDWR | O_CLOEXEC)
+                                             : -1;
 }
 
 bool region_is_in_use(const struct process *process, struct gate_region region)

@@ -46,8 +46,9 @@ MUST_CHECK struct error *region_map(struct pause *pause, const inject_slots *slo
 MUST_CHECK struct error *region_wipe(struct pause *pause, const inject_slots *slots,
                                      struct gate_region region);
 
-/** Allocates the first @bytes of the data's shared part at heapsnap's expense, if it can. */
-void region_pay_for(const struct process *process, struct gate_region region, uint64_t bytes);
+/** The file behind the data's shared part, or -1. It must be called in the pause that has mapped or
+ *  wiped that, which shows that the process may write to the file. */
+int region_open_shared(const struct process *process, struct gate_region region);
 
 /** Whether some thread may be in the part of the gate that cannot do without its data. */
 bool region_is_in_use(const struct process *process, struct gate_region region);
