@@ -9,6 +9,17 @@
 #define REPEAT_BYTES 4096     // from this offset on, a pointer that repeats the last is left out
 #define FETCHED_BYTES (8 * KIB)
 #define ARRAY_BYTES 1024 // past which a block has its own targets fetched
+#define INT_SPAN (2 * GIB)
+#define MOST_SMALL_INT 255
+#define MOST_ALIGNMENT (64 * KIB) // to which a program is taken to align a block by hand
+
+// A small int that is stored over the low half of an old pointer leaves a nearly round address,
+// such as @pointer, which lies in whichever large block spans it.
+static bool is_half_overwritten(const struct heap *heap, uint32_t block, uint64_t pointer)
+{
+    return block != HEAP_NO_BLOCK && heap_block_bytes(heap, block) < INT_SPAN &&
+           pointer - heap_block(heap, block).start > MOST_ALIGNMENT;
+}
 
 // Blocks that were made together lie together, so the neighbours of @near are tried first.
 GRAPH_INLINE uint32_t find_target(const struct heap *heap, uint32_t near, uint64_t pointer)
@@ -20,7 +31,10 @@ GRAPH_INLINE uint32_t find_target(const struct heap *heap, uint32_t near, uint64
         if (pointer == before || pointer == heap_block(heap, near + 1).start)
             return pointer == before ? near - 1 : near + 1;
     }
-    return heap_find(heap, pointer);
+    uint32_t block = heap_find(heap, pointer);
+    return pointer % INT_SPAN <= MOST_SMALL_INT && is_half_overwritten(heap, block, pointer)
+               ? HEAP_NO_BLOCK
+               : block;
 }
 
 GRAPH_INLINE struct graph_edge edge_to(const struct graph *graph, uint32_t block, uint64_t pointer)

@@ -52,6 +52,11 @@ after() { # COMMAND
     assert_equal "$(leaks_value '[.lost.blocks, .indirectly_lost.blocks]')" '[0,0]'
 }
 
+@test "an int over the low half of an old pointer casts no doubt on a large lost block" {
+    after round
+    assert_equal "$(leaks_value "$NOT_REACHABLE")" '1 0'
+}
+
 @test "what malloc left in the saved registers of a coroutine holds no block" {
     after context
     assert_equal "$(leaks_value '[.lost.blocks, .possibly_lost.blocks]')" '[100,0]'

@@ -346,6 +346,27 @@ static void touch_sparsely(void)
         area[i << 21] = 1;
 }
 
+// What is left of a pointer to anything nearby, once an int is stored over its low half.
+static void lose_around_round_address(void)
+{
+    static volatile uintptr_t leftover;
+    const uintptr_t bytes = 1UL << 29, span = 1UL << 31;
+    for (void **kept = NULL; !leftover;) {
+        void **block = keep(malloc(bytes));
+        uintptr_t round = ((uintptr_t)block + bytes - 1) / span * span;
+        if (round > (uintptr_t)block + (1 << 20)) {
+            leftover = round + 1;
+            for (void **next; kept; kept = next) {
+                next = *kept;
+                free(kept);
+            }
+        } else {
+            *block = kept;
+            kept = block;
+        }
+    }
+}
+
 static void trim(void)
 {
     malloc_trim(0);
@@ -379,6 +400,7 @@ int main(void)
         {"guards", lose_among_guards},
         {"shrunk", lose_after_shrinking},
         {"free", free_in_two_ways},
+        {"round", lose_around_round_address},
         {"trim", trim},
         {"sparse", touch_sparsely},
     };
