@@ -48,12 +48,12 @@ static unsigned bits_lost_along(struct search *search, const struct source *sour
 {
     uint32_t id = search->ranks[edge.target].node;
     struct holder const *node = path_node(search, id);
-    unsigned own = 1U << (node->depth - 1);
+    unsigned own = 1U << (node->depth - 1), all = bits_to(node->depth);
     unsigned mask = source->mask & bits_to(common_depth(search, source->node, id));
     if (!holders_is_named(node->step) ||
         (node->parent == source->node && node_along(search, source, edge) == id))
         mask |= own;
-    return bits_to(node->depth) & ~mask;
+    return all & ~mask;
 }
 
 GRAPH_INLINE void pass_mask(struct search *search, struct source source)

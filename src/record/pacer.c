@@ -166,6 +166,16 @@ void pacer_hasten(struct sampling_plan *plan, double samples)
         plan->haste++;
 }
 
+static void fade(struct pacer *pacer, double seconds)
+{
+    double left = exp(-seconds / MEMORY_SECONDS);
+    pacer->seconds *= left;
+    for (size_t class = 0; class < PACER_SIZE_CLASSES; class ++) {
+        pacer->blocks[class] *= left;
+        pacer->bytes[class] *= left;
+    }
+}
+
 void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct sampling_plan *plan)
 {
     const struct pacer_reading *last = &pacer->last;
@@ -241,11 +251,6 @@ void pacer_update(struct pacer *pacer, const struct pacer_reading *now, struct s
                            (uint64_t)fmax(budget, income * FINE_DEBT_SECONDS) * LOOKS_PER_SAMPLE;
     }
 
-    double fade = exp(-seconds / MEMORY_SECONDS);
-    pacer->seconds *= fade;
-    for (size_t class = 0; class < PACER_SIZE_CLASSES; class ++) {
-        pacer->blocks[class] *= fade;
-        pacer->bytes[class] *= fade;
-    }
+    fade(pacer, seconds);
     pacer->last = *now;
 }

@@ -18,7 +18,7 @@ peak_mib() { # ARGUMENT...
 
 @test "leaks, census and why keep to --max-memory, and answer as they do without it" {
     start_target hog
-    ask_target grow 300
+    ask_target grow 400
     gcore
     mkdir scratch
     for command in leaks census why; do

@@ -144,6 +144,7 @@ has_new_recorder() {
     wait_for target_state_is Z
     start_exact_recording --leaks
     ask_target lose 100
+    wait_for grep -q '^State:.S' "/proc/$target"/task/*/status # or it might be inside malloc, for all that can be seen
     stop_recording
     assert_equal "$(pprof_flat inuse_space lose)" 20000
     assert_match "$(<heapsnap.out)" '19.5 KiB LOST'
